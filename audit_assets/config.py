@@ -1,0 +1,176 @@
+"""Settings: flags first, then the environment, then `audit.toml`."""
+
+import os
+import re
+import tomllib
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any
+from zoneinfo import available_timezones
+
+import msgspec
+import polars as pl
+from msgspec import Meta, Struct
+
+from audit_assets.errors import AuditError, unknown_name
+
+Dollars = Annotated[float, Meta(ge=0, le=1e9)]
+Positive = Annotated[float, Meta(gt=0, le=1e6)]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    """A table of `audit.toml`. A misspelt key is an error rather than a silent default."""
+
+
+class Masking(Section, frozen=True):
+    personal_data: bool = True
+    patterns: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _require_patterns(self.patterns)
+
+
+class Spans(Section, frozen=True):
+    tag_attributes: tuple[str, ...] = ()
+
+
+class Sessions(Section, frozen=True):
+    idle_minutes: Positive = 30
+    max_days: Annotated[int, Meta(ge=1, le=366)] = 30
+
+
+class Errors(Section, frozen=True):
+    failure_patterns: tuple[str, ...] = ()
+    classes: dict[str, tuple[str, ...]] = {}
+
+    def __post_init__(self) -> None:
+        for patterns in (self.failure_patterns, *self.classes.values()):
+            _require_patterns(patterns)
+
+
+class Price(Section, frozen=True):
+    """A contract's rates, in dollars per million tokens. Both dates are inclusive."""
+
+    model: str
+    input_mtok: Dollars
+    output_mtok: Dollars
+    cache_read_mtok: Dollars | None = None
+    cache_write_mtok: Dollars | None = None
+    cache_write_1h_mtok: Dollars | None = None
+    provider: str | None = None
+    since: date = date.min
+    until: date = date.max
+
+    def __post_init__(self) -> None:
+        if self.until < self.since:
+            raise ValueError("`until` is before `since`")
+
+
+class Tool(Section, frozen=True):
+    cost_usd: Dollars | None = None
+
+
+class Agent(Section, frozen=True):
+    always_on: bool = False
+    heartbeat_gap_minutes: Positive = 30
+
+
+class Support(Section, frozen=True):
+    task_kind_tag: str | None = None
+    success_reward: float = 1.0
+    handoff_tools: tuple[str, ...] = ("transfer_to_human_agents", "transfer_to_human", "escalate_to_human")
+    unknown_intents: tuple[str, ...] = ("unknown", "fallback", "out_of_scope", "未知")
+
+
+class Outcome(Section, frozen=True):
+    """A task succeeded if the tool `succeeded` did, and the tool `unless` did not follow in time."""
+
+    succeeded: str
+    unless: str | None = None
+    within_hours: Annotated[float, Meta(gt=0, le=24 * 90)] = 24
+    agent: str | None = None
+
+
+class Settings(Section, frozen=True):
+    sources: tuple[str, ...] = ()
+    lake: str = "lake"
+    timezone: str | None = None
+    first_day: date | None = None
+    hash_key: str = ""
+    masking: Masking = msgspec.field(default_factory=Masking)
+    spans: Spans = Spans()
+    sessions: Sessions = Sessions()
+    errors: Errors = msgspec.field(default_factory=Errors)
+    support: Support = Support()
+    prices: tuple[Price, ...] = ()
+    aliases: dict[str, str] = {}
+    tools: dict[str, Tool] = {}
+    agents: dict[str, Agent] = {}
+    outcomes: tuple[Outcome, ...] = ()
+
+
+def load_settings(sources: Sequence[str] = (), lake: str | None = None, config: str | None = None) -> Settings:
+    """Combine the arguments, which are the flags, with the environment and the settings file."""
+    named = config or os.environ.get("AUDIT_CONFIG")
+    path = Path(named or "audit.toml").expanduser()
+    settings = _read_file(path) if named or path.exists() else Settings()
+    from_environment = [part.strip() for part in os.environ.get("AUDIT_SOURCES", "").split(",") if part.strip()]
+    return msgspec.structs.replace(
+        settings,
+        sources=tuple(sources or from_environment or settings.sources),
+        lake=lake or os.environ.get("AUDIT_LAKE") or settings.lake,
+        hash_key=os.environ.get("AUDIT_HASH_KEY") or settings.hash_key,
+    )
+
+
+def _read_file(path: Path) -> Settings:
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        settings = msgspec.convert(document, Settings, strict=False)
+    except OSError as error:
+        raise AuditError(f"Cannot read settings from {path}: {error.strerror}. Check --config.") from error
+    except UnicodeDecodeError as error:
+        raise AuditError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise AuditError(f"{path} is not valid TOML: {error}. Correct that line.") from error
+    except msgspec.ValidationError as error:
+        raise AuditError(f"{path}: {_explain(str(error))}") from error
+    if settings.timezone and settings.timezone not in available_timezones():
+        raise AuditError(f"{path}: {unknown_name('timezone', settings.timezone, available_timezones())}")
+    return msgspec.structs.replace(
+        settings,
+        sources=tuple(_beside(path, source) for source in settings.sources),
+        lake=_beside(path, settings.lake) if "lake" in document else settings.lake,
+    )
+
+
+def _explain(problem: str) -> str:
+    problem = problem.replace(" - at `$.", " in `")
+    unknown = re.match(r"Object contains unknown field `(.*?)`(?: in `(\w+))?", problem)
+    if not unknown:
+        return f"{problem}. Correct that setting."
+    key, section = unknown.groups()
+    keys = _keys_of(section) if section else Settings.__struct_fields__
+    return str(unknown_name(f"[{section}] setting" if section else "setting", key, keys))
+
+
+def _keys_of(section: str) -> tuple[str, ...]:
+    declared: Any = Settings.__annotations__[section]
+    candidates = (declared, *getattr(declared, "__args__", ()))
+    return next(kind.__struct_fields__ for kind in candidates if hasattr(kind, "__struct_fields__"))
+
+
+def _beside(settings_file: Path, location: str) -> str:
+    """A path in the settings file is relative to that file, wherever the command runs."""
+    return location if "://" in location else str(settings_file.parent / Path(location).expanduser())
+
+
+def _require_patterns(patterns: Sequence[str]) -> None:
+    for pattern in patterns:
+        try:
+            matches_nothing = pl.Series([""]).str.contains(pattern).item()
+        except pl.exceptions.ComputeError as error:
+            raise ValueError(f"'{pattern}' is not a valid pattern (look-around is not supported)") from error
+        if matches_nothing:
+            raise ValueError(f"the pattern '{pattern}' matches empty text, and so would match everywhere")

@@ -1,0 +1,23 @@
+"""Errors that are meant for the user to read."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class AuditError(Exception):
+    """The job could not be done. The message is one line that says why and what to do."""
+
+
+class CheckFailedError(AuditError):
+    """The lake failed one of its own checks."""
+
+
+def unknown_name(what: str, name: str, known: Iterable[str]) -> AuditError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    names = sorted(set(known))
+    if near := get_close_matches(name, names, n=1):
+        return AuditError(f"Unknown {what} '{name}'. Did you mean '{near[0]}'?")
+    if not names:
+        return AuditError(f"Unknown {what} '{name}': there are none.")
+    more = ", ..." if len(names) > 15 else "."
+    return AuditError(f"Unknown {what} '{name}'. Choose from: {', '.join(names[:15])}{more}")

@@ -1,0 +1,1 @@
+"""What may be stored: masking, pseudonyms and hashes."""

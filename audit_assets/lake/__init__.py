@@ -1,0 +1,1 @@
+"""Storage: the logs that come in, and the lake that goes out."""

@@ -1,0 +1,48 @@
+"""What ingest has staged. A batch is never changed, and counts only once the manifest lists it."""
+
+import uuid
+from collections.abc import Iterable
+
+import polars as pl
+
+from audit_assets.lake.lake import Lake
+from audit_assets.lake.store import Store
+
+_RECORDS, _THREADS, _BAD_RECORDS = "_state/records", "_state/threads", "_state/bad_records"
+
+
+def write_batch(store: Store, records: pl.DataFrame, threads: pl.DataFrame) -> str:
+    batch = uuid.uuid4().hex
+    store.write_frame(f"{_RECORDS}/{batch}.parquet", records)
+    store.write_frame(f"{_THREADS}/{batch}.parquet", threads.with_columns(batch=pl.lit(batch)))
+    return batch
+
+
+def write_bad_records(store: Store, bad_records: pl.DataFrame) -> str:
+    batch = uuid.uuid4().hex
+    store.write_frame(f"{_BAD_RECORDS}/{batch}.parquet", bad_records)
+    return batch
+
+
+def scan_records(store: Store, batches: Iterable[str]) -> pl.LazyFrame:
+    return _scan(store, _RECORDS, batches)
+
+
+def scan_threads(store: Store, batches: Iterable[str]) -> pl.LazyFrame:
+    return _scan(store, _THREADS, batches)
+
+
+def scan_bad_records(store: Store, batches: Iterable[str]) -> pl.LazyFrame:
+    return _scan(store, _BAD_RECORDS, batches)
+
+
+def discard_uncommitted(lake: Lake, bad_batches: Iterable[str]) -> None:
+    """Delete what a run staged before it was killed, and quarantine that a later read replaced."""
+    committed = {f"{batch}.parquet" for batch in (*lake.manifest.batches, *bad_batches)}
+    for folder in (_RECORDS, _THREADS, _BAD_RECORDS):
+        for name in lake.store.names_in(folder) - committed:
+            lake.store.delete(f"{folder}/{name}")
+
+
+def _scan(store: Store, folder: str, batches: Iterable[str]) -> pl.LazyFrame:
+    return store.scan([f"{folder}/{batch}.parquet" for batch in sorted(set(batches))])

@@ -1,0 +1,77 @@
+"""Which files have been read, and in what state. New input is found by this, never by the events' times."""
+
+import hashlib
+import uuid
+from collections.abc import Iterable
+from datetime import date, datetime
+
+import msgspec
+import polars as pl
+from msgspec import Struct
+
+from audit_assets.lake.lake import Lake
+from audit_assets.lake.manifest import LEDGER, Partition
+from audit_assets.tables.inputs import SOURCE_FILES
+
+_FOLDER = "_state/ledger"
+
+
+class Reading(Struct, kw_only=True):
+    """One reading of one file: a row of `source_files`, and what the next reading needs to know."""
+
+    read_id: str
+    file_id: str
+    """A hash of the file's URL, since `source_file` is masked."""
+    source_file: str
+    version: str
+    size_bytes: int
+    modified_at: datetime
+    date: date
+    undated_day: date
+    """The day given to records that have no time. It stays as it was when the file was first seen."""
+    format: str | None = None
+    status: str = "read"
+    reason: str | None = None
+    readers_tried: str | None = None
+    records: int = 0
+    accepted: int = 0
+    ignored: int = 0
+    quarantined: int = 0
+    staged: int = 0
+    is_replaced: bool = False
+    batches: list[str] = []
+    """The batches that hold its records."""
+    bad_batches: list[str] = []
+
+
+def file_id(url: str) -> str:
+    return hashlib.sha256(url.encode(errors="surrogateescape")).hexdigest()[:32]
+
+
+def load_ledger(lake: Lake) -> list[Reading]:
+    if lake.manifest.ledger is None:
+        return []
+    return msgspec.json.decode(lake.store.read(f"{_FOLDER}/{lake.manifest.ledger}") or b"", type=list[Reading])
+
+
+def replace_ledger(lake: Lake, readings: list[Reading]) -> None:
+    """Write the ledger under a new name, which counts once the manifest is committed."""
+    lake.manifest.ledger = f"{uuid.uuid4().hex}.json"
+    lake.store.write(f"{_FOLDER}/{lake.manifest.ledger}", msgspec.json.encode(readings))
+    by_day: dict[date, list[Reading]] = {day: [] for day in lake.manifest.of(LEDGER)}
+    for reading in readings:
+        by_day.setdefault(reading.date, []).append(reading)
+    for day, of_day in by_day.items():
+        lake.manifest.of(LEDGER)[day] = Partition(
+            hashlib.sha256(msgspec.json.encode(of_day)).hexdigest()[:32], len(of_day)
+        )
+
+
+def discard_old_ledgers(lake: Lake) -> None:
+    for name in lake.store.names_in(_FOLDER) - {lake.manifest.ledger}:
+        lake.store.delete(f"{_FOLDER}/{name}")
+
+
+def as_table(readings: Iterable[Reading]) -> pl.DataFrame:
+    rows = [[getattr(reading, name) for name in SOURCE_FILES.schema] for reading in readings]
+    return pl.DataFrame(rows, schema=SOURCE_FILES.schema, orient="row")

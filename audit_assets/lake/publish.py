@@ -1,0 +1,66 @@
+"""Replaces days of a table, each with one whole file."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+
+from audit_assets.lake.lake import Lake, file_of
+from audit_assets.lake.manifest import Partition
+from audit_assets.tables import Table
+
+
+class Publication:
+    """Gathers a table's rows for some days, in any number of pieces, on disk."""
+
+    def __init__(self, lake: Lake, table: Table, days: Sequence[date]) -> None:
+        self._lake, self._table, self._days = lake, table, days
+        self._pieces: dict[date, list[Path]] = defaultdict(list)
+        self._rows: dict[date, int] = defaultdict(int)
+        self._drafts: dict[date, tuple[Path, str]] = {}
+
+    def add(self, rows: pl.DataFrame) -> None:
+        """Rows of other days are dropped: they were built from only part of their input."""
+        wanted = self._table.conform(rows).filter(pl.col("date").is_in(list(self._days)))
+        for (day,), piece in wanted.partition_by("date", as_dict=True).items():
+            self._pieces[day].append(self._lake.store.draft_frame(piece))
+            self._rows[day] += len(piece)
+
+    def prepare(self) -> None:
+        """Draft each day's file, and mark the days that will change as in doubt. Commit before `publish`."""
+        partitions = self._lake.manifest.of(self._table.name)
+        present = self._lake.store.names_in(self._table.name)
+        for day in self._days:
+            draft = self._join(self._pieces[day])
+            with draft.open("rb") as content:
+                self._drafts[day] = draft, hashlib.file_digest(content, "sha256").hexdigest()[:32]
+            if day in partitions and (
+                partitions[day].digest != self._drafts[day][1] or f"{day}.parquet" not in present
+            ):
+                partitions[day].digest = partitions[day].built_from = ""
+
+    def publish(self, built_from: Mapping[date, str]) -> None:
+        """Move in the files that differ. A day that comes out the same leaves what depends on it fresh."""
+        partitions = self._lake.manifest.of(self._table.name)
+        for day, (draft, digest) in self._drafts.items():
+            if day in partitions and partitions[day].digest == digest:
+                draft.unlink()
+            else:
+                self._lake.store.put(draft, file_of(self._table.name, day))
+            partitions[day] = Partition(digest, self._rows[day], built_from[day])
+
+    def _join(self, pieces: list[Path]) -> Path:
+        if len(pieces) == 1:
+            return pieces[0]
+        rows = (
+            pl.scan_parquet(pieces, glob=False, hive_partitioning=False)
+            if pieces
+            else pl.DataFrame(schema=self._table.schema)
+        )
+        joined = self._lake.store.draft_frame(rows)
+        for piece in pieces:
+            piece.unlink()
+        return joined

@@ -1,0 +1,106 @@
+"""Lists and opens the user's log files."""
+
+import glob
+import io
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from typing import IO, NamedTuple
+
+import fsspec
+
+from audit_assets.errors import AuditError, unknown_name
+from audit_assets.lake.filesystems import S3, explained, filesystem, locate
+
+_FETCHED_WHOLE_BYTES = 8 * 2**20
+_PARALLEL_FETCHES = 16
+
+
+class SourceFile(NamedTuple):
+    url: str
+    size_bytes: int
+    modified_at: datetime
+    version: str
+    """Changes whenever the content does."""
+
+
+def list_sources(sources: Sequence[str], lake_url: str) -> list[SourceFile]:
+    """Every file under the sources, once, in order. The lake is never its own source."""
+    found: dict[str, SourceFile] = {}
+    for source in sources:
+        url = locate(source)
+        with explained("read", url):
+            files = _list_bucket(url) if url.startswith(S3) else _list_local(url, lake_url)
+            found |= {file.url: file for file in files if not file.url.startswith(f"{lake_url}/")}
+    return sorted(found.values())
+
+
+def opened(files: Sequence[SourceFile]) -> Iterator[tuple[SourceFile, IO[bytes]]]:
+    """Each file, open for reading. One that has gone since it was listed is passed over."""
+    bucket = next((filesystem(file.url) for file in files if file.url.startswith(S3)), None)
+    with ThreadPoolExecutor(_PARALLEL_FETCHES) as pool:
+        # A small object takes longer to ask for than to read, so they are all asked for at once.
+        fetches = {
+            file.url: pool.submit(bucket.cat_file, file.url)
+            for file in files
+            if bucket and file.url.startswith(S3) and file.size_bytes <= _FETCHED_WHOLE_BYTES
+        }
+        for file in files:
+            with explained("read", file.url):
+                try:
+                    stream = io.BytesIO(fetches.pop(file.url).result()) if file.url in fetches else _open(file, bucket)
+                except FileNotFoundError:
+                    continue
+            with stream:
+                yield file, stream
+
+
+def _open(file: SourceFile, bucket: fsspec.AbstractFileSystem) -> IO[bytes]:
+    if file.url.startswith(S3):
+        return io.BufferedReader(bucket.open(file.url, "rb", cache_type="none"), _FETCHED_WHOLE_BYTES)
+    return open(file.url, "rb")
+
+
+def _list_local(path: str, lake_url: str) -> Iterator[SourceFile]:
+    roots = [path] if os.path.exists(path) else glob.glob(path, recursive=True)
+    if not roots:
+        raise _missing(path)
+    # By real path, so that a file reached through a link is one file, and a loop of links ends.
+    seen = {lake_url}
+    while roots:
+        real = os.path.realpath(roots.pop()).replace(os.sep, "/")
+        if real in seen:
+            continue
+        seen.add(real)
+        if os.path.isdir(real):
+            with explained("read", real):
+                roots += [os.path.join(real, name) for name in os.listdir(real) if name != ".git"]
+        elif os.path.isfile(real):
+            stat = os.stat(real)
+            modified_at = datetime.fromtimestamp(stat.st_mtime, UTC)
+            yield SourceFile(real, stat.st_size, modified_at, f"{stat.st_size} {stat.st_mtime_ns}")
+
+
+def _missing(path: str) -> AuditError:
+    folder, name = os.path.split(path)
+    if glob.has_magic(path) or not os.path.isdir(folder):
+        return AuditError(f"No file or folder matches {path}. Check the path.")
+    return AuditError(f"Nothing at {path}. {unknown_name('name', name, os.listdir(folder))}")
+
+
+def _list_bucket(url: str) -> list[SourceFile]:
+    bucket = filesystem(url)
+    roots = bucket.glob(url, detail=True) if glob.has_magic(url) else {url: {"type": "directory"}}
+    objects = {}
+    for root, about in roots.items():
+        objects |= bucket.find(root, detail=True) if about["type"] == "directory" else {root: about}
+    if not objects:
+        # `find` is silent about a bucket that is missing or denied. This is not.
+        bucket.call_s3("list_objects_v2", Bucket=url.removeprefix(S3).partition("/")[0], MaxKeys=1)
+        raise AuditError(f"No object matches {url}. Check the prefix.")
+    return [
+        SourceFile(S3 + key, about["size"], about["LastModified"].astimezone(UTC), f"{about['size']} {about['ETag']}")
+        for key, about in objects.items()
+        if about["type"] == "file" and not key.endswith("/")
+    ]

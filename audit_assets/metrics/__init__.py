@@ -1,0 +1,1 @@
+"""The metric tables, and the statistics behind them."""

@@ -1,0 +1,72 @@
+"""The `cost_attribution` table, and the breakdowns that it and the `cost` command share."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from audit_assets.tables.columns import COST_PART_NAMES, TOKEN_NAMES
+from audit_assets.tables.expressions import hour_of_day, known_sum
+from audit_assets.tables.tags import tag_pairs, tag_value
+from audit_assets.tables.vocabulary import NONE
+
+DIMENSIONS = ("agent", "agent_version", "model", "provider", "user", "intent", "tool", "hour")
+TAG = "tag:"
+AMOUNTS = ("cost_usd", *COST_PART_NAMES, "llm_calls", "unpriced_calls", *TOKEN_NAMES)
+
+
+def charges(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, timezone: str) -> pl.LazyFrame:
+    """Every model call and paid tool call, with its dimensions and its weighted amounts. `tool` is a list."""
+    models = llm_calls.with_columns(
+        tool="requested_tools", llm_calls=~pl.col("is_aggregate"), unpriced_calls="is_unpriced"
+    )
+    tools = tool_calls.drop_nulls("cost_usd").with_columns(
+        tool=pl.concat_list("tool"), llm_calls=False, unpriced_calls=False
+    )
+    return (
+        pl.concat([models, tools], how="diagonal")
+        .with_columns(date="call_date", user="user_id", hour=hour_of_day(timezone), observed_calls=1)
+        .select("date", *DIMENSIONS, "subagent", "tags", "observed_calls", pl.col(AMOUNTS) * pl.col("weight"))
+    )
+
+
+def break_down(charged: pl.LazyFrame, dimensions: Sequence[str], within: Sequence[str] = ()) -> pl.DataFrame:
+    """Amounts by the dimensions together. A missing value is `(none)`, so the rows add up to the whole."""
+    tags = [name for name in dimensions if name.startswith(TAG)]
+    plain = [name for name in dimensions if name not in tags]
+    if "tool" in dimensions:
+        share = 1 / pl.col("tool").list.len().fill_null(1).clip(lower_bound=1)
+        charged = charged.with_columns(pl.col(AMOUNTS) * share).explode("tool", empty_as_null=True)
+    totals = _total(charged, [*within, *plain, *(["tags"] if tags else [])]).collect()
+    if tags:
+        values = [tag_value(totals["tags"], name.removeprefix(TAG)).alias(name) for name in tags]
+        totals = totals.with_columns(values)
+    named = totals.with_columns(totals[name].fill_null(NONE) for name in dimensions)
+    return _total(named.lazy(), list(dict.fromkeys([*within, *dimensions]))).collect()
+
+
+def cost_attribution(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, timezone: str) -> pl.DataFrame:
+    charged = charges(llm_calls, tool_calls, timezone).with_columns(owner="agent").collect().lazy()
+    within = ["date", "owner"]
+    parts = [
+        break_down(charged, [name], within).rename({name: "value"}).with_columns(dimension=pl.lit(name))
+        for name in DIMENSIONS
+    ]
+    parts.append(_by_every_tag(_total(charged, [*within, "tags"]).collect()))
+    return pl.concat(parts, how="diagonal").rename({"owner": "agent"}).sort("date", "agent", "dimension", "value")
+
+
+def _by_every_tag(totals: pl.DataFrame) -> pl.DataFrame:
+    """A key that any call has on a day is a dimension for all of that day's calls."""
+    pairs = tag_pairs(totals["tags"])
+    keys_of_day = totals.select("date", "tags").join(pairs, on="tags").select("date", "key").unique()
+    tagged = (
+        totals.lazy()
+        .join(keys_of_day.lazy(), on="date")
+        .join(pairs.lazy(), on=["tags", "key"], how="left")
+        .with_columns(pl.col("value").fill_null(NONE), dimension=TAG + pl.col("key"))
+    )
+    return _total(tagged, ["date", "owner", "dimension", "value"]).collect()
+
+
+def _total(charged: pl.LazyFrame, by: Sequence[str]) -> pl.LazyFrame:
+    return charged.group_by(by).agg(*(known_sum(name) for name in AMOUNTS), pl.col("observed_calls").sum())

@@ -1,0 +1,43 @@
+"""The `call_health` table."""
+
+import polars as pl
+
+from audit_assets.metrics.calls import all_calls
+from audit_assets.metrics.intervals import weighted_quantile
+from audit_assets.tables.expressions import is_failed, is_ok, is_rejected, is_unfinished, weighted
+from audit_assets.tables.metrics import CALL_HEALTH
+
+
+def health_totals() -> dict[str, pl.Expr]:
+    """What any group of calls adds up to."""
+    return {
+        "calls": pl.col("weight").sum(),
+        "successes": weighted(is_ok),
+        "failures": weighted(is_failed),
+        "unfinished_calls": weighted(is_unfinished),
+        "retries": weighted("is_retry"),
+        "fallbacks": weighted(pl.col("is_fallback").fill_null(False)),
+        "cache_hits": weighted("is_cache_hit"),
+        "observed_calls": pl.len(),
+        "observed_successes": is_ok.sum(),
+        "observed_failures": is_failed.sum(),
+        "observed_rejections": is_rejected.sum(),
+    }
+
+
+def latencies() -> dict[str, pl.Expr]:
+    return {"p50_ms": weighted_quantile("duration_ms", 0.5), "p95_ms": weighted_quantile("duration_ms", 0.95)}
+
+
+def call_health(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, timezone: str) -> pl.DataFrame:
+    # Local hours, so that none straddles midnight in a zone that is offset by half an hour.
+    local = pl.col("ts").dt.convert_time_zone(timezone)
+    into_hour = pl.duration(minutes=local.dt.minute(), seconds=local.dt.second(), microseconds=local.dt.microsecond())
+    return (
+        all_calls(llm_calls, tool_calls)
+        .with_columns(hour=pl.col("ts") - into_hour)
+        .group_by(CALL_HEALTH.key)
+        .agg(**health_totals(), **latencies())
+        .sort(CALL_HEALTH.key)
+        .collect()
+    )

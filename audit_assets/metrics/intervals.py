@@ -1,0 +1,38 @@
+"""95% intervals."""
+
+import polars as pl
+
+from audit_assets.tables.expressions import ratio
+
+_Z = 1.959964
+
+
+def wilson(rate: pl.Expr, observed: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+    """The ends of the interval for a rate, which may be weighted, seen in `observed` trials."""
+    spread = _Z**2 / observed
+    centre = (rate + spread / 2) / (1 + spread)
+    margin = _Z * (rate * (1 - rate) / observed + spread / observed / 4).sqrt() / (1 + spread)
+    return (centre - margin).clip(0, 1), (centre + margin).clip(0, 1)
+
+
+def with_mtbf(totals: pl.DataFrame) -> pl.DataFrame:
+    """Add `mtbf_s` and its chi-square interval, from `active_s`, `failures` and `observed_failures`."""
+    # Imported here because it costs a tenth of a second, which most commands need not pay.
+    from scipy.special import chdtri
+
+    observed = totals["observed_failures"].fill_null(0).cast(pl.Float64).to_numpy()
+    # Sampling scales the estimate. Only the failures that were seen narrow the interval.
+    exposure_s = pl.col("active_s") / ratio("failures", "observed_failures").fill_null(1)
+    return totals.with_columns(
+        mtbf_s=ratio("active_s", "failures"),
+        mtbf_low_s=2 * exposure_s / pl.Series(chdtri(2 * observed + 2, 0.025)),
+        mtbf_high_s=pl.when(pl.col("failures") > 0).then(2 * exposure_s / pl.Series(chdtri(2 * observed, 0.975))),
+    )
+
+
+def weighted_quantile(name: str, share: float) -> pl.Expr:
+    """The smallest value that `share` of the weight does not exceed."""
+    weight = pl.when(pl.col(name).is_not_null()).then("weight").otherwise(0).sort_by(name, nulls_last=True)
+    # The tolerance keeps rounding from skipping a value that reaches the share exactly.
+    is_reached = weight.cum_sum() >= weight.sum() * share * (1 - 1e-12)
+    return pl.col(name).sort(nulls_last=True).filter(is_reached).first()

@@ -1,0 +1,54 @@
+"""The `support` table, and pass^k."""
+
+import polars as pl
+
+from audit_assets.tables.expressions import weighted
+from audit_assets.tables.metrics import SUPPORT
+
+_is_success = pl.col("outcome") == "success"
+_is_failure = pl.col("outcome") == "failure"
+_LARGEST_K = 8
+
+
+def support_totals() -> dict[str, pl.Expr]:
+    """What any group of tasks adds up to."""
+    return {
+        "tasks": pl.col("weight").sum(),
+        "tasks_succeeded": weighted(_is_success),
+        "tasks_failed": weighted(_is_failure),
+        "tasks_unknown": weighted(pl.col("outcome") == "unknown"),
+        "effective_successes": weighted(pl.col("is_effective").fill_null(False)),
+        "handoffs": weighted(pl.col("handoffs") > 0),
+        "tasks_with_intent": weighted(pl.col("intent").is_not_null()),
+        "unknown_intents": weighted(pl.col("has_unknown_intent").fill_null(False)),
+        **{name: weighted(name) for name in ("thumbs_up", "thumbs_down", "turns", "cost_usd", "unpriced_calls")},
+        "observed_tasks": pl.len(),
+        "observed_succeeded": _is_success.sum(),
+        "observed_failed": _is_failure.sum(),
+    }
+
+
+def support(tasks: pl.LazyFrame) -> pl.DataFrame:
+    by_end = tasks.with_columns(date="end_date")
+    return by_end.group_by(SUPPORT.key).agg(**support_totals()).sort(SUPPORT.key).collect()
+
+
+def pass_k(tasks: pl.LazyFrame) -> pl.DataFrame:
+    """For each agent and `k`, the chance that k attempts at a task all succeed, over its repeated tasks.
+
+    It is the mean of C(successes, k) / C(attempts, k) over the tasks with at least k attempts of known outcome.
+    """
+    repeated = (
+        tasks.filter(pl.col("task_id").is_not_null(), _is_success | _is_failure)
+        .group_by("agent", "agent_version", "task_id", "case_hash")
+        .agg(attempts=pl.len().cast(pl.Int64), successes=_is_success.sum().cast(pl.Int64))
+        .filter(pl.col("attempts") > 1)
+        .collect()
+    )
+    rows = []
+    chance = pl.lit(1.0)
+    for k in range(1, _LARGEST_K + 1):
+        chance *= (pl.col("successes") - k + 1).clip(lower_bound=0) / (pl.col("attempts") - k + 1)
+        enough = repeated.filter(pl.col("attempts") >= k)
+        rows.append(enough.group_by("agent").agg(k=pl.lit(k), pass_k=chance.mean(), tasks=pl.len()))
+    return pl.concat(rows).sort("agent", "k")

@@ -1,0 +1,87 @@
+"""One unit of ingest: a set of files, read into batches. It shares only storage with other units."""
+
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from typing import IO
+from zoneinfo import ZoneInfo
+
+from audit_assets.config import Settings
+from audit_assets.governance.masking import Masker
+from audit_assets.lake.filesystems import explained
+from audit_assets.lake.ledger import Reading, file_id
+from audit_assets.lake.sources import SourceFile, opened
+from audit_assets.lake.store import Store
+from audit_assets.pipeline.stager import Stager
+from audit_assets.readers import READERS
+from audit_assets.readers.conversation import is_message
+from audit_assets.readers.framing import NotALogError, entries_of
+from audit_assets.readers.reader import LogFile, read_entries, recognise
+from audit_assets.readers.record import BadRecord, Record
+
+READER_NAMES = " ".join(reader.name for reader in READERS)
+
+_DAY_IN_PATH = re.compile(r"(?<![0-9A-Za-z])(?:year=)?(20\d\d)([-/_]?)(?:month=)?(\d\d)\2(?:day=)?(\d\d)(?![0-9a-z])")
+
+Lines = Iterator[tuple[int, Sequence[Record | BadRecord]]]
+
+
+@dataclass(frozen=True)
+class ReadUnit:
+    files: Sequence[SourceFile]
+    previous: dict[str, Reading]
+    """The last reading of each of these files that has had one, by file id."""
+    lake_url: str
+    timezone: str
+    settings: Settings
+
+
+def read_unit(unit: ReadUnit) -> list[Reading]:
+    """The ledger's new rows for the unit's files, whose records are now staged but not yet committed."""
+    masker = Masker(unit.settings.masking, unit.settings.hash_key)
+    stager = Stager(Store(unit.lake_url), masker, unit.timezone, unit.previous)
+    for file, stream in opened(unit.files):
+        reading = _new_reading(file, unit)
+        stager.begin(reading)
+        with explained("read", file.url):
+            try:
+                reading.format, lines = read_file(file, stream, unit.settings)
+            except NotALogError as why:
+                reading.status, reading.reason, reading.readers_tried = "skipped", str(why), READER_NAMES
+                continue
+            for line, records in lines:
+                stager.add(line, records)
+    return stager.finish()
+
+
+def read_file(file: SourceFile, stream: IO[bytes], settings: Settings) -> tuple[str, Lines]:
+    """The file's format, and its records by line."""
+    reader, entries = recognise(entries_of(stream, keeps_array_whole=is_message), READERS)
+    read = reader.start(LogFile(file_id(file.url), settings.spans.tag_attributes))
+    return reader.name, read_entries(read, entries)
+
+
+def undated_day(file: SourceFile, timezone: str) -> date:
+    """The day for records that have no time: the last date in the file's path, else the file's own time."""
+    for year, _, month, day in reversed(_DAY_IN_PATH.findall(file.url)):
+        with suppress(ValueError):
+            return date(int(year), int(month), int(day))
+    return file.modified_at.astimezone(ZoneInfo(timezone)).date()
+
+
+def _new_reading(file: SourceFile, unit: ReadUnit) -> Reading:
+    previous = unit.previous.get(file_id(file.url))
+    day = undated_day(file, unit.timezone)
+    return Reading(
+        read_id=uuid.uuid4().hex,
+        file_id=file_id(file.url),
+        source_file=file.url.encode(errors="replace").decode(),
+        version=file.version,
+        size_bytes=file.size_bytes,
+        modified_at=file.modified_at,
+        date=day,
+        undated_day=previous.undated_day if previous and previous.accepted else day,
+    )

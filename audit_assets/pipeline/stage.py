@@ -1,0 +1,37 @@
+"""What a stage is: a plain function, with the tables it reads and writes declared beside it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import polars as pl
+
+from audit_assets.lake.lake import Lake
+
+Pieces = Iterator[Mapping[str, pl.DataFrame]]
+"""Rows by table name, a unit of work at a time."""
+
+
+@dataclass(frozen=True)
+class Input:
+    table: str
+    by_when_it_happened: bool = False
+    """Take the rows that happened on a day, from whichever day their session is filed under."""
+    days_before: int = 0
+    days_after: int = 0
+    """Counted from the last day that the day's sessions reach, if the stage is itself per session."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    outputs: tuple[str, ...]
+    group: str
+    """Its place in the flow: `ingest`, `events`, `sessions` or `metrics`."""
+    inputs: tuple[Input, ...]
+    build: Callable[[Lake, "Stage", Sequence[date]], Pieces]
+    settings: object = ()
+    """Everything besides the inputs that its result depends on. When this changes, every day is stale."""
+
+    @property
+    def name(self) -> str:
+        return self.outputs[0]

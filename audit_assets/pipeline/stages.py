@@ -1,0 +1,79 @@
+"""The one list of stages, in the order they run."""
+
+import math
+from functools import partial
+from importlib.metadata import version
+
+import polars as pl
+
+from audit_assets.config import Settings
+from audit_assets.lake.manifest import LEDGER, RECORDS
+from audit_assets.metrics.attribution import cost_attribution
+from audit_assets.metrics.errors import error_distribution
+from audit_assets.metrics.health import call_health
+from audit_assets.metrics.incidents import BASELINE_DAYS, DAYS_FOLLOWED, incidents
+from audit_assets.metrics.reliability import reliability
+from audit_assets.metrics.support import support
+from audit_assets.pipeline.stage import Input, Stage
+from audit_assets.pipeline.units import from_ledger, from_records, from_tables
+from audit_assets.pricing.rates import PriceList
+from audit_assets.sessions.calls import llm_calls, tool_calls
+from audit_assets.sessions.summary import sessions
+from audit_assets.sessions.tasks import tasks
+
+
+def stages(settings: Settings, timezone: str) -> list[Stage]:
+    idle = settings.sessions.idle_minutes
+    prices = PriceList(settings.prices, settings.aliases)
+    rule_days = max((math.ceil(rule.within_hours / 24) for rule in settings.outcomes if rule.unless), default=0)
+    # The time between two heartbeats may cross midnight.
+    beat_days = max((math.ceil(agent.heartbeat_gap_minutes / 1440) for agent in settings.agents.values()), default=0)
+    happened = partial(Input, by_when_it_happened=True)
+    calls = (happened("llm_calls"), happened("tool_calls"))
+    events = Input("events")
+    return [
+        Stage(("source_files", "quarantine"), "ingest", (Input(LEDGER),), from_ledger),
+        Stage(
+            ("events", "payloads", "record_counts"),
+            "events",
+            (Input(RECORDS),),
+            from_records(settings),
+            settings=(settings.errors, settings.sessions.max_days),
+        ),
+        _table("sessions", partial(llm_calls, prices=prices, timezone=timezone), events, also=version("genai-prices")),
+        _table("sessions", partial(tool_calls, tools=settings.tools, timezone=timezone), events),
+        _table(
+            "sessions",
+            partial(tasks, support=settings.support, rules=settings.outcomes, idle_minutes=idle, timezone=timezone),
+            events,
+            Input("llm_calls"),
+            Input("tool_calls", by_when_it_happened=rule_days > 0, days_after=rule_days),
+        ),
+        _table("sessions", partial(sessions, idle_minutes=idle), events, Input("tasks")),
+        _table("metrics", partial(cost_attribution, timezone=timezone), *calls),
+        _table("metrics", partial(error_distribution), *calls),
+        _table("metrics", partial(call_health, timezone=timezone), *calls),
+        _table(
+            "metrics",
+            partial(reliability, agents=settings.agents, idle_minutes=idle, timezone=timezone),
+            happened("events", days_before=beat_days, days_after=beat_days),
+            *calls,
+        ),
+        _table("metrics", partial(support), happened("tasks")),
+        Stage(
+            ("incidents",),
+            "metrics",
+            (
+                happened("llm_calls", days_before=1, days_after=DAYS_FOLLOWED),
+                happened("tool_calls", days_before=1, days_after=DAYS_FOLLOWED),
+                Input("call_health", days_before=BASELINE_DAYS + 1, days_after=DAYS_FOLLOWED),
+            ),
+            # Built together, days would see further ahead than they do alone.
+            from_tables(incidents, one_day_at_a_time=True),
+        ),
+    ]
+
+
+def _table(group: str, compute: partial[pl.DataFrame], *inputs: Input, also: str = "") -> Stage:
+    """The stage for a function that is named after its table. The arguments bound to it are its settings."""
+    return Stage((compute.func.__name__,), group, inputs, from_tables(compute), settings=(compute.keywords, also))

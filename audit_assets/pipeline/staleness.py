@@ -1,0 +1,56 @@
+"""Which days are stale: those whose inputs or settings are not the ones they were built from."""
+
+import hashlib
+from collections.abc import Sequence
+from datetime import date, timedelta
+
+import msgspec
+
+from audit_assets.lake.lake import Lake
+from audit_assets.lake.manifest import Manifest
+from audit_assets.pipeline.stage import Input, Stage
+
+LOGIC_REVISION = 1
+"""Raise it when a change to any stage should rebuild the days that exist."""
+
+
+def stale_days(lake: Lake, stage: Stage, first_day: date | None) -> dict[date, str]:
+    """The stage's stale days in order, each with the fingerprint it will have once built."""
+    manifest = lake.manifest
+    # An old file may hold new records, so what was read is listed whatever its day.
+    earliest = first_day if first_day and stage.group != "ingest" else date.min
+    days = [day for day in _days_of(manifest, stage) if day >= earliest]
+    read = [(source.table, input_days(manifest, stage, source, days)) for source in stage.inputs]
+    basis = msgspec.json.encode([LOGIC_REVISION, stage.settings])
+    present = {table: lake.store.names_in(table) for table in stage.outputs}
+
+    stale = {}
+    for day in days:
+        digests = [[manifest.of(table)[other].digest for other in wanted[day]] for table, wanted in read]
+        fingerprint = hashlib.sha256(basis + msgspec.json.encode(digests)).hexdigest()[:32]
+        for table in stage.outputs:
+            built = manifest.of(table).get(day)
+            if built is None or built.built_from != fingerprint or f"{day}.parquet" not in present[table]:
+                stale[day] = fingerprint
+    return stale
+
+
+def input_days(manifest: Manifest, stage: Stage, source: Input, days: Sequence[date]) -> dict[date, list[date]]:
+    """For each of `days`, the days of `source` that building it reads."""
+    if source.by_when_it_happened:
+        reaching = manifest.days_reaching(source.table)
+    else:
+        reaching = {day: [day] for day in manifest.of(source.table)}
+    found = {}
+    for day in days:
+        last = max([day, *manifest.later_days(day)]) if stage.group == "sessions" and source.days_after else day
+        offsets = range(-source.days_before, (last - day).days + source.days_after + 1)
+        found[day] = sorted({filed for offset in offsets for filed in reaching.get(day + timedelta(offset), ())})
+    return found
+
+
+def _days_of(manifest: Manifest, stage: Stage) -> list[date]:
+    """The days of its first input, and any it has had before: a day whose rows have moved away must be emptied."""
+    first = stage.inputs[0]
+    days = manifest.days_reaching(first.table) if first.by_when_it_happened else manifest.of(first.table)
+    return sorted({*days, *manifest.of(stage.name)})

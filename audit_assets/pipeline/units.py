@@ -1,0 +1,102 @@
+"""Cuts a stage's work into units of bounded size, and loads what each needs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date
+
+import polars as pl
+
+from audit_assets.config import Settings
+from audit_assets.lake.batches import scan_bad_records, scan_records, scan_threads
+from audit_assets.lake.lake import Lake
+from audit_assets.lake.ledger import as_table, load_ledger
+from audit_assets.pipeline.stage import Pieces, Stage
+from audit_assets.pipeline.staleness import input_days
+from audit_assets.sessions.events import build_events
+from audit_assets.sessions.threads import connected, with_conversations
+
+UNIT_RECORDS = 200_000
+_UNIT_ROWS = 1_000_000
+# Sums in parallel differ in their last bits from run to run. Rounded, equal inputs give equal files.
+_SIGNIFICANT_DIGITS = 12
+
+
+def from_tables(compute: Callable[..., pl.DataFrame], one_day_at_a_time: bool = False) -> Callable[..., Pieces]:
+    """Runs a pure function of the stage's input tables. Small days are built together."""
+
+    def build(lake: Lake, stage: Stage, days: Sequence[date]) -> Pieces:
+        wanted = {source.table: input_days(lake.manifest, stage, source, days) for source in stage.inputs}
+        for group in _groups_of_days(lake, days, 0 if one_day_at_a_time else _UNIT_ROWS):
+            inputs = {
+                table: lake.scan(table, (filed for day in group for filed in by_day[day]))
+                for table, by_day in wanted.items()
+            }
+            rows = compute(**inputs).filter(pl.col("date").is_in(group))
+            yield {stage.name: rows.with_columns(pl.col(pl.Float64).round_sig_figs(_SIGNIFICANT_DIGITS))}
+
+    return build
+
+
+def _groups_of_days(lake: Lake, days: Sequence[date], most_rows: int) -> Iterator[list[date]]:
+    events = lake.manifest.of("events")
+    group: list[date] = []
+    rows = 0
+    for day in days:
+        size = events[day].rows if day in events else 0
+        if group and rows + size >= most_rows:
+            yield group
+            group, rows = [], 0
+        group.append(day)
+        rows += size
+    yield group
+
+
+def from_records(settings: Settings) -> Callable[..., Pieces]:
+    """Builds events from every conversation that has a record on the days, a run of conversations at a time.
+
+    Units follow the order in which conversations began. Logs come roughly in that order, so a unit reads few batches.
+    """
+
+    def build(lake: Lake, stage: Stage, days: Sequence[date]) -> Pieces:
+        if not lake.manifest.batches:
+            return
+        counts = []
+        for threads in _units_of_threads(lake, days):
+            members = threads.select("thread", "conversation", "is_named", "rank").unique()
+            records = scan_records(lake.store, threads["batch"]).filter(
+                pl.col("thread").is_in(members["thread"].implode())
+            )
+            built = build_events(
+                records.collect().join(members, on="thread"), settings.errors, settings.sessions.max_days, lake.timezone
+            )
+            counts.append(built.pop("record_counts"))
+            yield built
+        if counts:
+            yield {"record_counts": pl.concat(counts).group_by("date", "source_file").sum().sort("date", "source_file")}
+
+    return build
+
+
+def _units_of_threads(lake: Lake, days: Sequence[date]) -> list[pl.DataFrame]:
+    index = scan_threads(lake.store, lake.manifest.batches)
+    is_wanted = pl.col("day").is_in(list(days))
+    threads = with_conversations(connected(index, index.filter(is_wanted).collect()))
+    conversations = (
+        threads.group_by("conversation")
+        .agg(pl.col("first_ts").min(), pl.col("records").sum(), is_wanted=is_wanted.any())
+        .filter("is_wanted")
+        .sort("first_ts", "conversation")
+        .select("conversation", rank=pl.int_range(pl.len()), unit=pl.col("records").cum_sum() // UNIT_RECORDS)
+    )
+    return threads.join(conversations, on="conversation").sort("unit").partition_by("unit")
+
+
+def from_ledger(lake: Lake, stage: Stage, days: Sequence[date]) -> Pieces:
+    wanted = set(days)
+    readings = [reading for reading in load_ledger(lake) if reading.date in wanted]
+    files = as_table(readings).sort("source_file", "modified_at")
+    yield {"source_files": files}
+    if batches := [batch for reading in readings for batch in reading.bad_batches]:
+        bad = scan_bad_records(lake.store, batches).join(
+            files.lazy().select("read_id", "date", "source_file"), on="read_id"
+        )
+        yield {"quarantine": bad.sort("source_file", "read_id", "number").collect()}

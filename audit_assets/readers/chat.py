@@ -1,0 +1,168 @@
+"""Chat transcripts: a run's messages with whatever is said about the run, or one message a line.
+
+tau-bench adds a reward and the reference actions. mini-SWE-agent adds each response's usage and the run's cost.
+"""
+
+from collections import Counter
+from typing import Any
+
+from audit_assets.readers import values
+from audit_assets.readers.conversation import Conversation, is_message, response_of, role_of, time_of
+from audit_assets.readers.fields import FieldMap
+from audit_assets.readers.reader import LogFile, Reader
+from audit_assets.readers.record import Record
+from audit_assets.readers.usage import set_usage
+from audit_assets.readers.values import label, number, text
+from audit_assets.tables.vocabulary import Kind, Status
+
+_MESSAGE_KEYS = ("messages", "traj", "conversation")
+_POSITIONS_PER_RUN = 10**9
+
+_RUN = FieldMap(
+    session_id=(label, "session_id conversation_id thread_id"),
+    task_id=(label, "task_id instance_id"),
+    agent=(label, "agent agent_name"),
+    agent_version=(label, "agent_version"),
+    user_id=(label, "user_id"),
+    intent=(label, "intent"),
+    model=(label, "model model_name"),
+    provider=(label, "provider"),
+    session_tags=(values.tags, "tags"),
+    tool_definitions=(text, "tools functions"),
+    context=(text, "system"),
+    goal=(text, "goal instruction"),
+)
+
+
+def _messages_of(run: Any) -> list[Any] | None:
+    if isinstance(run, dict):
+        return next((run[key] for key in _MESSAGE_KEYS if isinstance(run.get(key), list)), None)
+    return run if isinstance(run, list) else None
+
+
+class _ChatLog:
+    def __init__(self, file: LogFile) -> None:
+        self._path_hash = file.path_hash
+        self._occurrences: Counter[str] = Counter()
+        self._line_by_line: dict[str | None, Conversation] = {}
+        self._runs = 0
+
+    def __call__(self, value: Any) -> list[Record]:
+        if is_message(value):
+            return self._read_message(value)
+        messages = _messages_of(value)
+        if messages is None:
+            raise ValueError("no messages")
+        return self._read_run(value if isinstance(value, dict) else {"messages": messages}, messages)
+
+    def _read_message(self, message: dict[str, Any]) -> list[Record]:
+        about = Record("", Kind.OTHER)
+        _RUN.fill(about, message)
+        if about.session_id not in self._line_by_line:
+            # Many files open with the same system prompt; only a time makes a first line the file's own.
+            opening = values.content_hash([message, time_of(message) or self._path_hash])
+            self._line_by_line[about.session_id] = Conversation(about.session_id or f"file-{opening}")
+        records = self._line_by_line[about.session_id].read(message)
+        for record in records:
+            record.agent, record.agent_version, record.user_id = about.agent, about.agent_version, about.user_id
+            record.session_tags = about.session_tags
+        return records
+
+    def _read_run(self, run: dict[str, Any], messages: list[Any]) -> list[Record]:
+        self._runs += 1
+        info = run["info"] if isinstance(run.get("info"), dict) else {}
+        is_mini_swe = str(run.get("trajectory_format")).startswith("mini-swe-agent") or "mini_version" in info
+        start = Record("", Kind.TASK_START)
+        _RUN.fill(start, run)
+        if is_mini_swe:
+            _describe_mini_swe(start, info)
+        elif "traj" in run:
+            _describe_tau_bench(start, info)
+        session_id = start.session_id or self._name(run, messages, start.task_id or values.text(run.get("id")))
+
+        conversation = Conversation(session_id, start.model, is_mini_swe, self._runs * _POSITIONS_PER_RUN)
+        said = [record for message in messages for record in conversation.read(message)]
+        for record in said:
+            record.provider = start.provider if record.kind is Kind.LLM_CALL else None
+        closing = [record for record in (_outcome(run), _totals(run, info, start.model)) if record]
+        _bracket(start, closing, session_id, conversation.first_position)
+        _set_times(start, said, closing, values.timestamp(run.get("timestamp") or run.get("created_at")))
+        return [start, *said, *closing]
+
+    def _name(self, run: dict[str, Any], messages: list[Any], title: str | None) -> str:
+        """A name for a run that has none: the same for every copy of it, and for no other run."""
+        opening = _marked_opening(messages)
+        content = values.content_hash([title, opening] if opening else run)
+        self._occurrences[content] += 1
+        repeat = f"-{self._occurrences[content]}" if self._occurrences[content] > 1 else ""
+        return f"{(title or 'run')[:60]}-{content}{repeat}"
+
+
+def _marked_opening(messages: list[Any]) -> list[Any] | None:
+    """The messages up to the first reply, if that has a time or a provider's id.
+
+    Some agents save their file after every step, and such an opening names the run however far it has got.
+    """
+    for index, message in enumerate(messages):
+        if role_of(message) == "assistant":
+            response = response_of(message)
+            return messages[: index + 1] if time_of(message) or {"id", "usage"} <= response.keys() else None
+    return None
+
+
+def _describe_mini_swe(start: Record, info: dict[str, Any]) -> None:
+    start.agent, start.agent_version = start.agent or "mini-swe-agent", label(info.get("mini_version"))
+    start.model = label(((info.get("config") or {}).get("model") or {}).get("model_name"))
+
+
+def _describe_tau_bench(start: Record, info: dict[str, Any]) -> None:
+    task = info.get("task") or {}
+    start.agent = start.agent or "tau-bench"
+    start.goal, start.reference_actions = text(task.get("instruction")), text(task.get("actions"))
+    # Every domain numbers its tasks from zero.
+    start.case_hash = values.content_hash(start.goal) if start.goal else None
+
+
+def _outcome(run: dict[str, Any]) -> Record | None:
+    """Only a stated verdict counts. mini-SWE-agent's `Submitted` says that the agent stopped, not that it was right."""
+    verdict = next((run[key] for key in ("success", "resolved") if isinstance(run.get(key), bool)), None)
+    reward = next((number(run[key]) for key in ("reward", "score") if not isinstance(run.get(key), dict | None)), None)
+    if verdict is None and reward is None:
+        return None
+    status = None if verdict is None else Status.OK if verdict else Status.ERROR
+    return Record("", Kind.TASK_END, status=status, reward=reward)
+
+
+def _totals(run: dict[str, Any], info: dict[str, Any], model: str | None) -> Record | None:
+    end = Record("", Kind.SESSION_END, name=label(info.get("exit_status")), model=model)
+    end.reported_cost_usd = number((info.get("model_stats") or {}).get("instance_cost", run.get("cost_usd")))
+    set_usage(end, run.get("usage") or {})
+    return end if end.name or end.reported_cost_usd or end.input_tokens or end.output_tokens else None
+
+
+def _bracket(start: Record, closing: list[Record], session_id: str, first_position: int) -> None:
+    """Place the records about the run before and after its messages."""
+    start.position, start.model, start.provider = first_position, None, None
+    for place, record in enumerate(closing):
+        record.position = first_position + _POSITIONS_PER_RUN - 2 + place
+    for record in (start, *closing):
+        record.session_id, record.identity = session_id, f"{session_id}\t{record.kind}"
+
+
+def _set_times(start: Record, said: list[Record], closing: list[Record], run_time: int | None) -> None:
+    times = [record.ts for record in said if record.ts]
+    if not times:
+        start.ts = run_time
+    for record in closing:
+        record.ts = max(times, default=None)
+
+
+def _recognises(value: Any) -> bool:
+    # A proxy's log of one request also has messages, but they are history and not calls.
+    if isinstance(value, dict) and "messages" in value and not {"response", "choices"}.isdisjoint(value):
+        return False
+    messages = _messages_of(value)
+    return is_message(messages[0]) if messages else is_message(value)
+
+
+READER = Reader("chat", _recognises, _ChatLog)

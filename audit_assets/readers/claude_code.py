@@ -1,0 +1,122 @@
+"""Claude Code transcripts: one line for each block of each message.
+
+A response's lines all repeat its usage, and resumed sessions and side questions replay earlier lines, even
+under another session id. So every record is identified by the API's own ids, and is a thread of its own.
+"""
+
+import re
+from typing import Any
+
+from audit_assets.readers import values
+from audit_assets.readers.messages import Parts, parts_of
+from audit_assets.readers.reader import Reader
+from audit_assets.readers.record import Phase, Record
+from audit_assets.readers.usage import set_usage
+from audit_assets.tables.vocabulary import Kind, Status
+
+_BOOKKEEPING_KEYS = {"summary": "leafUuid", "file-history-snapshot": "snapshot"}
+_NOT_TYPED_BY_THE_USER = re.compile(
+    r"\s*(<(local-command-|bash-std|system-reminder|task-notification|teammate-message)|\[Request interrupted)"
+)
+
+
+def _read_line(line: dict[str, Any]) -> list[Record]:
+    match line.get("type"):
+        case "assistant":
+            records = _from_assistant(line, line["message"])
+        case "user":
+            records = _from_user(line, parts_of(line["message"]))
+        case "system" if line.get("subtype") == "compact_boundary":
+            records = [_record(Kind.COMPACTION, line["uuid"])]
+            records[0].context_tokens = values.count((line.get("compactMetadata") or {}).get("preTokens"))
+        case None:
+            raise ValueError("no type")
+        case _:
+            return []
+    _place(records, line)
+    return records
+
+
+def _record(kind: Kind, thread: str, part: str = "") -> Record:
+    return Record(f"claude\t{thread}\t{kind}\t{part}", kind, thread=f"claude\t{thread}", producer_id=thread + part)
+
+
+def _from_assistant(line: dict[str, Any], message: dict[str, Any]) -> list[Record]:
+    message_id = values.label(message.get("id") or line.get("requestId")) or line["uuid"]
+    parts = parts_of(message)
+    if message.get("model") == "<synthetic>":
+        # Written locally and never billed. An API error is kept for the reader of the session.
+        notice = _record(Kind.OTHER, message_id)
+        notice.name, notice.output = "api_error" if line.get("isApiErrorMessage") else "notice", parts.text
+        return [notice]
+
+    call = _record(Kind.LLM_CALL, message_id)
+    call.name = call.model = values.label(message.get("model"))
+    call.status, call.operation = Status.OK, "chat"
+    set_usage(call, message.get("usage") or {})
+    blocks = []
+    if parts.thought:
+        blocks.append(_record(Kind.THOUGHT, message_id, f":{values.content_hash(parts.thought)}"))
+        blocks[-1].thought = parts.thought
+    if parts.text:
+        blocks.append(_record(Kind.RESPONSE, message_id, f":{values.content_hash(parts.text)}"))
+        blocks[-1].output = parts.text
+    for requested in parts.calls:
+        start = _tool_record(requested.id, "start")
+        start.name, start.input = requested.name, requested.arguments
+        start.plan = requested.arguments if requested.name in ("TodoWrite", "ExitPlanMode") else None
+        blocks.append(start)
+    for block in blocks:
+        block.producer_parent_id = message_id
+    return [call, *blocks]
+
+
+def _from_user(line: dict[str, Any], parts: Parts) -> list[Record]:
+    # `toolUseResult` repeats a subagent's usage, which its own file has already given: it is not read.
+    records = []
+    for result in parts.results:
+        end = _tool_record(result.id, "end")
+        end.status, end.output = Status.ERROR if result.is_error else Status.OK, result.output
+        records.append(end)
+    if parts.text or not records:
+        is_injected = parts.results or any(line.get(key) for key in ("isMeta", "isCompactSummary", "isSidechain"))
+        is_turn = not is_injected and not _NOT_TYPED_BY_THE_USER.match(parts.text or "")
+        said = _record(Kind.USER_MESSAGE if is_turn else Kind.OTHER, line.get("uuid") or values.content_hash(line))
+        said.name, said.input = None if is_turn else "injected_message", parts.text
+        records.append(said)
+    return records
+
+
+def _tool_record(call_id: str | None, phase: Phase) -> Record:
+    if call_id is None:
+        raise ValueError("a tool block has no id")
+    record = _record(Kind.TOOL_CALL, call_id)
+    record.identity += phase
+    record.phase, record.call_id = phase, call_id
+    return record
+
+
+def _place(records: list[Record], line: dict[str, Any]) -> None:
+    session_id = values.label((line.get("forkedFrom") or line).get("sessionId"))
+    try:
+        ts = values.timestamp(line.get("timestamp"))
+    except ValueError as error:
+        raise ValueError(f"timestamp {error}") from None
+    if session_id is None or ts is None:
+        raise ValueError("no sessionId" if session_id is None else "no timestamp")
+    project = values.tags({"project": re.split(r"[/\\]", line.get("cwd") or "")[-1]})
+    branch = values.tags({"git_branch": line.get("gitBranch")})
+    subagent = values.label(line.get("agentId")) or "sidechain" if line.get("isSidechain") else None
+    for record in records:
+        record.session_id, record.ts = session_id, ts
+        record.agent, record.agent_version = "claude-code", values.label(line.get("version"))
+        record.subagent, record.session_tags, record.tags = subagent, project, branch
+
+
+def _recognises(line: Any) -> bool:
+    if not isinstance(line, dict) or not isinstance(line.get("type"), str):
+        return False
+    return ("sessionId" in line and "uuid" in line) or _BOOKKEEPING_KEYS.get(line["type"]) in line
+
+
+READER = Reader("claude_code", _recognises, lambda _: _read_line)

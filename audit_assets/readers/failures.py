@@ -1,0 +1,55 @@
+"""Decides whether a call failed, from what its producer wrote."""
+
+import re
+from typing import Any
+
+from audit_assets.readers import values
+from audit_assets.readers.record import Record
+from audit_assets.tables.vocabulary import Status
+
+_SUCCESS = re.compile(r"ok|success(ful)?|succeeded|completed?|done|finished|passed|true|[23]\d\d|成功")
+_TIMEOUT = re.compile(r"time[d_ -]*out|deadline|超时")
+_FAILURE = re.compile(
+    r"err|fail|exception|reject|denied|declin|cancel|abort|crash|limit|invalid|forbidden|unauthori|not.?found"
+    r"|unavailable|^false$|^[45]\d\d$|失败|错误|异常|拒绝"
+)
+_FAILED_TEXT = re.compile(r"\s*(Error|Exception|Traceback)(?![a-z])")
+_EXIT_CODE_TAG = re.compile(r"<returncode>(-?\d+)</returncode>")
+
+
+def status_of(word: Any) -> Status | None:
+    """The status that a producer's word, flag or HTTP code stands for. None if it is not one we know."""
+    lowered = str(word).strip().lower()
+    if _SUCCESS.fullmatch(lowered):
+        return Status.OK
+    if _TIMEOUT.search(lowered):
+        return Status.TIMEOUT
+    return Status.ERROR if _FAILURE.search(lowered) else None
+
+
+def has_error_flag(result: str | None) -> bool:
+    """Whether a result is an object that calls itself an error, as MCP's do. Merely mentioning one is not that."""
+    if not result or ("isError" not in result and "is_error" not in result):
+        return False
+    flagged = values.parsed(result)
+    return isinstance(flagged, dict) and (flagged.get("isError") is True or flagged.get("is_error") is True)
+
+
+def infer_status(record: Record, exit_code: Any = None) -> None:
+    """For formats with no status at all: go by the exit code, else by how the result begins."""
+    result = record.output or ""
+    exit_code = _exit_code_in(result) if exit_code is None else exit_code
+    failed = _FAILED_TEXT.match(result) if exit_code is None else str(exit_code) != "0"
+    record.status = Status.ERROR if failed or has_error_flag(result) else Status.OK
+    if failed and exit_code is not None:
+        record.error_type = f"exit_code_{exit_code}"
+
+
+def _exit_code_in(result: str) -> Any:
+    if tag := _EXIT_CODE_TAG.search(result, 0, 500):
+        return tag[1]
+    if '"returncode"' in result or '"exit_code"' in result:
+        stated = values.parsed(result)
+        if isinstance(stated, dict):
+            return stated.get("returncode", stated.get("exit_code"))
+    return None

@@ -1,0 +1,111 @@
+"""The parts of one chat message, in any of the common spellings: OpenAI's, Anthropic's and their kin."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from audit_assets.readers import values
+
+_TEXT_BLOCKS = {"text", "input_text", "output_text", "summary_text"}
+_CALL_BLOCKS = {"tool_use", "tool_call", "tool-call", "function_call"}
+_RESULT_BLOCKS = {"tool_result", "function_call_output"}
+_MEDIA_BLOCKS = {"image", "image_url", "input_image", "input_audio", "document", "file"}
+
+
+@dataclass(slots=True)
+class ToolCall:
+    id: str | None
+    name: str | None
+    arguments: str | None
+
+
+@dataclass(slots=True)
+class ToolResult:
+    id: str | None
+    output: str | None
+    is_error: bool | None
+    """None where the format has no such flag."""
+
+
+@dataclass(slots=True)
+class Parts:
+    texts: list[str] = field(default_factory=list)
+    thoughts: list[str] = field(default_factory=list)
+    calls: list[ToolCall] = field(default_factory=list)
+    results: list[ToolResult] = field(default_factory=list)
+
+    @property
+    def text(self) -> str | None:
+        return "\n".join(self.texts) or None
+
+    @property
+    def thought(self) -> str | None:
+        return "\n".join(self.thoughts) or None
+
+
+def parts_of(message: dict[str, Any]) -> Parts:
+    parts = Parts()
+    _add_content(parts, message.get("content") or message.get("parts") or message.get("output"))
+    if message.get("type") in _CALL_BLOCKS or message.get("type") in _RESULT_BLOCKS:
+        parts = Parts()
+        _add_block(parts, message)
+    if isinstance(reasoning := message.get("reasoning_content") or message.get("reasoning"), str):
+        parts.thoughts.append(reasoning)
+    # Libraries that wrap Anthropic list each call both as a block and under `tool_calls`.
+    if not parts.calls:
+        listed = message.get("tool_calls") or [message.get("function_call")]
+        parts.calls = [_tool_call(call) for call in listed if call]
+    return parts
+
+
+def text_of(content: Any) -> str | None:
+    """A result's content as text. Images are named, not kept."""
+    if not isinstance(content, list):
+        return values.text(content)
+    return "\n".join(_block_text(block) for block in content)
+
+
+def _block_text(block: Any) -> str:
+    kind = block.get("type") if isinstance(block, dict) else None
+    if kind in _TEXT_BLOCKS:
+        return values.text(block.get("text") or block.get("content")) or ""
+    return f"[{kind}]" if kind in _MEDIA_BLOCKS else values.text(block) or ""
+
+
+def _add_content(parts: Parts, content: Any) -> None:
+    for block in content if isinstance(content, list) else [content]:
+        if isinstance(block, dict):
+            _add_block(parts, block)
+        elif block:
+            parts.texts.append(str(block))
+
+
+def _add_block(parts: Parts, block: dict[str, Any]) -> None:
+    kind = block.get("type")
+    if kind in _CALL_BLOCKS:
+        parts.calls.append(_tool_call(block))
+    elif kind == "tool_result":
+        is_error = bool(values.flag(block.get("is_error")))
+        parts.results.append(
+            ToolResult(values.label(block.get("tool_use_id")), text_of(block.get("content")), is_error)
+        )
+    elif kind == "function_call_output":
+        parts.results.append(ToolResult(values.label(block.get("call_id")), text_of(block.get("output")), None))
+    elif kind in ("thinking", "reasoning", "redacted_thinking"):
+        if thought := text_of(
+            block.get("thinking") or block.get("summary") or block.get("text") or block.get("content")
+        ):
+            parts.thoughts.append(thought)
+    elif kind == "message":
+        _add_content(parts, block.get("content"))
+    elif said := _block_text(block):
+        parts.texts.append(said)
+
+
+def _tool_call(call: dict[str, Any]) -> ToolCall:
+    function = call["function"] if isinstance(call.get("function"), dict) else call
+    stated = next((function[key] for key in ("arguments", "input", "args") if key in function), None)
+    return ToolCall(
+        values.label(call.get("call_id") or call.get("id")),
+        values.label(function.get("name") or function.get("toolName")),
+        values.arguments(stated),
+    )

@@ -1,0 +1,239 @@
+"""The native event log: JSON Lines of `event_type` and `timestamp`, with the rest in `details` or beside them."""
+
+from collections import Counter
+from typing import Any
+
+from audit_assets.readers import values
+from audit_assets.readers.failures import has_error_flag, status_of
+from audit_assets.readers.fields import FieldMap
+from audit_assets.readers.reader import LogFile, Reader
+from audit_assets.readers.record import Phase, Record
+from audit_assets.readers.usage import include_parts, set_usage
+from audit_assets.readers.values import arguments, count, flag, label, number, text
+from audit_assets.tables.vocabulary import Kind, Status
+
+_RATINGS = dict.fromkeys(("up", "thumbs_up", "positive", "good", "like", "true", "👍", "赞"), 1.0) | dict.fromkeys(
+    ("down", "thumbs_down", "negative", "bad", "dislike", "false", "👎", "踩"), -1.0
+)
+_LONGEST_DURATION_MS = 366 * 86_400_000
+_HOUR_US = 3_600_000_000
+
+
+def _rating(value: Any) -> float | None:
+    """A thumb, 1 or -1. Other numbers are on a scale that the log does not give."""
+    rating = _RATINGS.get(str(value).lower()) or number(value)
+    if rating not in (1, -1, None):
+        raise ValueError("is neither up nor down")
+    return rating
+
+
+def _stars(value: Any) -> float | None:
+    stars = number(value)
+    if stars is not None and not 1 <= stars <= 5:
+        raise ValueError("is not from 1 to 5")
+    return None if stars is None else (stars - 3) / 2
+
+
+def _sample_rate(value: Any) -> float | None:
+    rate = number(value)
+    if rate is not None and not 0 < rate <= 1:
+        raise ValueError("is not above 0 and at most 1")
+    return rate
+
+
+def _duration(value: Any) -> float | None:
+    duration = number(value)
+    if duration is not None and duration > _LONGEST_DURATION_MS:
+        raise ValueError("is over a year")
+    # A clock that was set back gives a negative duration: the call still happened.
+    return duration if duration is None or duration >= 0 else None
+
+
+_FIELDS = FieldMap(
+    session_id=(label, "session_id"),
+    producer_id=(label, "event_id"),
+    producer_parent_id=(label, "parent_id"),
+    ts=(values.timestamp, "timestamp"),
+    duration_ms=(_duration, "duration_ms latency_ms"),
+    sample_rate=(_sample_rate, "sample_rate"),
+    agent=(label, "agent"),
+    agent_version=(label, "agent_version"),
+    user_id=(label, "user_id"),
+    tags=(values.tags, "tags"),
+    name=(label, "name"),
+    intent=(label, "intent"),
+    task_id=(label, "task_id"),
+    call_id=(label, "call_id tool_call_id"),
+    trace_id=(label, "trace_id"),
+    trace_url=(label, "trace_url"),
+    error_type=(label, "error_type error_code"),
+    layer=(label, "layer"),
+    model=(label, "model"),
+    provider=(label, "provider"),
+    service_tier=(label, "service_tier"),
+    reported_cost_usd=(number, "cost_usd"),
+    prompt_version=(label, "prompt_version"),
+    context_tokens=(count, "context_tokens"),
+    context_hash=(label, "context_hash"),
+    confidence=(number, "confidence"),
+    retry_count=(count, "retry_count"),
+    is_fallback=(flag, "fallback"),
+    is_cache_hit=(flag, "cache_hit"),
+    business_impact=(label, "business_impact"),
+    reward=(number, "reward"),
+    input=(text, "user_input input prompt messages"),
+    output=(text, "result response output"),
+    thought=(text, "thought reasoning"),
+    error=(lambda error: text(error or None), "error error_message"),
+    goal=(text, "goal"),
+    plan=(text, "plan"),
+    alternatives=(text, "alternatives"),
+    context=(text, "context"),
+    tool_definitions=(text, "tools"),
+    reference_actions=(text, "reference_actions"),
+)
+_USAGE = _FIELDS.extended(
+    input_tokens=(count, "prompt_tokens input_tokens"),
+    output_tokens=(count, "completion_tokens output_tokens"),
+    cache_read_tokens=(count, "cached_tokens cache_read_tokens"),
+    cache_write_tokens=(count, "cache_write_tokens"),
+    cache_write_1h_tokens=(count, "cache_write_1h_tokens"),
+    reasoning_tokens=(count, "reasoning_tokens"),
+)
+_TOOL = _FIELDS.extended(name=(label, "function tool_name tool"), input=(arguments, "parameters arguments"))
+_MEMORY = _FIELDS.extended(name=(label, "key"), output=(text, "value"))
+_SAID = _FIELDS.extended(output=(text, "text message"))
+
+EVENT_TYPES: dict[str, tuple[Kind, Phase | None, FieldMap]] = {
+    "SESSION_START": (Kind.SESSION_START, None, _FIELDS),
+    "SESSION_END": (Kind.SESSION_END, None, _USAGE),
+    "USER_MESSAGE": (Kind.USER_MESSAGE, None, _FIELDS.extended(input=(text, "text message"))),
+    "INTENT_CLASSIFIED": (Kind.INTENT, None, _FIELDS),
+    "PLAN": (Kind.PLAN, None, _FIELDS.extended(plan=(text, "steps"))),
+    "DECISION": (Kind.DECISION, None, _FIELDS.extended(name=(label, "selected"))),
+    "LLM_CALL_START": (Kind.LLM_CALL, "start", _USAGE),
+    "LLM_CALL_END": (Kind.LLM_CALL, "end", _USAGE),
+    "TOOL_CALL_START": (Kind.TOOL_CALL, "start", _TOOL),
+    "TOOL_CALL_END": (Kind.TOOL_CALL, "end", _TOOL),
+    "MEMORY_READ": (Kind.MEMORY_READ, None, _MEMORY),
+    "MEMORY_WRITE": (Kind.MEMORY_WRITE, None, _MEMORY),
+    "CONFIRMATION": (Kind.CONFIRMATION, None, _TOOL),
+    "FALLBACK": (Kind.FALLBACK, None, _TOOL),
+    "PROGRESS": (Kind.PROGRESS, None, _SAID),
+    "AGENT_RESPONSE": (Kind.RESPONSE, None, _SAID),
+    "MILESTONE": (Kind.MILESTONE, None, _FIELDS),
+    "MEASURE": (Kind.MEASURE, None, _FIELDS.extended(value=(number, "value"))),
+    "HUMAN_HANDOFF": (Kind.HANDOFF, None, _FIELDS),
+    "TASK_STARTED": (Kind.TASK_START, None, _FIELDS),
+    "TASK_COMPLETED": (Kind.TASK_END, None, _FIELDS),
+    "TASK_FAILED": (Kind.TASK_END, None, _FIELDS),
+    "USER_FEEDBACK": (
+        Kind.FEEDBACK,
+        None,
+        _FIELDS.extended(value=(_rating, "rating"), input=(text, "comment")).extended(value=(_stars, "stars")),
+    ),
+    "HEARTBEAT": (Kind.HEARTBEAT, None, _FIELDS),
+    "EVENTS_DROPPED": (Kind.EVENTS_DROPPED, None, _FIELDS.extended(value=(number, "count"))),
+}
+
+
+class _NativeLog:
+    def __init__(self, file: LogFile) -> None:
+        self._file_session: str | None = None
+        self._occurrences: Counter[str] = Counter()
+        self._position = 0
+
+    def __call__(self, event: Any) -> list[Record]:
+        if not isinstance(event, dict) or not isinstance(event.get("event_type"), str):
+            raise ValueError("no event_type")
+        self._position += 1
+        event_type = event["event_type"].strip().upper()
+        record = _read_event(event_type, event)
+        if record.kind is Kind.HEARTBEAT:
+            record.session_id, record.thread = None, f"heartbeats {record.agent} {(record.ts or 0) // _HOUR_US}"
+        elif record.session_id is None:
+            # Named for its content, not its path, so that a rotated file is still the same session.
+            self._file_session = self._file_session or f"file-{values.content_hash(event)}"
+            record.session_id = self._file_session
+        if record.producer_id:
+            record.identity = f"{record.session_id or record.thread}\t{event_type}\t{record.producer_id}"
+        else:
+            content = values.content_hash(event)
+            self._occurrences[content] += 1
+            record.identity = f"{record.session_id}\t{content}\t{self._occurrences[content]}"
+            record.position = self._position
+        return [record]
+
+
+def _read_event(event_type: str, event: dict[str, Any]) -> Record:
+    kind, phase, fields = EVENT_TYPES.get(event_type) or (Kind.OTHER, None, _FIELDS)
+    record = Record("", kind, phase)
+    details = values.parsed(event.get("details"))
+    is_nested = isinstance(details, dict)
+    # The envelope wins, but a null in it does not hide a detail.
+    stated = details | {key: value for key, value in event.items() if value is not None} if is_nested else event
+    rest = fields.fill(record, stated)
+    del rest["event_type"]
+    if is_nested or details is None:
+        rest.pop("details", None)
+    if record.ts is None:
+        raise ValueError("no timestamp")
+
+    if phase == "end" and record.duration_ms is not None:
+        record.ended_at, record.ts = record.ts, record.ts - round(record.duration_ms * 1000)
+    if fields is _USAGE:
+        include_parts(record)
+        if isinstance(rest.get("usage"), dict):
+            set_usage(record, rest.pop("usage"))
+    if "args" in rest or "kwargs" in rest:
+        record.input = _call_arguments(rest.pop("args", None), rest.pop("kwargs", None))
+    _read_status(record, event_type, rest)
+    _read_name(record, event)
+    if kind is Kind.SESSION_START:
+        record.session_tags = record.tags
+    record.attributes = values.to_json(rest) if rest else None
+    return record
+
+
+def _call_arguments(positional: Any, named: Any) -> str | None:
+    if not positional:
+        return arguments(named or {})
+    return arguments({"args": positional, "kwargs": named} if named else positional)
+
+
+def _read_name(record: Record, event: dict[str, Any]) -> None:
+    if record.kind is Kind.LLM_CALL:
+        record.name = record.model
+    elif record.kind is Kind.INTENT:
+        record.name = record.intent
+    elif record.kind is Kind.OTHER:
+        record.name = event["event_type"]
+
+
+def _read_status(record: Record, event_type: str, rest: dict[str, Any]) -> None:
+    if record.phase == "start":
+        return
+    word = next((rest[key] for key in ("status", "success", "approved") if rest.get(key) not in (None, "")), None)
+    if word is not None and (status := status_of(word)):
+        record.status = status
+        rest.pop("status", None)
+        if status is not Status.OK:
+            record.error_type = record.error_type or str(word)
+    if record.kind is Kind.TASK_END:
+        record.status = Status.ERROR if event_type == "TASK_FAILED" else record.status or Status.OK
+    elif record.phase == "end":
+        if has_error_flag(record.output) or (record.status is None and (record.error or record.error_type)):
+            record.status = Status.ERROR
+        elif word is None:
+            record.status = Status.OK
+
+
+def _recognises(value: Any) -> bool:
+    # Many programs log an `event_type`; only one of ours, or our whole envelope, marks this format.
+    return isinstance(value, dict) and (
+        str(value.get("event_type")).upper() in EVENT_TYPES
+        or {"event_type", "timestamp", "session_id", "details"} <= value.keys()
+    )
+
+
+READER = Reader("native", _recognises, _NativeLog)

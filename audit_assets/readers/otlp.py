@@ -1,0 +1,127 @@
+"""OTLP/JSON traces, as the specification has them and as Tempo and generic protobuf serializers write them."""
+
+import base64
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from audit_assets.readers import values
+from audit_assets.readers.reader import SHAPE_ERRORS, LogFile, Reader, bad_record
+from audit_assets.readers.record import BadRecord, Record
+from audit_assets.readers.span import Span, span_record
+
+_BATCH_KEYS = ("resourceSpans", "resource_spans", "batches")
+_OTHER_SIGNALS = {"resourceMetrics", "resourceLogs"}
+# Where tools that store a request inside a record of their own put it.
+_ENVELOPES = ("data", "trace", "result")
+_HEX = re.compile(r"[0-9a-fA-F]+")
+
+
+def _batches_of(request: Any) -> list[Any] | None:
+    if not isinstance(request, dict):
+        return None
+    for holder in (request, *(request.get(key) for key in _ENVELOPES)):
+        for key in _BATCH_KEYS:
+            if isinstance(holder, dict) and isinstance(holder.get(key), list):
+                return list(holder[key])
+    return None
+
+
+def _read_request(file: LogFile, request: Any) -> list[Record | BadRecord]:
+    batches = _batches_of(request)
+    if batches is None:
+        if request == {} or not _OTHER_SIGNALS.isdisjoint(request):
+            return []
+        raise ValueError("no resourceSpans")
+    records: list[Record | BadRecord] = []
+    for resource, instrumentor, span in _spans_of(batches):
+        try:
+            records.append(span_record(_decode_span(span, resource, instrumentor), file.tag_attributes))
+        except SHAPE_ERRORS as error:
+            records.append(bad_record(error, span))
+    return records
+
+
+def _spans_of(batches: list[Any]) -> Iterator[tuple[dict[str, Any], str, Any]]:
+    for batch in batches:
+        resource = _attributes((batch.get("resource") or {}).get("attributes"))
+        scopes = batch.get("scopeSpans") or batch.get("scope_spans") or batch.get("instrumentationLibrarySpans")
+        for scope in scopes or ():
+            library = scope.get("scope") or scope.get("instrumentationLibrary") or {}
+            for span in scope.get("spans") or ():
+                yield resource, values.label(library.get("name")) or "", span
+
+
+def _decode_span(span: dict[str, Any], resource: dict[str, Any], instrumentor: str) -> Span:
+    trace_id = _id(span.get("traceId") or span.get("trace_id"), size=16)
+    span_id = _id(span.get("spanId") or span.get("span_id"), size=8)
+    started_at = _time(span.get("startTimeUnixNano") or span.get("start_time_unix_nano"))
+    if trace_id is None or span_id is None or started_at is None:
+        raise ValueError("a span has no start time" if trace_id and span_id else "a span has no trace id or span id")
+    status = span.get("status") or {}
+    exceptions = [event for event in span.get("events") or () if event.get("name") == "exception"]
+    return Span(
+        trace_id=trace_id,
+        span_id=span_id,
+        parent_id=_id(span.get("parentSpanId") or span.get("parent_span_id"), size=8),
+        name=values.label(span.get("name")),
+        started_at=started_at,
+        ended_at=_time(span.get("endTimeUnixNano") or span.get("end_time_unix_nano")),
+        attributes=_attributes(span.get("attributes")),
+        resource=resource,
+        instrumentor=instrumentor,
+        is_error=str(status.get("code")).upper() in ("2", "STATUS_CODE_ERROR", "ERROR"),
+        status_message=values.text(status.get("message") or None),
+        exception=_attributes(exceptions[-1].get("attributes")) if exceptions else None,
+    )
+
+
+def _id(stated: Any, size: int) -> str | None:
+    """Lower-case hex. Base64 of 8 or 16 bytes always ends in `=`, which hex never does."""
+    name = values.label(stated)
+    if name and name.endswith("="):
+        name = base64.b64decode(name, altchars="-_").hex()
+    elif name and _HEX.fullmatch(name):
+        # Tempo drops leading zeros.
+        name = name.lower().zfill(2 * size)
+    return name if name and name.strip("0") else None
+
+
+def _time(nanoseconds: Any) -> int | None:
+    if isinstance(nanoseconds, dict):
+        # protobuf.js writes a 64-bit integer as two signed halves.
+        nanoseconds = (nanoseconds["high"] << 32) + nanoseconds["low"] % 2**32
+    try:
+        return values.plausible_time(int(nanoseconds) // 1000) if nanoseconds and nanoseconds != "0" else None
+    except ValueError:
+        raise ValueError("a span's time is not in nanoseconds since the epoch") from None
+
+
+def _attributes(pairs: Any) -> dict[str, Any]:
+    return {str(pair["key"]): _value(pair.get("value")) for pair in pairs or ()}
+
+
+def _value(typed: Any) -> Any:
+    if not isinstance(typed, dict):
+        return typed
+    for kind, value in typed.items():
+        if value is None:
+            continue
+        if kind in ("arrayValue", "array_value"):
+            return [_value(element) for element in value.get("values") or ()]
+        if kind in ("kvlistValue", "kvlist_value"):
+            return _attributes(value.get("values"))
+        is_quoted_integer = kind in ("intValue", "int_value") and type(value) is str and value.isdecimal()
+        return int(value) if is_quoted_integer else value
+    return None
+
+
+def _recognises(value: Any) -> bool:
+    batches = _batches_of(value)
+    return batches is not None and any(
+        isinstance(batch, dict) and "spans" in str(list(batch)).lower() for batch in batches
+    )
+
+
+READER = Reader("otlp_json", _recognises, lambda file: partial(_read_request, file))

@@ -1,0 +1,71 @@
+"""The shape of a reader, and the loop that runs one over a file."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+from audit_assets.readers import values
+from audit_assets.readers.framing import Entry, NotALogError
+from audit_assets.readers.record import BadRecord, Record
+
+# A log may open with other output, such as a program's start-up messages.
+ENTRIES_TO_RECOGNISE = 1000
+
+# What a JSON value of an unexpected shape makes ordinary code raise.
+SHAPE_ERRORS = (ValueError, TypeError, AttributeError, LookupError, OverflowError, RecursionError)
+
+
+@dataclass(frozen=True)
+class LogFile:
+    """All that a reader may know about a file beyond its content."""
+
+    path_hash: str
+    tag_attributes: tuple[str, ...] = ()
+
+
+ReadValue = Callable[[Any], Sequence[Record | BadRecord]]
+"""Reads one JSON value. It returns nothing for bookkeeping, and raises `ValueError` for what it cannot read."""
+
+
+@dataclass(frozen=True)
+class Reader:
+    name: str
+    recognises: Callable[[Any], bool]
+    start: Callable[[LogFile], ReadValue]
+    """Called once for each file, so that what it returns may remember earlier lines."""
+
+
+def recognise(entries: Iterator[Entry], readers: Sequence[Reader]) -> tuple[Reader, Iterator[Entry]]:
+    """The reader for a file, and all of the file's entries."""
+    head: list[Entry] = []
+    for entry in islice(entries, ENTRIES_TO_RECOGNISE):
+        head.append(entry)
+        for reader in readers:
+            if reader.recognises(entry[1]):
+                return reader, chain(head, entries)
+    if not head:
+        raise NotALogError("empty")
+    if all(isinstance(value, BadRecord) for _, value in head):
+        raise NotALogError(head[0][1].reason if len(head) == 1 else "not JSON")
+    raise NotALogError("JSON, but not a known log format")
+
+
+def read_entries(read: ReadValue, entries: Iterable[Entry]) -> Iterator[tuple[int, Sequence[Record | BadRecord]]]:
+    """Each entry's line and records. A bad entry never takes its neighbours with it."""
+    for line, value in entries:
+        if isinstance(value, BadRecord):
+            yield line, (value,)
+            continue
+        try:
+            yield line, read(value)
+        except SHAPE_ERRORS as error:
+            yield line, (bad_record(error, value),)
+
+
+def bad_record(error: Exception, value: Any) -> BadRecord:
+    reason = str(error) if isinstance(error, ValueError) else f"unexpected structure ({type(error).__name__}: {error})"
+    try:
+        return BadRecord(reason, values.to_json(value))
+    except RecursionError:
+        return BadRecord(reason, "")

@@ -1,0 +1,93 @@
+"""The normalized record that every reader produces."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from audit_assets.tables.vocabulary import Kind, Status
+
+Phase = Literal["start", "end"]
+
+
+class Record(Struct, omit_defaults=True, gc=False):
+    """One event, or half of one. Fields named like a column of `events` or `payloads` mean the same."""
+
+    identity: str
+    """Equal for all copies of this record, in any file, and for no other record."""
+    kind: Kind
+    phase: Phase | None = None
+    session_id: str | None = None
+    thread: str | None = None
+    """Records of one thread, such as a trace, end up in one session whichever each names. Default: the session."""
+    position: int | None = None
+    """Order in the file. Only for records whose time and id cannot order them: it differs between copies."""
+    ts: int | None = None
+    """Microseconds since the epoch, like `ended_at`."""
+    ended_at: int | None = None
+    duration_ms: float | None = None
+    instrumentor: str | None = None
+    """The library that wrote a span; empty if it is not named. None for what is not a span."""
+    service: str | None = None
+    """Stands in for the agent's name if no record of the session has one."""
+    session_tags: str | None = None
+    sample_rate: float | None = None
+
+    name: str | None = None
+    status: Status | None = None
+    error_type: str | None = None
+    layer: str | None = None
+    agent: str | None = None
+    agent_version: str | None = None
+    subagent: str | None = None
+    user_id: str | None = None
+    intent: str | None = None
+    tags: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    operation: str | None = None
+    service_tier: str | None = None
+    input_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    reported_cost_usd: float | None = None
+    requested_tools: list[str] | None = None
+    prompt_version: str | None = None
+    context_tokens: int | None = None
+    context_hash: str | None = None
+    confidence: float | None = None
+    retry_count: int | None = None
+    is_fallback: bool | None = None
+    is_cache_hit: bool | None = None
+    business_impact: str | None = None
+    task_id: str | None = None
+    case_hash: str | None = None
+    reward: float | None = None
+    value: float | None = None
+    producer_id: str | None = None
+    producer_parent_id: str | None = None
+    call_id: str | None = None
+    trace_id: str | None = None
+    trace_url: str | None = None
+    source_index: int | None = None
+
+    input: str | None = None
+    output: str | None = None
+    thought: str | None = None
+    error: str | None = None
+    goal: str | None = None
+    plan: str | None = None
+    alternatives: str | None = None
+    context: str | None = None
+    tool_definitions: str | None = None
+    reference_actions: str | None = None
+    attributes: str | None = None
+
+
+class BadRecord(Struct):
+    """A record for the quarantine. `reason` is for the user."""
+
+    reason: str
+    excerpt: str

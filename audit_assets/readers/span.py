@@ -1,0 +1,98 @@
+"""The one span model. Every trace format decodes to a `Span`, and `span_record` does the rest."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from audit_assets.readers import span_attributes, values
+from audit_assets.readers.failures import has_error_flag, status_of
+from audit_assets.readers.messages import parts_of
+from audit_assets.readers.record import Record
+from audit_assets.readers.usage import include_parts
+from audit_assets.tables.vocabulary import Kind, Status
+
+
+class Span(Struct):
+    """Ids are lower-case hex, times are microseconds since the epoch, and attributes are plain JSON values."""
+
+    trace_id: str
+    span_id: str
+    parent_id: str | None
+    name: str | None
+    started_at: int
+    ended_at: int | None
+    attributes: dict[str, Any]
+    resource: dict[str, Any]
+    instrumentor: str = ""
+    is_error: bool = False
+    status_message: str | None = None
+    exception: dict[str, Any] | None = None
+    """The attributes of its last `exception` event."""
+
+
+def span_record(span: Span, tag_attributes: tuple[str, ...]) -> Record:
+    kind = span_attributes.kind_of(span.attributes, span.name)
+    record = Record(
+        identity=f"span\t{span.trace_id}\t{span.span_id}",
+        kind=kind,
+        thread=f"trace\t{span.trace_id}",
+        trace_id=span.trace_id,
+        producer_id=span.span_id,
+        producer_parent_id=span.parent_id,
+        instrumentor=span.instrumentor,
+        name=span.name,
+        ts=span.started_at,
+    )
+    if span.ended_at is not None and span.ended_at >= span.started_at:
+        record.ended_at, record.duration_ms = span.ended_at, (span.ended_at - span.started_at) / 1000
+    resource_rest = span_attributes.RESOURCE_FIELDS.fill(record, span.resource)
+    fields = span_attributes.TOOL_FIELDS if kind is Kind.TOOL_CALL else span_attributes.FIELDS
+    rest = fields.fill(record, span.attributes)
+    record.tags = span_attributes.take_tags(rest, resource_rest, tag_attributes)
+    record.session_id = record.session_id or span_attributes.session_in_metadata(span.attributes)
+    if kind is Kind.LLM_CALL:
+        _read_model_call(record, rest)
+    elif kind is Kind.AGENT and rest.get("traceloop.span.kind") == "agent":
+        record.agent = record.agent or values.label(rest.get("traceloop.entity.name"))
+    include_parts(record, next((rest[key] for key in span_attributes.TOTAL_TOKENS if key in rest), None))
+    _read_status(record, span)
+    record.attributes = values.to_json(rest) if rest else None
+    return record
+
+
+def _read_model_call(record: Record, rest: dict[str, Any]) -> None:
+    flattened = span_attributes.take_flattened(rest)
+    record.input = values.text(flattened.get("input")) or record.input
+    record.output = values.text(flattened.get("output")) or record.output
+    record.tool_definitions = record.tool_definitions or values.text(flattened.get("tools"))
+    record.requested_tools = _requested_tools(flattened.get("output") or record.output, rest) or None
+    if record.model is None:
+        parameters = values.parsed(rest.get("llm.invocation_parameters"))
+        record.model = values.label(parameters.get("model")) if isinstance(parameters, dict) else None
+    if record.cache_write_tokens is None:
+        record.cache_write_tokens = span_attributes.cache_writes_in_metadata(rest)
+
+
+def _requested_tools(output: Any, rest: dict[str, Any]) -> list[str]:
+    replies = values.parsed(output)
+    messages = [reply for reply in replies if isinstance(reply, dict)] if isinstance(replies, list) else []
+    messages.append({"tool_calls": values.parsed(rest.get("ai.response.toolCalls"))})
+    names = [name for message in messages for key, name in message.items() if key.endswith(".name") and "call" in key]
+    for message in messages:
+        try:
+            names += [call.name for call in parts_of(message).calls]
+        except (ValueError, TypeError, AttributeError):
+            # Attribute limits cut messages short. The tool spans that follow tell the same.
+            continue
+    return sorted({name for name in names if isinstance(name, str)})
+
+
+def _read_status(record: Record, span: Span) -> None:
+    # An exception event alone is no failure: code records the ones it handles, too.
+    if span.is_error or record.error_type or (record.kind is Kind.TOOL_CALL and has_error_flag(record.output)):
+        exception = span.exception or {}
+        record.error = span.status_message or values.text(exception.get("exception.message")) or record.error
+        record.error_type = record.error_type or values.label(exception.get("exception.type"))
+        record.status = Status.TIMEOUT if status_of(record.error_type) is Status.TIMEOUT else Status.ERROR
+    else:
+        record.status = Status.UNFINISHED if span.ended_at is None else Status.OK

@@ -1,0 +1,221 @@
+"""What span attributes mean, in OpenTelemetry GenAI, OpenInference, OpenLLMetry and the Vercel AI SDK."""
+
+import re
+from typing import Any
+
+from audit_assets.readers import values
+from audit_assets.readers.fields import FieldMap
+from audit_assets.readers.values import arguments, count, flag, label, number, text
+from audit_assets.tables.vocabulary import Kind
+
+_KINDS_BY_ATTRIBUTE = {
+    "openinference.span.kind": {
+        **dict.fromkeys(("llm", "embedding"), Kind.LLM_CALL),
+        **dict.fromkeys(("retriever", "reranker"), Kind.RETRIEVAL),
+        **dict.fromkeys(("chain", "prompt", "evaluator"), Kind.CHAIN),
+        "tool": Kind.TOOL_CALL,
+        "agent": Kind.AGENT,
+        "guardrail": Kind.GUARDRAIL,
+    },
+    "gen_ai.operation.name": {
+        **dict.fromkeys(("chat", "generate_content", "text_completion", "embeddings", "call_llm"), Kind.LLM_CALL),
+        **dict.fromkeys(("invoke_agent", "create_agent"), Kind.AGENT),
+        "execute_tool": Kind.TOOL_CALL,
+        "invoke_workflow": Kind.CHAIN,
+        "retrieval": Kind.RETRIEVAL,
+        "plan": Kind.PLAN,
+        "search_memory": Kind.MEMORY_READ,
+    },
+    "traceloop.span.kind": {"tool": Kind.TOOL_CALL, "agent": Kind.AGENT, "workflow": Kind.CHAIN, "task": Kind.CHAIN},
+    "llm.request.type": dict.fromkeys(("chat", "completion", "embedding"), Kind.LLM_CALL),
+}
+_VERCEL_OPERATION = re.compile(r"ai\.(?:(toolCall)|\w+\.(do[A-Z]\w+)|(?:generate|stream|embed)\w*)(?: |$)")
+_VERCEL_KINDS = {1: Kind.TOOL_CALL, 2: Kind.LLM_CALL, None: Kind.CHAIN}
+_MODEL_KEYS = ("gen_ai.request.model", "gen_ai.response.model", "llm.model_name")
+
+
+def kind_of(attributes: dict[str, Any], span_name: str | None) -> Kind:
+    # Vercel's outer span only sums its steps, whatever other conventions have been stamped on it.
+    if vercel := _VERCEL_OPERATION.match(str(attributes.get("ai.operationId") or span_name)):
+        return _VERCEL_KINDS[vercel.lastindex]
+    for key, kinds in _KINDS_BY_ATTRIBUTE.items():
+        if key in attributes and (kind := kinds.get(str(attributes[key]).lower())):
+            return kind
+    if "gen_ai.tool.name" in attributes:
+        return Kind.TOOL_CALL
+    if any(key in attributes for key in _MODEL_KEYS):
+        return Kind.LLM_CALL
+    return Kind.CHAIN if "gen_ai.operation.name" in attributes else Kind.OTHER
+
+
+def _service(name: Any) -> str | None:
+    return None if str(name).startswith("unknown_service") else label(name)
+
+
+RESOURCE_FIELDS = FieldMap(
+    service=(_service, "service.name"),
+    agent=(label, "gen_ai.agent.name"),
+    agent_version=(label, "gen_ai.agent.version service.version"),
+    session_id=(label, "gen_ai.conversation.id session.id"),
+    user_id=(label, "user.id enduser.id"),
+)
+
+FIELDS = FieldMap(
+    session_id=(
+        label,
+        "gen_ai.conversation.id session.id langfuse.session.id gcp.vertex.agent.session_id"
+        " traceloop.association.properties.session_id traceloop.association.properties.conversation_id"
+        " traceloop.association.properties.thread_id traceloop.association.properties.chat_id"
+        " ai.telemetry.metadata.sessionId ai.telemetry.metadata.session_id ai.telemetry.metadata.conversationId",
+    ),
+    user_id=(
+        label,
+        "user.id enduser.id langfuse.user.id traceloop.association.properties.user_id"
+        " ai.telemetry.metadata.userId ai.telemetry.metadata.user_id",
+    ),
+    agent=(label, "gen_ai.agent.name agent.name ai.telemetry.functionId"),
+    agent_version=(label, "gen_ai.agent.version"),
+    operation=(label, "gen_ai.operation.name llm.request.type"),
+    model=(
+        label,
+        "gen_ai.response.model ai.response.model llm.model_name embedding.model_name gen_ai.request.model ai.model.id",
+    ),
+    provider=(label, "gen_ai.provider.name llm.provider ai.model.provider gen_ai.system llm.system"),
+    service_tier=(label, "openai.response.service_tier gen_ai.openai.response.service_tier"),
+    input_tokens=(
+        count,
+        "gen_ai.usage.input_tokens gen_ai.usage.prompt_tokens llm.token_count.prompt"
+        " ai.usage.inputTokens ai.usage.promptTokens ai.usage.tokens",
+    ),
+    output_tokens=(
+        count,
+        "gen_ai.usage.output_tokens gen_ai.usage.completion_tokens llm.token_count.completion"
+        " ai.usage.outputTokens ai.usage.completionTokens",
+    ),
+    cache_read_tokens=(
+        count,
+        "gen_ai.usage.cache_read.input_tokens gen_ai.usage.cache_read_input_tokens gen_ai.usage.cache_read_tokens"
+        " gen_ai.usage.input_cached_tokens gen_ai.usage.input_tokens.cached gen_ai.usage.details.cache_read_tokens"
+        " gen_ai.usage.details.cache_read_input_tokens llm.token_count.prompt_details.cache_read"
+        " ai.usage.inputTokenDetails.cacheReadTokens ai.usage.cachedInputTokens",
+    ),
+    cache_write_tokens=(
+        count,
+        "gen_ai.usage.cache_write.input_tokens gen_ai.usage.cache_creation.input_tokens"
+        " gen_ai.usage.cache_creation_input_tokens gen_ai.usage.cache_write_input_tokens"
+        " gen_ai.usage.cache_write_tokens gen_ai.usage.details.cache_write_tokens"
+        " gen_ai.usage.details.cache_creation_input_tokens llm.token_count.prompt_details.cache_write"
+        " ai.usage.inputTokenDetails.cacheWriteTokens",
+    ),
+    reasoning_tokens=(
+        count,
+        "gen_ai.usage.reasoning.output_tokens gen_ai.usage.reasoning_tokens llm.usage.reasoning_tokens"
+        " gen_ai.usage.details.reasoning_tokens llm.token_count.completion_details.reasoning"
+        " ai.usage.outputTokenDetails.reasoningTokens ai.usage.reasoningTokens",
+    ),
+    reported_cost_usd=(number, "llm.cost.total gen_ai.usage.cost operation.cost"),
+    prompt_version=(label, "gen_ai.prompt.version llm.prompt_template.version traceloop.prompt.version"),
+    error_type=(label, "error.type"),
+    error=(text, "error.message"),
+    # No convention has names for these, so the native log's are taken.
+    intent=(label, "intent"),
+    task_id=(label, "task_id"),
+    confidence=(number, "confidence"),
+    retry_count=(count, "retry_count"),
+    is_fallback=(flag, "fallback"),
+    is_cache_hit=(flag, "cache_hit"),
+    business_impact=(label, "business_impact"),
+    input=(
+        text,
+        "gen_ai.input.messages ai.prompt.messages ai.prompt input.value traceloop.entity.input gen_ai.prompt"
+        " gcp.vertex.agent.llm_request",
+    ),
+    output=(
+        text,
+        "gen_ai.output.messages ai.response.text ai.response.object output.value traceloop.entity.output"
+        " gen_ai.completion gcp.vertex.agent.llm_response",
+    ),
+    thought=(text, "ai.response.reasoning"),
+    context=(text, "gen_ai.system_instructions"),
+    tool_definitions=(text, "gen_ai.tool.definitions ai.prompt.tools"),
+)
+
+TOOL_FIELDS = FIELDS.extended(
+    name=(label, "gen_ai.tool.name tool.name ai.toolCall.name traceloop.entity.name"),
+    call_id=(label, "gen_ai.tool.call.id tool.id ai.toolCall.id"),
+    input=(
+        arguments,
+        "gen_ai.tool.call.arguments ai.toolCall.args ai.toolCall.input gcp.vertex.agent.tool_call_args"
+        " tool_arguments input.value traceloop.entity.input",
+    ),
+    output=(
+        text,
+        "gen_ai.tool.call.result ai.toolCall.result ai.toolCall.output gcp.vertex.agent.tool_response tool_response",
+    ),
+)
+
+TOTAL_TOKENS = ("llm.token_count.total", "gen_ai.usage.total_tokens", "llm.usage.total_tokens", "ai.usage.totalTokens")
+
+_FLATTENED = re.compile(
+    r"(?:(?P<input>llm\.input_messages|gen_ai\.prompt)|(?P<output>llm\.output_messages|gen_ai\.completion)"
+    r"|(?P<tools>llm\.tools|llm\.request\.functions))(?=\.\d)"
+)
+
+
+def take_flattened(attributes: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
+    """Remove the lists spelt as `llm.input_messages.0.message.role`. Returns `input`, `output` and `tools`."""
+    lists: dict[str, dict[int, dict[str, Any]]] = {}
+    for key in list(attributes):
+        if flattened := _FLATTENED.match(key):
+            index, _, part = key[flattened.end() + 1 :].partition(".")
+            item = lists.setdefault(str(flattened.lastgroup), {}).setdefault(int(index), {})
+            item[part.removeprefix("message.")] = attributes.pop(key)
+    return {name: [items[index] for index in sorted(items)] for name, items in lists.items()}
+
+
+_TAG_PREFIXES = ("ai.telemetry.metadata.", "traceloop.association.properties.", "langfuse.trace.metadata.")
+_TAG_PREFIXES += ("tags.", "tag.", "metadata.", "app.")
+# These describe the machine or the framework's own state. As tags, their values would swamp every breakdown.
+_NOT_A_TAG = re.compile(
+    r"(telemetry|process|host|os|container|k8s\.(pod|node|replicaset)|service\.instance)\."
+    r"|ls_|lc_|langgraph_|checkpoint_|(session|thread|conversation)_id$"
+)
+_LONGEST_TAG = 100
+
+
+def take_tags(attributes: dict[str, Any], resource: dict[str, Any], named: tuple[str, ...]) -> str | None:
+    """A span's tags: its resource, the metadata that conventions set aside for users, and undotted attributes."""
+    stated = resource | _metadata(attributes)
+    for key in [key for key in attributes if "." not in key or key.startswith(_TAG_PREFIXES)]:
+        if key == "tag.tags":
+            listed = values.parsed(attributes[key])
+            stated |= values.parsed(values.tags(listed)) or {} if isinstance(listed, list) else {}
+        elif key != "metadata":
+            prefix = next((prefix for prefix in _TAG_PREFIXES if key.startswith(prefix)), "")
+            stated[key.removeprefix(prefix)] = attributes[key]
+    tags = {key: value for key, value in stated.items() if _is_tag(key, value)}
+    return values.tags(tags | {key: attributes.get(key, resource.get(key)) for key in named})
+
+
+def _is_tag(key: str, value: Any) -> bool:
+    return not isinstance(value, dict | list) and len(str(value)) <= _LONGEST_TAG and not _NOT_A_TAG.match(key)
+
+
+def session_in_metadata(attributes: dict[str, Any]) -> str | None:
+    """LangChain and LangGraph pass their conversation's id as metadata."""
+    metadata = _metadata(attributes)
+    return text(metadata.get("session_id") or metadata.get("conversation_id") or metadata.get("thread_id") or None)
+
+
+def _metadata(attributes: dict[str, Any]) -> dict[str, Any]:
+    metadata = values.parsed(attributes.get("metadata"))
+    return metadata if isinstance(metadata, dict) else {}
+
+
+_CACHE_WRITES = re.compile(r'"cache(?:Creation|Write)InputTokens": ?(\d{1,9})\b')
+
+
+def cache_writes_in_metadata(attributes: dict[str, Any]) -> int | None:
+    """Before version 6, the Vercel AI SDK gave cache writes only in the provider's metadata."""
+    stated = _CACHE_WRITES.search(str(attributes.get("ai.response.providerMetadata", "")))
+    return int(stated[1]) if stated else None

@@ -1,0 +1,86 @@
+"""The `llm_calls` and `tool_calls` tables."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from audit_assets.config import Tool
+from audit_assets.pricing.costs import price_calls
+from audit_assets.pricing.rates import PriceList
+from audit_assets.tables import EVENTS, LLM_CALLS, TOOL_CALLS, Table
+from audit_assets.tables.expressions import day_of, is_failed, is_kind, is_ok, is_rejected
+from audit_assets.tables.vocabulary import Kind
+
+
+def llm_calls(events: pl.LazyFrame, prices: PriceList, timezone: str) -> pl.DataFrame:
+    calls = _calls(events.filter(is_kind(Kind.LLM_CALL) | pl.col("is_aggregate")), LLM_CALLS, timezone)
+    is_call = ~pl.col("is_aggregate")
+    calls = calls.with_columns(pl.when(is_call).then(pl.col("status", "duration_ms")).name.keep())
+    has_no_usage = pl.col("input_tokens").fill_null(0) + pl.col("output_tokens").fill_null(0) == 0
+    is_covered = is_call & pl.col("is_aggregate").any().over("session_id", "trace_id")
+    return (
+        price_calls(calls, prices)
+        .join(_tools_that_followed(events), on="event_id", how="left", maintain_order="left")
+        .with_columns(
+            is_retry=_is_retry("model"),
+            is_recovered=_is_recovered(),
+            requested_tools=pl.coalesce("requested_tools", "tools_that_followed"),
+            is_unpriced=pl.col("cost_usd").is_null() & ~(has_no_usage & (is_failed | is_covered)),
+        )
+    )
+
+
+def tool_calls(events: pl.LazyFrame, tools: Mapping[str, Tool], timezone: str) -> pl.DataFrame:
+    fees = {name: tool.cost_usd for name, tool in tools.items() if tool.cost_usd is not None}
+    fee = pl.col("name").replace_strict(fees, default=None, return_dtype=pl.Float64)
+    never_ran = is_rejected | pl.col("is_cache_hit").fill_null(False)
+    return _calls(events.filter(is_kind(Kind.TOOL_CALL)), TOOL_CALLS, timezone).with_columns(
+        tool="name",
+        is_retry=_is_retry("name", "input_hash"),
+        is_recovered=_is_recovered("name"),
+        cost_usd=pl.coalesce(
+            pl.when(never_ran).then(fee * 0).otherwise(fee),
+            pl.when(pl.col("reported_cost_usd") > 0).then("reported_cost_usd"),
+        ),
+    )
+
+
+def _calls(events: pl.LazyFrame, table: Table, timezone: str) -> pl.DataFrame:
+    carried = [name for name in table.schema if name in EVENTS.schema]
+    call_date = pl.coalesce(day_of("ts", timezone), "date")
+    return events.select(*carried, "name", "retry_count", "trace_id", call_date=call_date).collect()
+
+
+def _is_retry(*same: str) -> pl.Expr:
+    repeats_failure = is_failed.shift(fill_value=False).over("session_id", *same)
+    return repeats_failure | (pl.col("retry_count") > 0).fill_null(False)
+
+
+def _is_recovered(*same: str) -> pl.Expr:
+    last_success = pl.when(is_ok).then("seq").max().over("session_id", "task_number", *same)
+    return pl.when(is_failed).then((last_success > pl.col("seq")).fill_null(False))
+
+
+def _tools_that_followed(events: pl.LazyFrame) -> pl.DataFrame:
+    """The tools run at each model call's request: its children, else those that came next in the same turn."""
+    steps = (
+        events.filter(is_kind(Kind.LLM_CALL, Kind.TOOL_CALL))
+        .select("event_id", "session_id", "parent_id", "turn", "kind", "name")
+        .collect()
+    )
+    model_call = pl.when(is_kind(Kind.LLM_CALL)).then("event_id")
+    requester = pl.coalesce(
+        pl.when(pl.col("parent_id").is_in(model_call.drop_nulls().implode())).then("parent_id"),
+        # Siblings first, since subagents may run side by side.
+        model_call.forward_fill().over("session_id", "turn", "parent_id"),
+        model_call.forward_fill().over("session_id", "turn"),
+    )
+    return (
+        steps.select("kind", "name", event_id=requester)
+        .filter(is_kind(Kind.TOOL_CALL))
+        .drop_nulls()
+        .unique()
+        .sort("name")
+        .group_by("event_id")
+        .agg(tools_that_followed="name")
+    )

@@ -1,0 +1,36 @@
+"""Keeps one copy of each record."""
+
+import polars as pl
+
+from audit_assets.tables.events import TEXT_NAMES
+
+
+def drop_copies(records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The most complete copy of each record, and the copies that were dropped.
+
+    The one kept takes the earliest time of them all: a streamed reply began with its first line, and a replay is
+    not when it happened. Nothing here depends on the order in which the copies arrived.
+    """
+    key = ("run", "record_id")
+    is_copied = records.select(key).is_duplicated()
+    if not is_copied.any():
+        return records, records.clear()
+    completeness = (
+        pl.col("output_tokens"),
+        pl.sum_horizontal(pl.all().is_not_null()),
+        pl.sum_horizontal(pl.col(TEXT_NAMES).str.len_bytes()),
+    )
+    copies = (
+        records.filter(is_copied)
+        .sort(
+            *completeness,
+            "copy_id",
+            "source_file",
+            "source_line",
+            descending=[True] * len(completeness) + [False] * 3,
+            nulls_last=True,
+        )
+        .with_columns(pl.col("ts", "position").min().over(key), first_day=pl.col("day").min().over(key))
+    )
+    is_best = copies.select(pl.struct(key).is_first_distinct()).to_series()
+    return pl.concat([records.filter(~is_copied), copies.filter(is_best)]), copies.filter(~is_best)

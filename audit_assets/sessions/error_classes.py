@@ -1,0 +1,110 @@
+"""Sorts failures into classes and message templates. Each depends on its own text alone, never on the others."""
+
+import polars as pl
+
+from audit_assets.config import Errors
+from audit_assets.tables.expressions import is_failed, is_kind, is_ok
+from audit_assets.tables.vocabulary import REJECTED, Kind, Status
+
+_BY_HTTP_CODE = {
+    "timeout": "408|504|524",
+    "rate_limit": "429",
+    "permission": "401|402|403|407",
+    "invalid_arguments": "400|405|409|413|415|422",
+    "not_found": "404|410",
+    "upstream": r"5\d\d",
+}
+# In order: the first that matches wins.
+_BY_WORDS = {
+    REJECTED: r"^(rejected|declined)$|user.?(rejected|declined|denied|cancell?ed)|(rejected|declined|denied|cancell?ed"
+    r"|interrupted) by (the )?(user|operator|human)|user (doesn't|does not) want|用户(拒绝|取消)",
+    "timeout": r"time[d_ -]*out|deadline.?exceeded|no (reply|response) (after|within)|超时",
+    "rate_limit": r"rate.?limit|too.?many.?requests|quota|throttl|resource.?exhausted|限流|频繁|频率|配额",
+    "permission": r"permission|forbidden|unauthori[sz]ed|unauthenticated|authenticat|access.?(is )?denied|not authori"
+    r"|not (allowed|permitted)|requires? approval|(invalid|incorrect|expired) (api.?key|token|credential)|eacces|eperm"
+    r"|权限|无权|未授权|禁止|拒绝访问|认证|鉴权",
+    "not_found": r"not.?found|no such|(does not|doesn't) exist|(could not|couldn't|cannot|can't|unable to) find|enoent"
+    r"|keyerror|未找到|找不到|不存在|没有.{0,20}(数据|记录|结果)",
+    "invalid_arguments": r"invalid|validation|bad.?request|malformed|must (not )?(be|have)|should be|is required"
+    r"|missing.{0,30}(argument|parameter|field|required)|(unknown|unexpected).{0,20}(parameter|argument|field)"
+    r"|valueerror|typeerror|参数|格式|无效|非法|不合法|不能为空|必填",
+    "upstream": r"unavailable|overloaded|internal.?(server.?)?error|server.?error|bad.?gateway|upstream|connect(ion)?"
+    r".?(error|refused|reset|failed|closed|aborted)|econn|network|unreachable|offline|不可用|服务器|上游|连接|网络|繁忙",
+}
+_STATED_HTTP_CODE = r"""(?i)(?:^|\bhttp(?:/[\d.]+)?|status(?:[ _]?code)?|\bcode|error|returned|状态码|错误码)[ "':=：(\[]*([45]\d\d)(?:$|[^\w.-]|\.\s)"""
+
+_PLACEHOLDERS = (
+    (r"\x1b\[[0-9;]*m|</?tool_use_error>", ""),
+    (r"""[a-z][a-z0-9+]*://[^\s"']+""", "<url>"),
+    (r"""(^|[\s"'`(=:])(?:[A-Za-z]:|~|[\w.-]*)(?:[/\\][\w.@-]+){2,}[/\\]?""", "${1}<path>"),
+    (r"""(^|[\s"'`(=:])[\w./\\-]*\w\.[a-z]{1,5}(:\d+)*($|[\s"'`):,])""", "${1}<path>${3}"),
+    (r"(?i)\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "<id>"),
+    (r"(\d)(ms|s|[KMG]i?B)\b", "${1} ${2}"),
+    (r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(Z|[+-]\d\d:?\d\d)?)?", "<n>"),
+    (r"#?[A-Za-z0-9_-]*([A-Za-z_][A-Za-z0-9_-]*\d|\d[A-Za-z0-9_-]*[A-Za-z_])[A-Za-z0-9_-]*", "<id>"),
+    (r"(^|\s)-(\d)", "${1}${2}"),
+    (r"#?\d+([.,:]\d+)*", "<n>"),
+    (r"(^|[\s(\[=])'[^']*'", "${1}'<text>'"),
+    (r"\s+", " "),
+)
+_LONGEST_TEMPLATE = 160
+
+
+def describe_failures(events: pl.DataFrame, settings: Errors) -> pl.DataFrame:
+    """Apply the user's failure patterns, then add `error_class` and `template` to every failed call."""
+    if settings.failure_patterns:
+        matches = pl.any_horizontal(pl.col("output").str.contains(pattern) for pattern in settings.failure_patterns)
+        is_hidden_failure = is_kind(Kind.TOOL_CALL) & is_ok & matches
+        events = events.with_columns(
+            status=pl.when(is_hidden_failure).then(pl.lit(Status.ERROR.value)).otherwise("status")
+        )
+    message = pl.col("message")
+    described = (
+        events.select("row", "kind", "status", "error_type", message=pl.coalesce("error", "output"))
+        .filter(is_failed, is_kind(Kind.LLM_CALL, Kind.TOOL_CALL))
+        .with_columns(headline=_headline(message))
+        .select("row", error_class=_error_class(settings), template=_template(pl.col("headline")))
+    )
+    return events.with_columns(events.select("row").join(described, on="row", how="left", maintain_order="left"))
+
+
+def _headline(message: pl.Expr) -> pl.Expr:
+    """The line that says what went wrong. The rest may be a whole test run, full of misleading words."""
+    return pl.coalesce(
+        message.str.extract(r"(?s)^(?:Exit code \d+\s+)?Traceback.*\n([\w.]+(?:Error|Exception)\b[^\n]*)"),
+        # A JSON result is mostly envelope.
+        message.str.extract(r'(?s)^\s*[{\[].*?"(?:error|message|detail|stderr|text|output)": ?"((?:[^"\\]|\\[^n])+)'),
+        message.str.extract(r"(?s)^\s*([{\[].*)"),
+        message.str.extract(r"^(?:\s|Exit code \d+\n|<returncode>-?\d+</returncode>|<output>)*([^\n]+)"),
+    ).str.head(1000)
+
+
+def _error_class(settings: Errors) -> pl.Expr:
+    code, headline = pl.col("error_type"), pl.col("headline")
+    in_json = (
+        pl.col("message").str.head(1000).str.extract(r'^\s*\{(?s:.*?)"(?:status|code|status_code)": ?"?([45]\d\d)\b')
+    )
+    http_code = pl.coalesce(
+        code.str.extract(r"(?i)^(?:http[ _]?)?([45]\d\d)$"), headline.str.extract(_STATED_HTTP_CODE), in_json
+    )
+    return pl.coalesce(
+        *(
+            pl.when(code.str.contains(pattern) | pl.col("message").str.contains(pattern)).then(pl.lit(name))
+            for name, patterns in settings.classes.items()
+            for pattern in patterns
+        ),
+        pl.when(pl.col("status") == Status.TIMEOUT.value).then(pl.lit("timeout")),
+        *(pl.when(http_code.str.contains(codes)).then(pl.lit(name)) for name, codes in _BY_HTTP_CODE.items()),
+        *(
+            pl.when(source.str.contains(f"(?i){words}")).then(pl.lit(name))
+            for source in (code, headline)
+            for name, words in _BY_WORDS.items()
+        ),
+        pl.lit("other"),
+    )
+
+
+def _template(headline: pl.Expr) -> pl.Expr:
+    for pattern, placeholder in _PLACEHOLDERS:
+        headline = headline.str.replace_all(pattern, placeholder)
+    return pl.coalesce(headline.str.strip_chars().str.head(_LONGEST_TEMPLATE), "error_type")

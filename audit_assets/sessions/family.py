@@ -1,0 +1,52 @@
+"""Parents and ancestors. Events are referred to by their row number, so a link is one `gather`."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from audit_assets.tables.expressions import is_kind
+from audit_assets.tables.vocabulary import Kind
+
+# Deeper than any real trace. It also ends the walk up a producer's accidental cycle.
+_DEEPEST = 256
+
+
+def link_parents(events: pl.DataFrame) -> pl.DataFrame:
+    """Add `row` and `parent_row`. A child may name either the start or the end of its parent."""
+    events = events.with_row_index("row")
+    scope = pl.when(pl.col("instrumentor").is_not_null()).then("trace_id").otherwise(pl.lit("")).alias("scope")
+    key = ("run", "scope", "producer_parent_id")
+    parents = pl.concat(
+        events.select("run", scope, producer_parent_id=own_id, parent_row="row").drop_nulls()
+        for own_id in ("producer_id", "end_producer_id")
+    ).unique(key, keep="first")
+    links = events.select("row", "run", scope, "producer_parent_id").join(
+        parents, on=key, how="left", maintain_order="left"
+    )
+    return events.with_columns(links.select(pl.when(pl.col("parent_row") != pl.col("row")).then("parent_row")))
+
+
+def ancestry(events: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
+    """Each of `rows` with each `ancestor`, nearest first. `is_direct` unless a tool or an agent lies between."""
+    is_boundary = events.select(is_kind(Kind.TOOL_CALL, Kind.AGENT)).to_series()
+    level = pl.DataFrame({"row": rows, "ancestor": events["parent_row"].gather(rows)}).with_columns(is_direct=True)
+    levels = [level.clear()]
+    for _ in range(_DEEPEST):
+        level = level.filter(pl.col("ancestor") != pl.col("row"))
+        if level.is_empty():
+            break
+        levels.append(level)
+        level = level.with_columns(
+            ancestor=events["parent_row"].gather(level["ancestor"]),
+            is_direct=level["is_direct"] & ~is_boundary.gather(level["ancestor"]),
+        )
+    return pl.concat(levels)
+
+
+def flow_down(values: pl.Series, parents: pl.Series, combine: Callable[[pl.Series, pl.Series], pl.Series]) -> pl.Series:
+    """Combine each value with those of all its ancestors, as `combine(theirs, own)`. Each round doubles the reach."""
+    for _ in range(_DEEPEST.bit_length()):
+        if parents.null_count() == len(parents):
+            break
+        values, parents = combine(values.gather(parents), values), parents.gather(parents)
+    return values

@@ -1,0 +1,38 @@
+"""Gives each event what its session and its ancestors state."""
+
+import msgspec
+import polars as pl
+
+from audit_assets.sessions.family import flow_down
+from audit_assets.tables.expressions import first_known
+
+
+def inherit(events: pl.DataFrame) -> pl.DataFrame:
+    """Tags flow down from session and parent. Agent, version, user and weight are the whole session's."""
+    parents = events["parent_row"]
+    session_tags = events.select(first_known("session_tags").over("session")).to_series()
+    tags = _merge_tags(session_tags, flow_down(events["tags"], parents, _merge_tags))
+    actor = flow_down(events["agent"], parents, lambda theirs, own: own.fill_null(theirs))
+    agent = pl.coalesce(first_known("agent"), first_known("service")).over("session")
+    return events.with_columns(
+        first_known("agent_version").over("session"),
+        first_known("user_id").over("session"),
+        pl.col("intent").forward_fill().backward_fill().over("session", "task_number"),
+        tags=tags,
+        agent=agent,
+        subagent=pl.coalesce("subagent", pl.when(agent != actor).then(actor)),
+        weight=1 / pl.col("sample_rate").last(ignore_nulls=True).over("session").fill_null(1),
+    )
+
+
+def _merge_tags(inherited: pl.Series, own: pl.Series) -> pl.Series:
+    """Own values win. Few distinct pairs need merging, so JSON is decoded once for each."""
+    both = pl.DataFrame({"inherited": inherited, "own": own})
+    pairs = both.filter(pl.col("inherited") != pl.col("own")).unique()
+    merged = [
+        msgspec.json.encode(msgspec.json.decode(theirs) | msgspec.json.decode(ours), order="sorted").decode()
+        for theirs, ours in pairs.iter_rows()
+    ]
+    pairs = pairs.with_columns(merged=pl.Series(merged, dtype=pl.String))
+    joined = both.join(pairs, on=["inherited", "own"], how="left", maintain_order="left")
+    return joined.select(pl.coalesce("merged", "own", "inherited")).to_series()

@@ -1,0 +1,101 @@
+"""Joins each call's start with its end."""
+
+import polars as pl
+
+from audit_assets.tables.expressions import is_kind
+from audit_assets.tables.vocabulary import Kind, Status
+
+_is_end = pl.col("phase") == "end"
+_has_no_call_id = pl.col("call_id").is_null()
+
+# What may tie an end to its start, surest first. A record with a null key sits that round out.
+_KEYS = (
+    pl.coalesce("call_id", "producer_id"),
+    pl.when(_is_end).then("producer_parent_id").otherwise("producer_id"),
+    pl.when(_has_no_call_id).then(pl.col("name") + "\t" + pl.col("producer_parent_id")),
+    pl.when(_has_no_call_id).then("name"),
+    # An end may name no tool, or a dated version of the model that its start asked for.
+    pl.when(_has_no_call_id & (~_is_end | pl.col("name").is_null() | is_kind(Kind.LLM_CALL))).then(pl.lit("")),
+)
+_FROM_THE_START = {"record_id", "ts", "position", "producer_id", "producer_parent_id", "input", "input_hash", "tags"}
+_FROM_THE_START |= {"source_index", "source_file", "source_line", "day", "first_day"}
+
+
+def pair_calls(records: pl.DataFrame) -> pl.DataFrame:
+    """One row for each event. A start with no end is unfinished; an end with no start is a call all the same.
+
+    A pair keeps its end's `end_producer_id`, `end_day` and `end_source_file`.
+    """
+    pairs = _find_pairs(records)
+    starts, ends = records[pairs["start"]], records[pairs["end"]]
+    merged = pl.select(
+        pl.coalesce(starts[name], ends[name]) if name in _FROM_THE_START else pl.coalesce(ends[name], starts[name])
+        for name in records.columns
+    ).with_columns(
+        ended_at=pl.coalesce(ends["ended_at"], ends["ts"]),
+        end_producer_id=ends["producer_id"],
+        end_day=ends["day"],
+        end_source_file=ends["source_file"],
+    )
+    elapsed_ms = (pl.col("ended_at") - pl.col("ts")).dt.total_microseconds() / 1000
+    merged = merged.with_columns(
+        duration_ms=pl.coalesce("duration_ms", pl.when(elapsed_ms >= 0, starts["ts"].is_not_null()).then(elapsed_ms)),
+        # An end that names its own start as its parent says nothing of the call's parent.
+        producer_parent_id=pl.when(pl.col("producer_parent_id").ne_missing(pl.col("producer_id"))).then(
+            "producer_parent_id"
+        ),
+    )
+    is_paired = pl.int_range(pl.len(), dtype=pl.UInt32).is_in(pl.concat([pairs["start"], pairs["end"]]).implode())
+    alone = records.filter(~is_paired).with_columns(
+        status=pl.when(pl.col("phase") == "start").then(pl.lit(Status.UNFINISHED.value)).otherwise("status")
+    )
+    return pl.concat([alone, merged], how="diagonal").with_columns(ended_at=pl.max_horizontal("ts", "ended_at"))
+
+
+def _find_pairs(records: pl.DataFrame) -> pl.DataFrame:
+    written_at = pl.coalesce("ended_at", "ts")
+    waiting = (
+        records.select("run", "kind", "phase", "name", "call_id", "producer_id", "producer_parent_id")
+        .hstack(records.select("ts", "position", "record_id", written_at=written_at))
+        .with_row_index("row")
+        .drop_nulls("phase")
+        .sort(
+            "run", "written_at", "position", _is_end, pl.col("producer_id").str.len_bytes(), "producer_id", "record_id"
+        )
+    )
+    found = [pl.DataFrame(schema={"start": pl.UInt32, "end": pl.UInt32})]
+    for number, key in enumerate(_KEYS):
+        if waiting["phase"].n_unique() < 2:
+            break
+        pairs = _match(waiting.with_columns(key=key).drop_nulls("key"), is_exact=number == 0)
+        waiting = waiting.filter(~pl.col("row").is_in(pl.concat([pairs["start"], pairs["end"]]).implode()))
+        found.append(pairs)
+    return pl.concat(found)
+
+
+def _match(halves: pl.DataFrame, is_exact: bool) -> pl.DataFrame:
+    """Pair starts and ends of equal key, which come in the order they were written.
+
+    They match like brackets, so a lost half never shifts the pairs after it. Among calls that overlap, the ends go
+    to the starts in the order of the start times that their durations imply.
+    """
+    step = pl.when(_is_end).then(-1).otherwise(1)
+    halves = (
+        halves.select("row", "phase", "ts", "run", "kind", "key")
+        .with_row_index("order")
+        .with_columns(group=pl.col("order").min().over("run", "kind", "key"))
+    )
+    # An id that only two records share pairs them even if their clocks disagree.
+    forced = _is_end & (pl.len().over("group") == 2) & is_exact
+    closes = _is_end & ~_is_end.shift() & (pl.col("group", "depth") == pl.col("group", "depth").shift())
+    matched = (
+        halves.sort("group", forced, "order")
+        .with_columns(order=pl.int_range(pl.len()), depth=step.cum_sum() + _is_end)
+        .sort("group", "depth", "order")
+        .with_columns(closes=pl.all_horizontal(closes).fill_null(False))
+        .filter(pl.col("closes") | pl.col("closes").shift(-1, fill_value=False))
+        .sort("order")
+        .with_columns(overlap=(step.cum_sum() == 0).shift(fill_value=False).cum_sum())
+    )
+    ends = matched.filter(_is_end).sort("overlap", "ts", "order")
+    return pl.DataFrame({"start": matched.filter(~_is_end)["row"], "end": ends["row"]})

@@ -1,0 +1,57 @@
+"""The totals that tasks and sessions have in common."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from audit_assets.config import Support
+from audit_assets.sessions.activity import active_stretches, timed_events
+from audit_assets.tables.columns import TOKEN_NAMES
+from audit_assets.tables.expressions import is_failed, is_kind, is_ok, is_unfinished, known_sum, seconds
+from audit_assets.tables.vocabulary import Kind
+
+# Totals that add up over a session's tasks. The rest of a task's columns do not.
+COUNTS = (
+    *("llm_calls", "tool_calls", "failed_llm_calls", "failed_tool_calls", "unfinished_calls", "unrecovered_failures"),
+    *("retries", "fallbacks", "handoffs", "thumbs_up", "thumbs_down", "unpriced_calls"),
+)
+AMOUNTS = (*TOKEN_NAMES, "cost_usd", "reported_cost_usd")
+
+
+def event_totals(support: Support) -> list[pl.Expr]:
+    """What a group of events adds up to."""
+    is_model_call, is_tool_call = is_kind(Kind.LLM_CALL), is_kind(Kind.TOOL_CALL)
+    is_call = is_model_call | is_tool_call
+    by_tool = is_tool_call & is_ok & pl.col("name").is_in(support.handoff_tools)
+    feedback = pl.when(is_kind(Kind.FEEDBACK)).then("value")
+    return [
+        is_model_call.sum().alias("llm_calls"),
+        is_tool_call.sum().alias("tool_calls"),
+        (is_model_call & is_failed).sum().alias("failed_llm_calls"),
+        (is_tool_call & is_failed).sum().alias("failed_tool_calls"),
+        (is_call & is_unfinished).sum().alias("unfinished_calls"),
+        # A producer may log both the call and an event about it.
+        pl.max_horizontal(is_kind(Kind.FALLBACK).sum(), (is_call & pl.col("is_fallback")).sum()).alias("fallbacks"),
+        pl.max_horizontal(is_kind(Kind.HANDOFF).sum(), by_tool.sum()).alias("handoffs"),
+        (feedback > 0).sum().alias("thumbs_up"),
+        (feedback < 0).sum().alias("thumbs_down"),
+        *(known_sum(name) for name in (*TOKEN_NAMES, "reported_cost_usd")),
+    ]
+
+
+def call_totals(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, by: Sequence[str]) -> pl.LazyFrame:
+    """What only the calls' tables know: cost, retries and recovery."""
+    shared = (*by, "cost_usd", "is_retry", "is_recovered")
+    calls = pl.concat([llm_calls.select(*shared, "is_unpriced"), tool_calls.select(*shared, is_unpriced=False)])
+    return calls.group_by(by).agg(
+        known_sum("cost_usd"),
+        unpriced_calls=pl.col("is_unpriced").sum(),
+        retries=pl.col("is_retry").sum(),
+        unrecovered_failures=(~pl.col("is_recovered")).sum(),
+    )
+
+
+def active_time(events: pl.LazyFrame, by: Sequence[str], idle_minutes: float) -> pl.LazyFrame:
+    """`active_s` of each group that has times."""
+    stretches = active_stretches(timed_events(events, by), by, idle_minutes).lazy()
+    return stretches.group_by(by).agg(active_s=seconds((pl.col("until") - pl.col("since")).sum()))

@@ -1,0 +1,62 @@
+"""Columns that several tables share, so that one quantity has one name and one meaning."""
+
+from audit_assets.tables.declaration import count, day, flag, moment, number, text
+
+DATE = day("date", "The day the row is filed under, in the lake's time zone.")
+EVENT_ID = text("event_id", "Unique in the lake, and the same on every run.")
+SESSION_ID = text("session_id", "The session. A restarted or overlong one goes on as `<id>#2`.")
+SEQ = count("seq", "Place in the session, from 1.")
+TASK_NUMBER = count("task_number", "Which of the session's tasks, from 1.")
+TS = moment("ts", "When it started. Null if the log has no times.")
+DURATION_MS = number("duration_ms", "How long it took.")
+STATUS = text("status", "`ok`, `error`, `timeout` or `unfinished`. Null if the log's word for it is not known.")
+AGENT = text("agent", "The session's agent.")
+AGENT_VERSION = text("agent_version", "The session's agent version.")
+SUBAGENT = text("subagent", "The agent that did this, if not the session's own.")
+USER_ID = text("user_id", "The session's user; a stable pseudonym if the id is personal data.")
+INTENT = text("intent", "The intent in force.")
+TAGS = text("tags", "A JSON object of strings, inherited from resource, session and parent.")
+WEIGHT = number("weight", "1 / the session's sample rate.")
+MODEL = text("model", "The model, as logged.")
+PROVIDER = text("provider", "Who served the model, as logged.")
+OPERATION = text("operation", "The kind of model call, such as `chat` or `embeddings`.")
+SERVICE_TIER = text("service_tier", "The provider's tier, such as `flex` or `batch`.")
+PROMPT_VERSION = text("prompt_version", "The prompt's version, as logged.")
+INPUT_HASH = text("input_hash", "Hash of the input before masking.")
+ERROR_CLASS = text("error_class", "Why it failed. Null unless it did.")
+TEMPLATE = text("template", "The error message with ids and numbers taken out.")
+IS_FALLBACK = flag("is_fallback", "Marked by the producer as used in place of another call.")
+IS_CACHE_HIT = flag("is_cache_hit", "Answered from a result cache. Null if the log does not say.")
+IS_AGGREGATE = flag("is_aggregate", "Holds the usage of a whole run whose calls state none. It is not a call itself.")
+BUSINESS_IMPACT = text("business_impact", "The producer's own rating of what is at stake.")
+REPORTED_COST = number("reported_cost_usd", "The producer's own figure.")
+COST = number("cost_usd", "Cost of the priced model and tool calls. Null if none is priced.")
+UNPRICED_CALLS = count("unpriced_calls", "Model calls missing from `cost_usd`.")
+TASK_KIND = text("task_kind", "The intent, or the tag named by `support.task_kind_tag`.")
+CASE_HASH = text("case_hash", "Tells apart tasks of different suites that share a `task_id`.")
+REWARD = number("reward", "The reward or score given to the task.")
+CALL_KIND = text("kind", "`llm_call` or `tool_call`.")
+CALL_NAME = text("name", "The tool or model.")
+SOURCE_FILE = text("source_file", "The log file.")
+SOURCE_LINE = count("source_line", "The line of that file where the record's JSON value begins.")
+
+TOKENS = (
+    count("input_tokens", "All input, cache reads and writes included."),
+    count("cache_read_tokens", "Input read from the prompt cache."),
+    count("cache_write_tokens", "Input written to the prompt cache."),
+    count("cache_write_1h_tokens", "The part of the cache writes kept for an hour."),
+    count("output_tokens", "All output, reasoning included."),
+    count("reasoning_tokens", "The part of the output spent on reasoning."),
+)
+TOKEN_NAMES = [column.name for column in TOKENS]
+
+COST_PARTS = (
+    number("input_cost_usd", "Cost of the input that was neither read from nor written to the cache."),
+    number("cache_read_cost_usd", "Cost of cache reads."),
+    number("cache_write_cost_usd", "Cost of cache writes."),
+    number("output_cost_usd", "Cost of the output."),
+)
+COST_PART_NAMES = [column.name for column in COST_PARTS]
+
+SESSION_DAY = "the day its session started"
+CALL_DAY = "the day the calls happened"

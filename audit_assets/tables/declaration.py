@@ -1,0 +1,65 @@
+"""How a table is declared. Its Parquet schema, Dagster metadata and dictionary page all come from this."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import polars as pl
+
+TIMESTAMP = pl.Datetime("us", "UTC")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    dtype: pl.DataType
+    meaning: str
+
+    def meaning_here(self, meaning: str) -> "Column":
+        return replace(self, meaning=meaning)
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    row: str
+    """What one row is."""
+    filed_under: str
+    """Which day's file a row is in."""
+    key: tuple[str, ...]
+    columns: tuple[Column, ...]
+
+    @cached_property
+    def schema(self) -> pl.Schema:
+        return pl.Schema({column.name: column.dtype for column in self.columns})
+
+    def conform(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Exactly the declared columns and types: one odd file would break a glob over the table."""
+        return rows.select(pl.col(column.name).cast(column.dtype) for column in self.columns)
+
+
+def text(name: str, meaning: str) -> Column:
+    return Column(name, pl.String(), meaning)
+
+
+def count(name: str, meaning: str) -> Column:
+    return Column(name, pl.Int64(), meaning)
+
+
+def number(name: str, meaning: str) -> Column:
+    return Column(name, pl.Float64(), meaning)
+
+
+def flag(name: str, meaning: str) -> Column:
+    return Column(name, pl.Boolean(), meaning)
+
+
+def moment(name: str, meaning: str) -> Column:
+    return Column(name, TIMESTAMP, meaning)
+
+
+def day(name: str, meaning: str) -> Column:
+    return Column(name, pl.Date(), meaning)
+
+
+def texts(name: str, meaning: str) -> Column:
+    return Column(name, pl.List(pl.String), meaning)

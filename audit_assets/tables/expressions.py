@@ -1,0 +1,49 @@
+"""Polars expressions that give the tables' words one meaning everywhere."""
+
+import polars as pl
+
+from audit_assets.tables.vocabulary import FAILED, REJECTED, Kind, Status
+
+is_failed = pl.col("status").is_in(FAILED).fill_null(False)
+is_ok = pl.col("status").eq_missing(Status.OK.value)
+is_unfinished = pl.col("status").eq_missing(Status.UNFINISHED.value)
+is_rejected = pl.col("error_class").eq_missing(REJECTED)
+
+
+def is_kind(*kinds: Kind) -> pl.Expr:
+    return pl.col("kind").is_in([kind.value for kind in kinds])
+
+
+def known_sum(values: pl.Expr | str) -> pl.Expr:
+    """The sum, or null if every value is unknown. Polars' own would say zero."""
+    values = pl.col(values) if isinstance(values, str) else values
+    return pl.when(values.count() > 0).then(values.sum()).alias(values.meta.output_name())
+
+
+def weighted(values: pl.Expr | str) -> pl.Expr:
+    """The sum that sampled rows stand for. Of a condition, that is a count."""
+    values = pl.col(values) if isinstance(values, str) else values
+    return known_sum(values.cast(pl.Float64) * pl.col("weight"))
+
+
+def ratio(part: pl.Expr | str, whole: pl.Expr | str) -> pl.Expr:
+    """Null, not NaN or infinity, when there is nothing to divide by."""
+    part, whole = (pl.col(side) if isinstance(side, str) else side for side in (part, whole))
+    return pl.when(whole > 0).then(part / whole)
+
+
+def first_known(name: str) -> pl.Expr:
+    return pl.col(name).first(ignore_nulls=True)
+
+
+def seconds(span: pl.Expr) -> pl.Expr:
+    return span.dt.total_microseconds() / 1e6
+
+
+def day_of(moment: pl.Expr | str, timezone: str) -> pl.Expr:
+    moment = pl.col(moment) if isinstance(moment, str) else moment
+    return moment.dt.convert_time_zone(timezone).dt.date()
+
+
+def hour_of_day(timezone: str) -> pl.Expr:
+    return pl.col("ts").dt.convert_time_zone(timezone).dt.hour().cast(pl.String).str.zfill(2)

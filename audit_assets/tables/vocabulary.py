@@ -1,0 +1,52 @@
+"""The words that the `kind` and `status` columns use."""
+
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    """What an event is. Events of the same instant are put in this order."""
+
+    SESSION_START = "session_start"
+    TASK_START = "task_start"
+    USER_MESSAGE = "user_message"
+    AGENT = "agent"
+    CHAIN = "chain"
+    INTENT = "intent"
+    MEMORY_READ = "memory_read"
+    RETRIEVAL = "retrieval"
+    PLAN = "plan"
+    PROGRESS = "progress"
+    LLM_CALL = "llm_call"
+    THOUGHT = "thought"
+    DECISION = "decision"
+    CONFIRMATION = "confirmation"
+    TOOL_CALL = "tool_call"
+    FALLBACK = "fallback"
+    MEMORY_WRITE = "memory_write"
+    GUARDRAIL = "guardrail"
+    COMPACTION = "compaction"
+    OTHER = "other"
+    RESPONSE = "response"
+    MILESTONE = "milestone"
+    HANDOFF = "handoff"
+    TASK_END = "task_end"
+    MEASURE = "measure"
+    FEEDBACK = "feedback"
+    EVENTS_DROPPED = "events_dropped"
+    HEARTBEAT = "heartbeat"
+    SESSION_END = "session_end"
+
+
+class Status(StrEnum):
+    OK = "ok"
+    ERROR = "error"
+    TIMEOUT = "timeout"
+    UNFINISHED = "unfinished"
+
+
+CALLS = [Kind.LLM_CALL.value, Kind.TOOL_CALL.value]
+FAILED = [Status.ERROR.value, Status.TIMEOUT.value]
+REJECTED = "rejected"
+"""The error class of a call that a person declined."""
+NONE = "(none)"
+"""Stands for a missing value in a breakdown."""
