@@ -97,6 +97,7 @@ class Settings(Section, frozen=True):
     lake: str = "lake"
     timezone: str | None = None
     first_day: date | None = None
+    last_partition: date | None = None
     hash_key: str = ""
     masking: Masking = msgspec.field(default_factory=Masking)
     spans: Spans = Spans()
@@ -158,7 +159,7 @@ def _explain(problem: str) -> str:
 def _keys_of(section: str) -> tuple[str, ...]:
     declared: Any = Settings.__annotations__[section]
     candidates = (declared, *getattr(declared, "__args__", ()))
-    return next(kind.__struct_fields__ for kind in candidates if hasattr(kind, "__struct_fields__"))
+    return tuple(key for kind in candidates for key in getattr(kind, "__struct_fields__", ()))
 
 
 def _beside(settings_file: Path, location: str) -> str:

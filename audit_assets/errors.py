@@ -12,12 +12,12 @@ class CheckFailedError(AuditError):
     """The lake failed one of its own checks."""
 
 
-def unknown_name(what: str, name: str, known: Iterable[str]) -> AuditError:
+def unknown_name(what: str, name: str, known: Iterable[str], otherwise: str = "") -> AuditError:
     """The error for a name that does not exist, with the nearest one that does."""
     names = sorted(set(known))
     if near := get_close_matches(name, names, n=1):
         return AuditError(f"Unknown {what} '{name}'. Did you mean '{near[0]}'?")
-    if not names:
-        return AuditError(f"Unknown {what} '{name}': there are none.")
+    if otherwise or not names:
+        return AuditError(f"Unknown {what} '{name}'. {otherwise or 'There are none.'}")
     more = ", ..." if len(names) > 15 else "."
     return AuditError(f"Unknown {what} '{name}'. Choose from: {', '.join(names[:15])}{more}")

@@ -26,9 +26,9 @@ class Reading(Struct, kw_only=True):
     version: str
     size_bytes: int
     modified_at: datetime
-    date: date
     undated_day: date
     """The day given to records that have no time. It stays as it was when the file was first seen."""
+    date: date
     format: str | None = None
     status: str = "read"
     reason: str | None = None

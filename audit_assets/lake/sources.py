@@ -6,11 +6,12 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from typing import IO, NamedTuple
+from difflib import get_close_matches
+from typing import IO, Any, NamedTuple
 
 import fsspec
 
-from audit_assets.errors import AuditError, unknown_name
+from audit_assets.errors import AuditError
 from audit_assets.lake.filesystems import S3, explained, filesystem, locate
 
 _FETCHED_WHOLE_BYTES = 8 * 2**20
@@ -86,13 +87,15 @@ def _missing(path: str) -> AuditError:
     folder, name = os.path.split(path)
     if glob.has_magic(path) or not os.path.isdir(folder):
         return AuditError(f"No file or folder matches {path}. Check the path.")
-    return AuditError(f"Nothing at {path}. {unknown_name('name', name, os.listdir(folder))}")
+    near = get_close_matches(name, os.listdir(folder), n=1)
+    advice = f"Did you mean {os.path.join(folder, near[0])}?" if near else "Check the path."
+    return AuditError(f"No file or folder at {path}. {advice}")
 
 
 def _list_bucket(url: str) -> list[SourceFile]:
     bucket = filesystem(url)
     roots = bucket.glob(url, detail=True) if glob.has_magic(url) else {url: {"type": "directory"}}
-    objects = {}
+    objects: dict[str, Any] = {}
     for root, about in roots.items():
         objects |= bucket.find(root, detail=True) if about["type"] == "directory" else {root: about}
     if not objects:

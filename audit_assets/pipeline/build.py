@@ -38,7 +38,7 @@ def build_days(lake: Lake, stage: Stage, fingerprints: Mapping[date, str]) -> No
 
 
 def verify(lake: Lake, stage: Stage, days: Sequence[date]) -> dict[Check, list[Discrepancy]]:
-    """Run the stage's checks and commit. A day that fails stays stale, so the next run fails too unless it is mended."""
+    """Run the stage's checks and commit. A day that fails stays stale, so the next run checks it again."""
     results = {check: check.discrepancies(lake, days) for check in CHECKS if check.table in stage.outputs}
     doubted = {day for found in results.values() for each in found for day in ([each.day] if each.day else days)}
     for table in stage.outputs:

@@ -84,11 +84,12 @@ class Stager:
                 "undated_day": [reading.undated_day for reading in self._readings],
             }
         ).with_row_index("file")
+        day = day_of("ts", self._timezone)
         records = (
             staged_frame(self._encoded, self._masker)
             .hstack(files[self._files])
             .with_columns(
-                source_line=pl.Series(self._lines), day=pl.coalesce(day_of("ts", self._timezone), "undated_day")
+                source_line=pl.Series(self._lines), day=pl.coalesce(day, day.min().over("thread"), "undated_day")
             )
         )
         self._encoded, self._lines, self._files, self._bytes = [], [], [], 0

@@ -42,7 +42,7 @@ class PriceList:
         listed_provider = listing.provider.id if listing else None
         names = {model, self.aliases.get(model, model), listing.model.id if listing else model}
         # Of the contracts in force, the one that began last wins, and then the one written last.
-        for contract in reversed(sorted(self.contracts, key=lambda contract: contract.since)):
+        for contract in sorted(self.contracts, key=lambda contract: contract.since)[::-1]:
             if (
                 contract.since <= day <= contract.until
                 and contract.provider in (None, provider, listed_provider)

@@ -2,7 +2,6 @@
 
 import codecs
 import gzip
-import io
 import json
 import re
 import sys
@@ -57,9 +56,9 @@ def _decompressed(stored: IO[bytes]) -> Iterable[bytes]:
     magic = stored.read(4)
     stored.seek(0)
     if magic.startswith(b"\x1f\x8b"):
-        return io.BufferedReader(gzip.GzipFile(fileobj=stored))
+        return gzip.GzipFile(fileobj=stored)
     if magic == b"\x28\xb5\x2f\xfd":
-        return io.BufferedReader(cast(io.RawIOBase, zstd.ZstdFile(stored)))
+        return zstd.ZstdFile(stored)
     return stored
 
 

@@ -47,7 +47,8 @@ def recognise(entries: Iterator[Entry], readers: Sequence[Reader]) -> tuple[Read
     if not head:
         raise NotALogError("empty")
     if all(isinstance(value, BadRecord) for _, value in head):
-        raise NotALogError(head[0][1].reason if len(head) == 1 else "not JSON")
+        is_one_document = (len(head) == 1 and head[0][1].excerpt.startswith(("{", "["))) or not head[0][1].excerpt
+        raise NotALogError(head[0][1].reason if is_one_document else "not JSON")
     raise NotALogError("JSON, but not a known log format")
 
 

@@ -173,8 +173,15 @@ def take_flattened(attributes: dict[str, Any]) -> dict[str, list[dict[str, Any]]
     return {name: [items[index] for index in sorted(items)] for name, items in lists.items()}
 
 
-_TAG_PREFIXES = ("ai.telemetry.metadata.", "traceloop.association.properties.", "langfuse.trace.metadata.")
-_TAG_PREFIXES += ("tags.", "tag.", "metadata.", "app.")
+_TAG_PREFIXES = (
+    "ai.telemetry.metadata.",
+    "traceloop.association.properties.",
+    "langfuse.trace.metadata.",
+    "tags.",
+    "tag.",
+    "metadata.",
+    "app.",
+)
 # These describe the machine or the framework's own state. As tags, their values would swamp every breakdown.
 _NOT_A_TAG = re.compile(
     r"(telemetry|process|host|os|container|k8s\.(pod|node|replicaset)|service\.instance)\."

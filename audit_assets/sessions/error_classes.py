@@ -31,7 +31,10 @@ _BY_WORDS = {
     "upstream": r"unavailable|overloaded|internal.?(server.?)?error|server.?error|bad.?gateway|upstream|connect(ion)?"
     r".?(error|refused|reset|failed|closed|aborted)|econn|network|unreachable|offline|不可用|服务器|上游|连接|网络|繁忙",
 }
-_STATED_HTTP_CODE = r"""(?i)(?:^|\bhttp(?:/[\d.]+)?|status(?:[ _]?code)?|\bcode|error|returned|状态码|错误码)[ "':=：(\[]*([45]\d\d)(?:$|[^\w.-]|\.\s)"""
+_STATED_HTTP_CODE = (
+    r"(?i)(?:^|\bhttp(?:/[\d.]+)?|status(?:[ _]?code)?|\bcode|error|returned|状态码|错误码)"
+    r"""[ "':=：(\[]*([45]\d\d)(?:$|[^\w.-]|\.\s|\.$)"""
+)
 
 _PLACEHOLDERS = (
     (r"\x1b\[[0-9;]*m|</?tool_use_error>", ""),

@@ -14,6 +14,10 @@ class Column:
     dtype: pl.DataType
     meaning: str
 
+    @property
+    def type_name(self) -> str:
+        return {TIMESTAMP: "Timestamp", pl.List(pl.String): "List of String"}.get(self.dtype, str(self.dtype))
+
     def meaning_here(self, meaning: str) -> "Column":
         return replace(self, meaning=meaning)
 

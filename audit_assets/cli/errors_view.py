@@ -1,0 +1,37 @@
+"""`agent-audit errors`."""
+
+import polars as pl
+
+from audit_assets.cli import output
+from audit_assets.cli.answering import present, scope_of
+from audit_assets.cli.figures import count, percent
+from audit_assets.cli.request import Request
+from audit_assets.cli.screen import Screen, cell
+from audit_assets.queries.errors import errors
+from audit_assets.tables.vocabulary import NONE
+
+
+def show(request: Request) -> None:
+    scope = scope_of(request)
+    answer = errors(scope)
+    present(answer, scope, request, "Errors", {"by_class": _classes, "by_message": _messages}, main="by_message")
+    if answer["by_class"].is_empty() and not (request.as_json or request.as_csv):
+        output.write("\nNo call failed.\n")
+
+
+def _classes(screen: Screen, rows: pl.DataFrame) -> None:
+    numbers = {"Failures": cell("failures", count), "Share": cell("share", percent)}
+    screen.table("Classes", rows, {"Class": cell("error_class")}, numbers)
+
+
+def _messages(screen: Screen, rows: pl.DataFrame) -> None:
+    screen.heading("Messages, each with a session to open with `agent-audit session ID`")
+    screen.facts(
+        (
+            count(row["failures"]),
+            f"{row['name'] or NONE}, {row['error_class']}, in {row['agent'] or NONE}\n"
+            f"{row['template'] or '(no message)'}\nsession {row['example_session_id']}\n",
+        )
+        for row in rows.head(screen.limit).to_dicts()
+    )
+    screen.note_rest(len(rows))

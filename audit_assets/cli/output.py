@@ -1,0 +1,58 @@
+"""Writes results to standard output."""
+
+import io
+import os
+import sys
+from collections.abc import Collection
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from audit_assets.queries.scope import Answer
+
+# What a spreadsheet would run as a formula.
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+
+
+def write(text: str) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has all it wants. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def as_json(value: Any) -> str:
+    return msgspec.json.format(msgspec.json.encode(value, enc_hook=str), indent=2).decode() + "\n"
+
+
+def sections_as_json(answer: Answer, single_rows: Collection[str] = ("summary",)) -> str:
+    return as_json(
+        {name: rows.row(0, named=True) if name in single_rows else records(rows) for name, rows in answer.items()}
+    )
+
+
+def records(rows: pl.DataFrame) -> list[dict[str, Any]]:
+    # DuckDB sums integers into decimals, which JSON would carry as strings.
+    plain = [
+        column.cast(pl.Float64 if column.dtype.scale else pl.Int128) if isinstance(column.dtype, pl.Decimal) else column
+        for column in rows
+    ]
+    return pl.DataFrame(plain).to_dicts()
+
+
+def as_csv(rows: pl.DataFrame) -> str:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    columns = []
+    for column in rows:
+        if column.dtype.is_nested() or column.dtype == pl.Binary:
+            cells = [
+                None if cell is None else msgspec.json.encode(cell, enc_hook=str).decode() for cell in column.to_list()
+            ]
+            column = pl.Series(column.name, cells, pl.String)
+        columns.append(column.str.replace(_FORMULA, "'$1") if column.dtype == pl.String else column)
+    return pl.DataFrame(columns).write_csv()

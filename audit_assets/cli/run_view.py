@@ -1,0 +1,129 @@
+"""`agent-audit run`."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import polars as pl
+import rich.progress
+from rich.console import Console
+
+from audit_assets.cli import output
+from audit_assets.cli.answering import screen_for, today_in
+from audit_assets.cli.figures import count, counted, duration, money, mtbf, rate, total_cost
+from audit_assets.cli.reliability_view import call_success
+from audit_assets.cli.request import Request
+from audit_assets.cli.screen import Screen
+from audit_assets.cli.support_view import task_success
+from audit_assets.config import load_settings
+from audit_assets.lake.lake import open_lake
+from audit_assets.pipeline.progress import Progress
+from audit_assets.pipeline.run import RunResult, run
+from audit_assets.queries.overview import overview
+from audit_assets.queries.scope import Answer, Scope
+
+_NAMED = 3
+
+
+def show(sources: Sequence[str], request: Request) -> None:
+    settings = load_settings(sources, request.lake, request.config)
+    with _progress() as progress:
+        result = run(settings, progress, workers=os.cpu_count() or 1)
+    scope = Scope(open_lake(settings.lake))
+    answer = overview(scope, today_in(scope))
+    tally = _tally(result)
+    if request.as_json:
+        sections = {"run": pl.DataFrame([tally])} | answer
+        output.write(output.sections_as_json(sections, single_rows=("run", "reliability", "cost", "support")))
+    else:
+        screen = screen_for(scope, request, "Audit")
+        screen.line(
+            f"Read {counted(tally['records'], 'record')} from {counted(tally['files_read'], 'file')}"
+            f" ({count(tally['files_unchanged'])} unchanged) and built {counted(tally['days_built'], 'day')}."
+        )
+        if scope.period():
+            _answers(screen, answer)
+        _left_out(screen, answer, result)
+        screen.line("\nMore: agent-audit reliability | errors | cost | support | sessions", "dim")
+        output.write(screen.text())
+    # Whoever sent the answers to a file still hears of it.
+    if tally["quarantined"] and (request.as_json or not sys.stdout.isatty()):
+        print(f"agent-audit: warning: {counted(tally['quarantined'], 'record')} quarantined.", file=sys.stderr)
+
+
+@contextmanager
+def _progress() -> Iterator[Progress]:
+    console = Console(stderr=True)
+    with rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Listing files", total=None)
+        yield lambda activity, done, total: bar.update(task, description=activity, completed=done, total=total)
+
+
+def _tally(result: RunResult) -> dict[str, int]:
+    read = [reading for reading in result.ingested.readings if reading.format]
+    return {
+        "files_read": len(read),
+        "files_skipped": len(result.ingested.readings) - len(read),
+        "files_unchanged": result.ingested.files_unchanged,
+        "records": sum(reading.records for reading in read),
+        "quarantined": sum(reading.quarantined for reading in read),
+        "records_before_first_day": result.records_before_first_day,
+        "days_built": len(result.days_built),
+    }
+
+
+def _answers(screen: Screen, answer: Answer) -> None:
+    reliable, cost, useful = (answer[name].row(0, named=True) for name in ("reliability", "cost", "support"))
+    incidents = count(reliable["incidents"])
+    for latest in answer["incidents"].head(1).to_dicts():
+        lasted = f"for {duration(latest['duration_s'])}" if latest["ended_at"] else "and still open"
+        incidents += f"; latest: {latest['name']}, {screen.time(latest['started_at'])} {lasted}"
+    sections = {
+        "Is it reliable?": {
+            "Tool calls": call_success(reliable, "tool"),
+            "Model calls": call_success(reliable, "llm"),
+            "MTBF": mtbf(reliable),
+            "Incidents": incidents,
+        },
+        "What does it cost?": {
+            "Total": total_cost(cost),
+            "Per session": f"{money(cost['session_cost_usd'])} over {counted(cost['sessions'], 'session')}",
+            "Per success": money(cost["cost_per_success_usd"]),
+        },
+        "Does it help?": {
+            "Task success": task_success(useful),
+            "Effective": rate(useful, "effective_success_rate"),
+            "Handoffs": rate(useful, "handoff_rate"),
+        },
+    }
+    for question, facts in sections.items():
+        screen.heading(question)
+        screen.facts(((f"{label:<12}", value) for label, value in facts.items()), indent=2)
+
+
+def _left_out(screen: Screen, answer: Answer, result: RunResult) -> None:
+    skipped, quarantined, unpriced = answer["skipped"], answer["quarantined"], answer["unpriced"]
+    facts = []
+    if len(skipped):
+        files = [f"{os.path.basename(row['source_file'])} ({row['reason']})" for row in skipped.head(_NAMED).to_dicts()]
+        facts.append(("Skipped", _some(counted(len(skipped), "file"), files, len(skipped), "table source_files")))
+    if len(quarantined):
+        places = [
+            f"{os.path.basename(row['source_file'])}:{row['source_line']} ({row['reason']})"
+            for row in quarantined.head(1).to_dicts()
+        ]
+        total = int(quarantined["records"].sum())
+        facts.append(("Quarantined", _some(counted(total, "record"), places, total, "table quarantine")))
+    if len(unpriced):
+        models = [f"{row['model'] or 'no model'} ({row['reason']})" for row in unpriced.head(_NAMED).to_dicts()]
+        calls = counted(float(unpriced["unpriced_calls"].sum()), "call")
+        facts.append(("Unpriced", f"{calls}: {', '.join(models)}; see `agent-audit cost`"))
+    if result.records_before_first_day:
+        facts.append(("Too early", f"{counted(result.records_before_first_day, 'record')} before `first_day`"))
+    screen.heading("Left out" if facts else "Nothing was skipped, quarantined or unpriced.")
+    screen.facts(((f"{label:<12}", value) for label, value in facts), indent=2)
+
+
+def _some(how_many: str, named: list[str], total: int, where: str) -> str:
+    return f"{how_many}: {', '.join(named)}" + (f"; all are in {where}" if total > len(named) else "")

@@ -1,0 +1,106 @@
+"""Lays out text for a terminal. Words wrap and numbers are never cut."""
+
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import polars as pl
+from rich.cells import cell_len
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from audit_assets.cli.figures import UNKNOWN, Row
+from audit_assets.tables.vocabulary import NONE
+
+Cell = Callable[[Row], str]
+
+_DEFAULT_ROWS = 25
+_NARROWEST_WORDS = 12
+# Log text must not be able to move the cursor, recolour the screen or reverse a line.
+_CONTROLS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def cell(name: str, show: Callable[[Any], str] = lambda value: NONE if value is None else str(value)) -> Cell:
+    return lambda row: show(row[name])
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(_CONTROLS.sub(" ", text), style, overflow="fold")
+
+
+class Screen:
+    def __init__(self, timezone: str, limit: int | None = None) -> None:
+        self.limit = limit or _DEFAULT_ROWS
+        self._zone = ZoneInfo(timezone)
+        self._console = Console(width=max(shutil.get_terminal_size().columns, 40), force_terminal=sys.stdout.isatty())
+        self._parts: list[RenderableType] = []
+
+    def text(self) -> str:
+        with self._console.capture() as capture:
+            for part in self._parts:
+                self._console.print(part)
+        return "".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())
+
+    def time(self, moment: datetime | None, pattern: str = "%Y-%m-%d %H:%M") -> str:
+        return UNKNOWN if moment is None else f"{moment.astimezone(self._zone):{pattern}}"
+
+    def line(self, text: str = "", style: str = "", indent: int = 0) -> None:
+        self._parts.append(Padding(plain(text, style), (0, 0, 0, indent)))
+
+    def heading(self, text: str) -> None:
+        self.line()
+        self.line(text, "bold")
+
+    def facts(self, facts: Iterable[tuple[str, str]], indent: int = 0) -> None:
+        """Labels, each with its value beside it."""
+        grid = Table.grid(padding=(0, 2))
+        grid.add_column(style="cyan", max_width=self._console.width // 2, overflow="fold")
+        grid.add_column(overflow="fold")
+        for label, value in facts:
+            grid.add_row(plain(label), plain(value))
+        self._parts.append(Padding(grid, (0, 0, 0, indent), expand=False))
+
+    def table(self, title: str, rows: pl.DataFrame, words: Mapping[str, Cell], numbers: Mapping[str, Cell]) -> None:
+        """The first rows of a frame. `words` and `numbers` give each column's header and how to fill it."""
+        self.heading(title)
+        cells = [
+            [show(row) for show in (*words.values(), *numbers.values())] for row in rows.head(self.limit).to_dicts()
+        ]
+        self.grid([*words, *numbers], cells, [False] * len(words) + [True] * len(numbers))
+        self.note_rest(len(rows))
+
+    def note_rest(self, rows: int) -> None:
+        if rows > self.limit:
+            self.line(f"... and {rows - self.limit:,} more. See them with --limit {rows}.", "dim")
+
+    def grid(self, headers: Sequence[str], cells: Sequence[Sequence[str]], is_number: Sequence[bool]) -> None:
+        """A table if one fits, else a block for each row."""
+        natural = [max(cell_len(text) for text in column) for column in zip(headers, *cells, strict=True)]
+        gap = 2 if sum(natural) + 2 * (len(natural) - 1) <= self._console.width else 1
+        widths = _fit(natural, is_number, self._console.width - gap * (len(natural) - 1))
+        if widths is None:
+            for row in cells:
+                self.facts(zip(headers, row, strict=True))
+                self.line()
+            return
+        table = Table(box=None, padding=(0, gap, 0, 0), pad_edge=False, header_style="cyan")
+        for header, width, is_right in zip(headers, widths, is_number, strict=True):
+            table.add_column(plain(header), width=width, justify="right" if is_right else "left", overflow="fold")
+        for row in cells:
+            table.add_row(*map(plain, row))
+        self._parts.append(table)
+
+
+def _fit(natural: Sequence[int], is_number: Sequence[bool], room: int) -> list[int] | None:
+    """Narrow the widest columns of words until all fit. None if that would leave them unreadable."""
+    for cap in range(room, _NARROWEST_WORDS - 1, -1):
+        widths = [width if is_fixed else min(width, cap) for width, is_fixed in zip(natural, is_number, strict=True)]
+        if sum(widths) <= room:
+            return widths
+    return None

@@ -1,0 +1,103 @@
+"""`agent-audit session`."""
+
+import textwrap
+
+import msgspec
+
+from audit_assets.cli import output
+from audit_assets.cli.answering import as_stored, scope_of
+from audit_assets.cli.figures import Row, amount, count, counted, duration, latency, money, total_cost
+from audit_assets.cli.request import Request
+from audit_assets.cli.screen import Screen
+from audit_assets.queries.sessions import session
+from audit_assets.tables.vocabulary import FAILED, NONE, Kind
+
+_LABELS = {Kind.USER_MESSAGE: "user", Kind.RESPONSE: "reply", Kind.LLM_CALL: "model", Kind.TOOL_CALL: "tool"}
+_PLUMBING = (Kind.OTHER, Kind.CHAIN)
+_EXCERPT_CHARS = 200
+_INDENT = 10
+
+
+def show(session_id: str, is_full: bool, request: Request) -> None:
+    lake = scope_of(request).lake
+    answer = session(lake, as_stored(session_id, request))
+    if request.as_json or request.as_csv:
+        output.write(output.sections_as_json(answer) if request.as_json else output.as_csv(answer["events"]))
+        return
+
+    screen = Screen(lake.timezone)
+    events = answer["events"].to_dicts()
+    _header(screen, answer["summary"].row(0, named=True), events[0])
+    shown = [event for event in events if is_full or not _is_plumbing(event)] or events
+    turn = None
+    for event in shown:
+        if event["turn"] != turn:
+            turn = event["turn"]
+            screen.heading(f"Turn {turn}")
+        _event(screen, event, is_full)
+    if len(shown) < len(events):
+        screen.line(f"\n{counted(len(events) - len(shown), 'other event')} hidden. --full shows all.", "dim")
+    output.write(screen.text())
+
+
+def _is_plumbing(event: Row) -> bool:
+    return event["kind"] in _PLUMBING and event["status"] not in FAILED and not event["is_aggregate"]
+
+
+def _header(screen: Screen, row: Row, first_event: Row) -> None:
+    failures = row["failed_llm_calls"] + row["failed_tool_calls"]
+    tags = ", ".join(f"{key}={value}" for key, value in msgspec.json.decode(row["tags"] or "{}").items())
+    facts = {
+        "Agent": f"{row['agent'] or NONE} {row['agent_version'] or ''}",
+        "User": row["user_id"],
+        "Started": f"{screen.time(row['started_at'])}, active for {duration(row['active_s'])}"
+        if row["started_at"]
+        else None,
+        "Outcome": row["outcome"],
+        "Calls": f"{count(row['llm_calls'])} model, {count(row['tool_calls'])} tool, {count(failures)} failed",
+        "Cost": total_cost(row),
+        "Tags": tags,
+        "Log": f"{first_event['source_file']}:{first_event['source_line']}",
+    }
+    screen.line(f"Session {row['session_id']}", "bold")
+    screen.facts((label, value) for label, value in facts.items() if value)
+
+
+def _event(screen: Screen, event: Row, is_full: bool) -> None:
+    has_failed = event["status"] in FAILED
+    when = screen.time(event["ts"], "%H:%M:%S") if event["ts"] else f"#{event['seq']}"
+    label = _LABELS.get(event["kind"]) or event["kind"].replace("_", " ")
+    title = " ".join(filter(None, [label, event["name"], event["subagent"] and f"[{event['subagent']}]"]))
+    screen.line(f"{when:<{_INDENT}}{', '.join([title, *_figures(event)])}", "red" if has_failed else "cyan")
+
+    # A model's input is mostly the conversation so far, which the timeline has already shown.
+    is_repeat = event["kind"] == Kind.LLM_CALL and not is_full
+    marks = {"goal": "goal: ", "thought": "thinks: ", "input": "> ", "plan": "plan: ", "output": "< ", "error": "! "}
+    for name, mark in (marks | {"context": "context: ", "attributes": "also: "} if is_full else marks).items():
+        if (
+            event[name]
+            and not (name == "input" and is_repeat)
+            and not (name == "plan" and event[name] == event["input"])
+        ):
+            screen.line(mark + (event[name] if is_full else _excerpt(event[name])), indent=_INDENT)
+
+
+def _figures(event: Row) -> list[str]:
+    status = event["status"]
+    is_outcome = event["kind"] == Kind.TASK_END
+    figures = [
+        status and ("success" if status == "ok" else "failure") if is_outcome else None,
+        f"FAILED ({event['error_class'] or status})" if status in FAILED and not is_outcome else None,
+        status if status == "unfinished" else None,
+        event["duration_ms"] is not None and latency(event["duration_ms"]),
+        event["input_tokens"] is not None and f"{count(event['input_tokens'])} in",
+        event["output_tokens"] is not None and f"{count(event['output_tokens'])} out",
+        event["cost_usd"] is not None and money(event["cost_usd"]),
+        *(event[name] is not None and f"{name} {amount(event[name])}" for name in ("value", "reward", "confidence")),
+    ]
+    return [figure for figure in figures if figure]
+
+
+def _excerpt(text: str) -> str:
+    flat = " ".join(text[: 10 * _EXCERPT_CHARS].split())
+    return flat if len(flat) <= _EXCERPT_CHARS else textwrap.wrap(flat, _EXCERPT_CHARS)[0] + " ..."

@@ -1,0 +1,25 @@
+"""What goes wrong?"""
+
+import polars as pl
+
+from audit_assets.queries.scope import Answer, Scope
+from audit_assets.tables.expressions import ratio
+
+_KEY = ["agent", "kind", "name", "error_class", "template"]
+
+
+def errors(scope: Scope) -> Answer:
+    daily = scope.rows("error_distribution").collect()
+    counts = pl.col("failures", "observed_failures").sum()
+    share = ratio("failures", pl.col("failures").sum())
+    latest = pl.col("example_session_id").get(pl.col("date").arg_max())
+    return {
+        "by_class": daily.group_by("error_class")
+        .agg(counts)
+        .with_columns(share=share)
+        .sort(-pl.col("failures"), "error_class"),
+        "by_message": daily.group_by(_KEY)
+        .agg(counts, latest, first_day=pl.col("date").min(), last_day=pl.col("date").max())
+        .with_columns(share=share)
+        .sort(-pl.col("failures"), *_KEY),
+    }

@@ -1,0 +1,52 @@
+"""Any question, in DuckDB's SQL."""
+
+import re
+
+import duckdb
+import polars as pl
+
+from audit_assets.errors import AuditError
+from audit_assets.queries.scope import Scope
+from audit_assets.tables import TABLES
+
+_OFFLINE: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+}
+
+
+def sql(scope: Scope, query: str) -> pl.DataFrame:
+    """Each table is a view of the scope. The query can read nothing else, and write nothing."""
+    words = set(re.findall(r"\w+", query.lower()))
+    is_filtered = scope != Scope(scope.lake)
+    with duckdb.connect(config=_OFFLINE) as database:
+        paths: list[str] = []
+        for name, table in TABLES.items():
+            # The others are there only to be listed, or suggested after a typo.
+            files = scope.lake.files(name) if name in words else []
+            if files and not is_filtered:
+                local = [str(path) for path in scope.lake.store.local_paths(files)]
+                database.read_parquet(local, hive_partitioning=False).create_view(name)
+                paths += local
+            else:
+                rows = scope.rows(name).collect() if files else pl.DataFrame(schema=table.schema)
+                database.register(name, rows.to_arrow())
+        try:
+            database.execute("SET TimeZone = ?", [scope.lake.timezone])
+            database.execute("SET allowed_paths = ?", [paths])
+            database.execute("SET enable_external_access = false")
+            statements = database.extract_statements(query)
+            if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+                raise AuditError("Give one query that reads, such as: SELECT * FROM sessions LIMIT 5")
+            return pl.DataFrame(_readable(database.sql(query)).pl())
+        except duckdb.Error as error:
+            raise AuditError(" ".join(str(error).partition("\n\nLINE")[0].split())) from error
+
+
+def _readable(result: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    """Polars has no calendar interval, so those come as text."""
+    if not any(str(kind) == "INTERVAL" for kind in result.types):
+        return result
+    casts = ["::VARCHAR" if str(kind) == "INTERVAL" else "" for kind in result.types]
+    names = [name.replace('"', '""') for name in result.columns]
+    return result.project(", ".join(f'#{index + 1}{cast} AS "{names[index]}"' for index, cast in enumerate(casts)))
