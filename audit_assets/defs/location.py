@@ -1,0 +1,36 @@
+"""Puts the definitions together.
+
+Only the graph and the first partition are fixed when they load. Each run and each tick reads the settings afresh,
+so a sensor never disagrees with the runs it starts about what is stale.
+"""
+
+import os
+import warnings
+
+import dagster as dg
+
+from audit_assets.config import load_settings
+from audit_assets.defs.assets import logs_spec, records, stage_asset
+from audit_assets.defs.automation import daily_schedule, late_files_sensor
+from audit_assets.defs.partitions import daily_partitions
+from audit_assets.pipeline.stages import stages
+
+
+def build_definitions() -> dg.Definitions:
+    os.environ.setdefault("DAGSTER_DISABLE_TELEMETRY", "1")
+    settings = load_settings()
+    days = daily_partitions(settings)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dg.BetaWarning)
+        assets = [records, *(stage_asset(stage, days) for stage in stages(settings, days.timezone))]
+        job = dg.define_asset_job(
+            "audit", dg.AssetSelection.assets(*assets), description="Read new logs and update the tables."
+        )
+        return dg.Definitions(
+            assets=[logs_spec(settings), *assets],
+            jobs=[job],
+            schedules=[daily_schedule(job, days)],
+            sensors=[late_files_sensor(job, days)],
+            # The lake takes one writer at a time, and Polars already uses every core.
+            executor=dg.in_process_executor,
+        )

@@ -1,0 +1,57 @@
+"""What the UI shows about a table."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+import dagster as dg
+import polars as pl
+
+from audit_assets.lake.lake import Lake, file_of
+from audit_assets.tables import Table
+from audit_assets.tables.expressions import is_failed, known_sum, ratio
+
+_of_agents = pl.col("dimension") == "agent"
+_HEADLINES: dict[str, list[pl.Expr]] = {
+    "source_files": [
+        pl.col("records", "quarantined").sum(),
+        (pl.col("status") == "skipped").sum().alias("skipped_files"),
+    ],
+    "record_counts": [pl.col("used", "duplicates").sum()],
+    "events": [pl.col("session_id").drop_nulls().n_unique().alias("sessions")],
+    "llm_calls": [known_sum("cost_usd"), pl.col("is_unpriced").sum().alias("unpriced_calls")],
+    "tool_calls": [is_failed.sum().alias("failed_tool_calls")],
+    "tasks": [(pl.col("outcome") == "success").sum().alias("tasks_succeeded")],
+    "sessions": [known_sum("cost_usd"), pl.col("unpriced_calls", "tasks_succeeded", "tasks_failed").sum()],
+    "cost_attribution": [known_sum(pl.col(name).filter(_of_agents)) for name in ("cost_usd", "unpriced_calls")],
+    "error_distribution": [pl.col("failures").sum()],
+    "call_health": [pl.col("calls", "failures").sum()],
+    "reliability": [pl.col("failures").sum(), ratio(known_sum("active_s"), pl.col("failures").sum()).alias("mtbf_s")],
+    "support": [pl.col("tasks_succeeded", "tasks_failed", "tasks_unknown", "handoffs").sum()],
+    "incidents": [pl.col("failures").sum()],
+}
+
+
+def description(table: Table) -> str:
+    return f"{table.row} Filed under {table.filed_under}."
+
+
+def column_schema(table: Table) -> dict[str, dg.TableSchema]:
+    columns = [dg.TableColumn(column.name, column.type_name, column.meaning) for column in table.columns]
+    return {"dagster/column_schema": dg.TableSchema(columns)}
+
+
+def figures_by_day(lake: Lake, table: str, days: Sequence[date]) -> dict[date, dict[str, Any]]:
+    partitions = lake.manifest.of(table)
+    headlines = lake.scan(table, days).group_by("date").agg(_HEADLINES.get(table, [])).collect()
+    by_day = headlines.rows_by_key("date", named=True, unique=True)
+    total = sum(partition.rows for partition in partitions.values())
+    return {
+        day: {
+            "dagster/row_count": total,
+            "dagster/partition_row_count": partitions[day].rows if day in partitions else 0,
+            **({"dagster/uri": f"{lake.store.url}/{file_of(table, day)}"} if day in partitions else {}),
+            **{name: figure for name, figure in by_day.get(day, {}).items() if figure is not None},
+        }
+        for day in days
+    }
