@@ -1,0 +1,148 @@
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from rich.cells import cell_len
+
+from audit_assets.cli import figures
+from tests.harness import cli
+from tests.logs import event, llm, tool
+
+COMMAND = str(Path(sys.executable).with_name("agent-audit"))
+QUESTIONS = [["reliability"], ["errors"], ["cost"], ["cost", "--by", "model,tool"], ["support"], ["sessions"]]
+QUESTIONS += [["sql", "SELECT *, ended_at - started_at AS took FROM sessions LIMIT 2"]]
+
+
+def test_a_run_ends_with_one_screen_of_answers_and_omissions(sample):
+    printed = sample.cli("run", sample.logs)
+    assert printed.code == 0
+    assert len(printed.out.splitlines()) <= 28
+    for expected in ("Is it reliable?", "What does it cost?", "Does it help?", "NOTES.txt", "3 records", "ledger-7b"):
+        assert expected in printed.out
+
+
+@pytest.mark.parametrize("question", [*QUESTIONS, ["session", "hd-0311-032"]], ids=" ".join)
+def test_each_question_prints_a_screen_json_and_csv(sample, question):
+    screen = sample.cli(*question)
+    assert (screen.code, screen.err) == (0, "")
+    assert max(map(cell_len, screen.out.splitlines())) <= 80
+    assert sample.ask(*question)
+    assert len(list(csv.DictReader(io.StringIO(sample.cli(*question, "--csv").out)))) > 1
+
+
+@pytest.mark.parametrize("question", QUESTIONS, ids=" ".join)
+def test_an_empty_lake_or_period_is_no_error(audit, sample, question):
+    for lake, dates in ((audit.run(), []), (sample, ["--since", "2031-01-01"]), (sample, ["--until", "2001-01-01"])):
+        assert [lake.cli(*question, *dates, *form).code for form in ([], ["--json"], ["--csv"])] == [0, 0, 0]
+
+
+def test_long_names_wrap_and_large_numbers_stay_whole(audit):
+    name = "很长的名字" * 12
+    audit.run(llm(0, agent=name, tokens=(987_654_321_000, 0), sample_rate=0.001), tool(name, 1, status="FAILED"))
+    for question in QUESTIONS:
+        printed = audit.cli(*question).out
+        assert max(map(cell_len, printed.splitlines())) <= 80
+        assert "…" not in printed
+    assert audit.cli("cost", "--section", "breakdown").out.count("$29,629,629,630.00") == 2
+
+
+def test_log_text_stays_text(audit):
+    hostile = "=cmd()[bold]\x1b[2J\x07'; DROP"
+    audit.run(
+        event("SESSION_START", 0, agent=hostile, user_input=hostile), tool(hostile, 1, status="FAILED", error=hostile)
+    )
+    for question in (["errors"], ["reliability"], ["session", "s"], ["sql", "FROM sessions", "--agent", hostile]):
+        printed = audit.cli(*question).out
+        assert "[bold]" in printed
+        assert not {"\x1b", "\x07"} & set(printed)
+    assert next(csv.DictReader(io.StringIO(audit.cli("errors", "--csv").out)))["name"] == f"'{hostile}"
+
+
+def test_the_lines_offered_for_an_unpriced_model_price_it(audit):
+    printed = audit.run(llm(0, model='own "[v2]"')).cli("cost").out
+    assert "unknown, with 1 call unpriced" in printed
+    audit.configure(printed[printed.index("[[prices]]") :].replace("...", "2"))
+    assert audit.ask("run")["cost"]["cost_usd"] == 0.002
+
+
+def test_the_timeline_shows_what_was_said_and_what_failed(sample):
+    printed = sample.cli("session", "hd-0311-032").out
+    for expected in (
+        "Turn 1",
+        "tool order_lookup, FAILED (upstream)",
+        "! 503 Service Unavailable",
+        "task end, failure",
+    ):
+        assert expected in printed
+
+
+def test_filters_narrow_every_answer(sample):
+    scope = ["--agent", "helpdesk", "--since", "2026-03-11", "--until", "2026-03-11"]
+    listed = sample.ask("sessions", *scope, "--sort", "cost")
+    assert len(listed) == sample.ask("sql", "SELECT count(*) AS n FROM sessions", *scope)[0]["n"] == 70
+    assert listed[0]["cost_usd"] == max(row["cost_usd"] for row in listed)
+    assert sample.ask("cost", *scope)["summary"]["cost_usd"] == pytest.approx(sum(row["cost_usd"] for row in listed))
+    assert sample.ask("reliability", "--agent", "trip-planner")["incidents"] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["cots"], "cost"),
+        (["cost", "--agnet", "x"], "--agent"),
+        (["cost", "--agent", "helpdsk"], "'helpdesk'"),
+        (["cost", "--by", "modle"], "'model'"),
+        (["cost", "--by", "project"], "'tag:project'"),
+        (["cost", "--since", "March"], "%Y-%m-%d"),
+        (["cost", "--json", "--csv"], "Choose one"),
+        (["errors", "--section", "by_clas"], "'by_class'"),
+        (["session", "hd-0311-O32"], "Did you mean"),
+        (["session", "hd-"], "Give more of the id"),
+        (["sql", "FROM sesions"], "sessions"),
+        (["sql", "COPY sessions TO 'out.csv'"], "one query that reads"),
+        (["sql", f"FROM read_text('{__file__}')"], "disabled"),
+        (["run", "no/such/logs"], "Check the path"),
+        (["run", "gs://bucket"], "s3://"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else value[0],
+)
+def test_a_mistake_gets_one_line_and_exit_2(sample, arguments, advice):
+    printed = sample.cli(*arguments)
+    assert (printed.code, printed.out, printed.err.count("\n")) == (2, "", 1)
+    assert advice in printed.err
+
+
+def test_asking_before_running_says_what_to_do(audit):
+    assert "agent-audit run" in cli("cost").err
+    assert "agent-audit run" in cli("run").err
+    assert not Path("lake").exists()
+
+
+def test_a_closed_pipe_is_no_error(sample):
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run([COMMAND, "sessions", "--csv", "--lake", sample.lake], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"), [(["--help"], ["polars"]), (["run", "logs"], ["dagster", "great_expectations", "s3fs"])]
+)
+def test_a_command_imports_only_what_it_needs(audit, arguments, unwanted):
+    audit.write([llm(0)])
+    script = f"import sys, json; from audit_assets.cli.main import exit_code; assert not exit_code({arguments})"
+    done = subprocess.run(
+        [sys.executable, "-c", f"{script}; print(json.dumps(list(sys.modules)))"], capture_output=True, check=True
+    )
+    assert set(json.loads(done.stdout.splitlines()[-1])).isdisjoint(unwanted)
+
+
+def test_rounding_never_turns_something_into_nothing():
+    assert [figures.money(value) for value in (None, 0, 0.00002, 1234.5)] == ["-", "$0.00", "$0.000020", "$1,234.50"]
+    assert [figures.percent(value) for value in (1, 0.9999999, 0.0002)] == ["100.0%", "99.999%", "0.020%"]

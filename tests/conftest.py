@@ -1,0 +1,69 @@
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.harness import Audit
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
+QUIET = {
+    "AWS_ACCESS_KEY_ID": "testing",
+    "AWS_SECRET_ACCESS_KEY": "testing",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "DAGSTER_DISABLE_TELEMETRY": "1",
+    "COLUMNS": "80",
+}
+for name in [name for name in os.environ if name.startswith(("AUDIT_", "AWS_"))]:
+    del os.environ[name]
+os.environ.update(QUIET)
+
+
+@pytest.fixture
+def audit(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Audit(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    """The sample in `data/`, audited once. Tests only read it."""
+    audit = Audit(tmp_path_factory.mktemp("sample"), logs=ROOT / "data" / "logs")
+    return audit.configure((ROOT / "data" / "audit.toml").read_text()).run()
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    folder = ROOT.parent / "shared" / "corpus"
+    if not folder.is_dir() and not os.environ.get("CI"):
+        pytest.skip("the public logs are not beside this checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint():
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    server.start()
+    yield "http://{}:{}".format(*server.get_host_and_port())
+    server.stop()
+
+
+@pytest.fixture
+def bucket(s3_endpoint, monkeypatch):
+    """A file system on a local S3 server, and the URL of a new bucket there."""
+    from audit_assets.lake.filesystems import filesystem
+
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
+    name = f"audit-{uuid.uuid4().hex[:12]}"
+    s3 = filesystem(f"s3://{name}")
+    s3.call_s3("create_bucket", Bucket=name)
+    return s3, f"s3://{name}"

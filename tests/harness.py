@@ -1,0 +1,89 @@
+"""Runs the product on logs in a temporary folder, as a user would."""
+
+import contextlib
+import io
+import json
+from typing import NamedTuple
+
+import polars as pl
+from polars.testing import assert_frame_equal
+
+import audit_assets
+from audit_assets.cli.main import exit_code
+from audit_assets.tables import TABLES
+
+ABOUT_THE_PIPELINE = {"source_files", "quarantine", "record_counts"}
+
+
+class Printed(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+class Audit:
+    def __init__(self, folder, logs=None):
+        self.logs, self.lake, self.config = logs or folder / "logs", folder / "lake", folder / "settings.toml"
+        self.logs.mkdir(parents=True, exist_ok=True)
+        self.configure("")
+
+    def configure(self, toml):
+        self.config.write_text(toml, encoding="utf-8")
+        return self
+
+    def write(self, lines, name="log.jsonl"):
+        path = self.logs / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(lines if isinstance(lines, bytes) else jsonl(lines))
+        return self
+
+    def run(self, *lines):
+        if lines:
+            self.write(lines)
+        self.days_built = audit_assets.run(self.logs, lake=self.lake, config=self.config)
+        return self
+
+    def table(self, name):
+        return pl.read_parquet(self.lake / name / "*.parquet")
+
+    def rows(self, name, *columns, **equal):
+        """The values of one column, or tuples of several, where the named columns are equal to the given values."""
+        table = self.table(name)
+        table = (table.filter(**equal) if equal else table).select(columns)
+        return table.rows() if len(columns) > 1 else table.to_series().to_list()
+
+    def only(self, name):
+        [row] = self.table(name).to_dicts()
+        return row
+
+    def cli(self, *arguments):
+        return cli(*arguments, "--lake", self.lake, "--config", self.config)
+
+    def ask(self, *arguments):
+        printed = self.cli(*arguments, "--json")
+        assert printed.code == 0, printed.err
+        return json.loads(printed.out)
+
+
+def cli(*arguments):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        code = exit_code([str(argument) for argument in arguments])
+    return Printed(code, out.getvalue(), err.getvalue())
+
+
+def jsonl(lines):
+    return "".join((line if isinstance(line, str) else json.dumps(line)) + "\n" for line in lines).encode()
+
+
+def assert_same_tables(lake, other):
+    """Provenance and the tables about the pipeline itself aside."""
+    for name in TABLES.keys() - ABOUT_THE_PIPELINE:
+        left, right = (
+            audit_assets.scan(name, lake=place)
+            .drop("source_file", "source_line", strict=False)
+            .sort(TABLES[name].key)
+            .collect()
+            for place in (lake, other)
+        )
+        assert_frame_equal(left, right, rel_tol=1e-9, abs_tol=0)

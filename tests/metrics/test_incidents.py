@@ -1,0 +1,65 @@
+import random
+
+import polars as pl
+import pytest
+
+from audit_assets.metrics.health import call_health
+from audit_assets.metrics.incidents import incidents
+from audit_assets.tables import LLM_CALLS, TOOL_CALLS
+from tests.logs import DAY, HOUR, MIDNIGHT, at, day, tool
+
+
+def found_in(seed, calls_a_day, usual_rate, outages=(), days=14, calls_a_session=1):
+    """The incidents of a world with one tool. An outage is its start, its end and its failure rate."""
+    rng = random.Random(seed)
+    times = sorted(rng.uniform(0, days * DAY) for _ in range(calls_a_day * days))
+    rates = [next((rate for start, end, rate in outages if start <= t < end), usual_rate) for t in times]
+    known = pl.DataFrame(
+        {"ts": [at(t) for t in times], "status": ["error" if rng.random() < rate else "ok" for rate in rates]}
+    )
+    known = known.with_columns(
+        call_date=pl.col("ts").dt.date(),
+        session_id=(pl.int_range(pl.len()) // calls_a_session).cast(pl.String),
+        tool=pl.lit("t"),
+        weight=1.0,
+    )
+    tools = pl.concat([pl.DataFrame(schema=TOOL_CALLS.schema), known], how="diagonal").lazy()
+    models = pl.LazyFrame(schema=LLM_CALLS.schema)
+    return incidents(models, tools, call_health(models, tools, "UTC").lazy())
+
+
+@pytest.mark.parametrize("usual_rate", [0.01, 0.05, 0.2, 0.6])
+def test_steady_failures_are_no_incident(usual_rate):
+    assert sum(len(found_in(seed, 1000, usual_rate)) for seed in range(10)) == 0
+
+
+@pytest.mark.parametrize(
+    ("calls_a_day", "rate", "within_s"), [(200, 1, 2400), (2000, 1, 300), (2000, 0.5, 1200), (8000, 0.25, 1200)]
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_one_outage_is_one_incident(seed, calls_a_day, rate, within_s):
+    start, end = 5 * DAY, 5 * DAY + 3 * HOUR
+    [found] = found_in(seed, calls_a_day, 0.02, [(start, end, rate)], days=7).to_dicts()
+    assert abs((found["started_at"] - at(start)).total_seconds()) < within_s
+    assert abs((found["ended_at"] - at(end)).total_seconds()) < within_s
+
+
+def test_a_recovery_parts_two_outages():
+    assert len(found_in(0, 2000, 0.02, [(DAY, DAY + 4 * HOUR, 1), (DAY + 5 * HOUR, DAY + 6 * HOUR, 1)])) == 2
+
+
+def test_one_sessions_retries_are_no_outage():
+    assert found_in(0, 2000, 0, [(DAY, DAY + 600, 1)], calls_a_session=500).is_empty()
+
+
+def test_an_outage_over_midnight_and_agents_is_one_incident_that_closes_when_logs_show_it(audit):
+    def calls(times, status):
+        return [tool("pay", t, f"s{t}", status=status, agent=f"a{t // 60 % 2}") for t in times]
+
+    audit.run(
+        *calls(range(0, MIDNIGHT - 600, 600), "SUCCESS"), *calls(range(MIDNIGHT - 600, MIDNIGHT + 600, 60), "FAILED")
+    )
+    assert audit.rows("incidents", "date", "ended_at", "failures", "agents") == [(day(0), None, 20, ["a0", "a1"])]
+    audit.write(calls(range(MIDNIGHT + 600, MIDNIGHT + 9601, 600), "SUCCESS"), "later").run()
+    [row] = audit.ask("reliability")["availability"]
+    assert (row["incidents"], row["mttr_s"], row["availability"]) == (1, 1200, pytest.approx(0.98))

@@ -1,0 +1,44 @@
+import polars as pl
+import pytest
+from scipy.stats import binomtest
+
+from audit_assets.metrics.intervals import weighted_quantile, wilson
+from tests.logs import DAY, day, event, tool
+
+
+def test_mtbf_has_its_chi_square_interval_and_leaves_out_rejections(audit):
+    failures = [tool("a", t, status="FAILED") for t in (0, 500)]
+    row = audit.run(*failures, tool("a", 900, status="REJECTED"), tool("a", 1000)).only("reliability")
+    assert (row["failed_tool_calls"], row["failures"], row["mtbf_s"], row["calls_between_failures"]) == (3, 2, 500, 2)
+    # From a table of chi-square: 14.449 at 6 degrees of freedom, and 0.4844 at 4.
+    assert (row["mtbf_low_s"], row["mtbf_high_s"]) == pytest.approx((2000 / 14.449, 2000 / 0.4844), rel=1e-4)
+
+
+def test_with_no_failure_there_is_only_a_lower_bound(audit):
+    row = audit.run(tool("a", 0), tool("a", 1000)).only("reliability")
+    assert (row["mtbf_s"], row["mtbf_high_s"]) == (None, None)
+    assert row["mtbf_low_s"] == pytest.approx(2000 / 7.378, rel=1e-4)
+
+
+@pytest.mark.parametrize(("successes", "trials"), [(0, 5), (84, 200), (7, 7)])
+def test_wilson_intervals_agree_with_scipy(successes, trials):
+    low, high = wilson(pl.lit(successes / trials), pl.lit(trials))
+    expected = binomtest(successes, trials).proportion_ci(method="wilson")
+    assert pl.select(low=low, high=high).row(0) == pytest.approx(tuple(expected), abs=1e-6)
+
+
+def test_quantiles_follow_the_weights_and_skip_the_unknown():
+    calls = pl.DataFrame({"ms": [900.0, None, 10.0, 20.0], "weight": [1.0, 500.0, 90.0, 9.0]})
+    assert [calls.select(weighted_quantile("ms", share)).item() for share in (0.5, 0.95, 0.999)] == [10, 20, 900]
+
+
+def test_a_user_is_new_only_in_their_first_session_ever(audit):
+    audit.run(
+        tool("a", 0, "first", user_id="u"),
+        tool("a", DAY, "second", user_id="u", status="FAILED"),
+        tool("a", DAY, "other", user_id="v"),
+        event("FALLBACK", DAY + 1, "second"),
+    )
+    answer = audit.ask("reliability", "--since", day(1))
+    assert [(row["users"], row["success_rate"]) for row in answer["by_user"]] == [("new", 1), ("returning", 0)]
+    assert (answer["summary"]["failure_free_rate"], answer["summary"]["fallbacks"]) == (0.5, 1)

@@ -1,0 +1,38 @@
+import pytest
+
+from tests.harness import Audit
+from tests.logs import event
+
+
+def test_pass_k_is_over_repeated_tasks_with_known_outcomes(audit):
+    attempts = {"a": "COMPLETED COMPLETED FAILED STARTED", "b": "COMPLETED COMPLETED", "once": "FAILED"}
+    audit.run(
+        *(
+            event(f"TASK_{end}", 0, f"{task}{n}", task_id=task)
+            for task, ends in attempts.items()
+            for n, end in enumerate(ends.split())
+        )
+    )
+    rows = [(row["k"], row["pass_k"], row["tasks"]) for row in audit.ask("support")["pass_k"]]
+    assert rows == [(1, pytest.approx(5 / 6), 2), (2, pytest.approx(2 / 3), 2), (3, 0, 1)]
+
+
+def test_intents_milestones_and_measures(audit):
+    audit.run(
+        *(event("INTENT_CLASSIFIED", 0, name, intent=intent) for name, intent in (("a", "buy"), ("b", "Unknown"))),
+        *(event("MILESTONE", t, "a", name="cart") for t in (1, 2)),
+        *(event("MEASURE", 3, name, name="dwell_s", value=value) for name, value in (("a", 10), ("b", 30))),
+        event("HUMAN_HANDOFF", 4, "c"),
+    )
+    answer = audit.ask("support")
+    assert (answer["summary"]["unknown_intent_rate"], answer["summary"]["handoff_rate"]) == pytest.approx(
+        (1 / 2, 1 / 3)
+    )
+    assert [row["reached_rate"] for row in answer["milestones"]] == pytest.approx([1 / 3])
+    assert [(row["measure"], row["mean"], row["total"]) for row in answer["measures"]] == [("dwell_s", 20, 40)]
+
+
+def test_tau_benchs_published_pass_k_is_reproduced(corpus, tmp_path):
+    assert corpus.is_dir()
+    printed = Audit(tmp_path, logs=corpus / "tau_bench" / "sierra").run().cli("support").out
+    assert [line.split()[2] for line in printed.splitlines() if "pass^" in line] == ["0.420", "0.273", "0.220", "0.200"]

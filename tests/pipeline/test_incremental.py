@@ -1,0 +1,143 @@
+import os
+import random
+import shutil
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from audit_assets.pipeline import ingest, stager, units
+from tests.harness import Audit, assert_same_tables, jsonl
+from tests.logs import DAY, MIDNIGHT, agent, chat, claude_reply, day, event, execute, llm, request, span, tool
+
+
+def written(audit):
+    return {path.relative_to(audit.lake).as_posix(): path.stat().st_mtime_ns for path in audit.lake.glob("*/*.parquet")}
+
+
+def test_a_second_run_reads_and_writes_nothing(audit):
+    before = written(audit.run(llm(0)))
+    assert (
+        audit.ask("run", audit.logs)["run"].items() >= {"files_read": 0, "files_unchanged": 1, "days_built": 0}.items()
+    )
+    assert written(audit) == before
+
+
+@pytest.mark.parametrize("is_appended", [False, True])
+def test_a_late_record_rewrites_only_its_own_day(audit, is_appended):
+    lines = [llm(days * DAY, f"s{days}") for days in (0, 40, 80)]
+    before = written(audit.run(*lines))
+    late = llm(40 * DAY + 5, "s40")
+    (audit.write([*lines, late]) if is_appended else audit.write([late], "late")).run()
+    changed = {name for name, stamp in written(audit).items() if before.get(name) != stamp}
+    assert audit.days_built == [day(40)]
+    assert {name[-18:-8] for name in changed if not name.startswith(("source_files", "quarantine"))} == {str(day(40))}
+    assert audit.rows("sessions", "llm_calls") == [1, 2, 1]
+
+
+def test_an_early_record_moves_its_session_to_another_day(audit):
+    audit.run(llm(MIDNIGHT + 5))
+    audit.write([llm(MIDNIGHT - 5)], "early").run()
+    assert audit.rows("sessions", "date", "llm_calls") == [(day(0), 2)]
+
+
+def test_a_late_root_gives_its_trace_to_the_conversation(audit):
+    named = agent() | {"gen_ai.conversation.id": "c"}
+    audit.run(request(span("first", 0, 1, named, trace="a"), span("call", DAY + 1, DAY + 2, chat(1), "root")))
+    assert len(audit.table("sessions")) == 2
+    audit.write([request(span("root", DAY, DAY + 3, named))], "late").run()
+    assert audit.rows("sessions", "session_id", "date", "llm_calls") == [("c", day(0), 1)]
+
+
+def test_rotation_truncation_and_deletion_take_nothing_away(audit):
+    audit.run(llm(0), "bad", llm(1))
+    shutil.copy(audit.logs / "log.jsonl", audit.logs / "log.jsonl.1")
+    audit.run(llm(2))
+    (audit.logs / "log.jsonl.1").unlink()
+    assert audit.run().only("sessions")["llm_calls"] == 3
+    assert sorted(audit.rows("source_files", "accepted", "is_replaced")) == [(1, False), (2, False), (2, True)]
+    assert len(audit.table("quarantine")) == 2
+
+
+def test_a_half_written_line_leaves_quarantine_once_it_is_whole(audit):
+    whole = jsonl([llm(0), llm(1)])
+    assert len(audit.write(whole[:-9]).run().table("quarantine")) == 1
+    assert audit.write(whole).run().table("quarantine").is_empty()
+    assert audit.rows("source_files", "accepted", "staged") == [(2, 2)]
+
+
+def test_an_undated_file_keeps_the_day_it_was_first_seen(audit):
+    run = {"messages": [{"role": "user", "content": "hi"}]}
+    os.utime(audit.write([run]).logs / "log.jsonl", (1e9, 1e9))
+    audit.run().run(run, run)
+    assert {str(each) for each in audit.rows("sessions", "date")} == {"2001-09-09"}
+
+
+def test_a_deleted_table_is_built_again(audit):
+    shutil.rmtree(audit.run(llm(0)).lake / "sessions")
+    assert len(audit.run().table("sessions")) == 1
+
+
+def test_logs_before_the_first_day_are_reported_and_kept_for_later(audit):
+    audit.write([llm(0, "old"), llm(DAY, "new")]).configure(f"first_day = {day(1)}")
+    assert "1 record before `first_day`" in audit.cli("run", audit.logs).out
+    assert audit.rows("sessions", "session_id") == ["new"]
+    assert audit.configure("").run().rows("sessions", "session_id") == ["old", "new"]
+
+
+def mixed_world(rng):
+    """Records with their own ids, many of them at the same instant, around two midnights."""
+
+    def when():
+        return MIDNIGHT + rng.choice([0, DAY]) + rng.randint(-2, 2)
+
+    kinds = ["SESSION_START", "SESSION_END", "TOOL_CALL_START", "TASK_COMPLETED", "TASK_FAILED", "USER_MESSAGE"]
+    for number in range(12):
+        session, about = rng.choice("ab"), {"agent": rng.choice("xy"), "tags": {"team": rng.choice("pq")}}
+        yield event(rng.choice(kinds), when(), session, event_id=f"e{number}", function="t", **about)
+        yield tool("t", when(), session, rng.choice(["SUCCESS", "FAILED"]), event_id=f"t{number}")
+        yield llm(when(), session, event_id=f"l{number}", sample_rate=rng.choice([None, 0.5]))
+
+
+def mixed_spans(rng):
+    for trace in "uvw":
+        t = MIDNIGHT + rng.randint(-3, 1)
+        yield request(span("root", t, t + 5, agent(tokens=9) | {"session.id": rng.choice("cd")}, trace=trace))
+        yield request(span("call", t + 1, t + 3, chat(9), "root", trace))
+        yield request(span("twin", t + 1, t + 3, chat(9), None, trace), scope="other")
+        yield request(span("tool", t + 3, t + 4, execute("t"), "root", trace))
+
+
+def mixed_claude(rng):
+    for number in range(8):
+        yield claude_reply(
+            MIDNIGHT + rng.randint(-2, 2), f"m{number % 4}", output=rng.randint(1, 3), session=rng.choice("ef")
+        )
+
+
+@settings(max_examples=8)
+@given(st.integers())
+def test_any_order_split_or_repeat_gives_the_tables_of_one_run(tmp_path_factory, seed):
+    rng = random.Random(seed)
+    whole, pieces = (Audit(tmp_path_factory.mktemp("lake")) for _ in range(2))
+    formats = [list(make(rng)) for make in (mixed_world, mixed_spans, mixed_claude)]
+    files = []
+    for number, lines in enumerate(formats):
+        whole.write(lines, str(number))
+        repeated = rng.sample(lines + rng.choices(lines, k=4), len(lines) + 4)
+        files += [repeated[part::3] for part in range(3)]
+    for number, lines in enumerate(rng.sample(files, len(files))):
+        pieces.write(lines, str(number))
+        if number % 3 == 2:
+            pieces.run()
+    assert_same_tables(whole.run().lake, pieces.lake)
+
+
+def test_how_the_work_is_cut_changes_nothing(sample, tmp_path, monkeypatch):
+    monkeypatch.setattr(stager, "BATCH_RECORDS", 3000)
+    monkeypatch.setattr(units, "UNIT_RECORDS", 2500)
+    monkeypatch.setattr(units, "_UNIT_ROWS", 2500)
+    monkeypatch.setattr(ingest, "_UNIT_FILES", 20)
+    small = Audit(tmp_path, logs=sample.logs).configure(sample.config.read_text())
+    assert small.cli("run", small.logs).code == 0
+    assert_same_tables(sample.lake, small.lake)

@@ -1,0 +1,86 @@
+import json
+from datetime import date
+
+import pytest
+
+from tests.logs import at
+
+USER = {"role": "user", "content": "hi"}
+REPLY = {"role": "assistant", "content": "hello"}
+
+
+def calls(*names, call_id="1"):
+    return {
+        "role": "assistant",
+        "tool_calls": [{"id": call_id, "function": {"name": name, "arguments": "{}"}} for name in names],
+    }
+
+
+def answer(content, call_id="1"):
+    return {"role": "tool", "tool_call_id": call_id, "content": content}
+
+
+def test_a_benchmark_run_has_no_times_and_is_dated_by_its_path(audit):
+    task = {"instruction": "Fly", "actions": [{"name": "book"}]}
+    traj = [USER, calls("find"), answer("Error: none"), calls("book"), answer("0 Errors"), calls("pay")]
+    audit.write([{"task_id": 3, "reward": 1.0, "info": {"task": task}, "traj": traj}], "2025-06-01/runs.json").run()
+    assert audit.rows("tool_calls", "tool", "status", "ts", "duration_ms") == [
+        ("find", "error", None, None),
+        ("book", "ok", None, None),
+        ("pay", "unfinished", None, None),
+    ]
+    columns = ("date", "outcome", "active_s", "cost_usd", "input_tokens", "unpriced_calls")
+    assert audit.rows("sessions", *columns) == [(date(2025, 6, 1), "success", None, None, None, 3)]
+    assert audit.rows("payloads", "goal", "reference_actions")[0] == ("Fly", '[{"name":"book"}]')
+    assert audit.rows("reliability", "failed_tool_calls", "failures", "mtbf_s") == [(1, 0, None)]
+
+
+def test_equal_runs_in_one_file_both_count_and_a_copy_of_the_file_does_not(audit):
+    runs = [{"messages": [USER, REPLY]}] * 2
+    assert len(audit.write(runs, "a").write(runs, "b").run().table("sessions")) == 2
+
+
+@pytest.mark.parametrize("content", [[USER, REPLY], json.dumps([USER, REPLY], indent=1).encode(), [[USER, REPLY]]])
+def test_bare_messages_are_one_session(audit, content):
+    assert audit.write(content).run().rows("sessions", "turns", "llm_calls") == [(1, 1)]
+
+
+def test_files_that_open_alike_are_different_sessions(audit):
+    audit.write([USER, REPLY], "a").write([USER, REPLY, USER, REPLY], "b").run()
+    assert sorted(audit.rows("sessions", "llm_calls")) == [1, 2]
+
+
+def test_a_log_that_repeats_the_history_counts_each_reply_once(audit):
+    audit.run(*({"session_id": "s", "messages": [USER, REPLY] * turns} for turns in (1, 2, 3)))
+    assert audit.rows("sessions", "turns", "llm_calls") == [(3, 3)]
+
+
+def test_anthropic_blocks_carry_their_own_status(audit):
+    use = {"role": "assistant", "content": [{"type": "tool_use", "id": "t", "name": "grep", "input": {}}]}
+    found = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "t", "content": "Error: in a log"}]}
+    assert audit.run({"messages": [USER, use, found]}).rows("sessions", "turns", "tool_calls", "failed_tool_calls") == [
+        (1, 1, 0)
+    ]
+
+
+def mini_swe(steps, cost):
+    messages = [{"role": "system", "content": "Use bash."}, USER]
+    for step in range(steps):
+        response = {"id": f"r{step}", "created": at(step).timestamp(), "usage": {"prompt_tokens": 1000}}
+        messages.append({"role": "assistant", "content": "```bash\nls\n```", "extra": {"response": response}})
+        messages.append({"role": "user", "content": f"<returncode>{step}</returncode>"})
+    info = {"model_stats": {"instance_cost": cost}, "config": {"model": {"model_name": "openai/gpt-4"}}}
+    return {"info": info, "messages": messages, "trajectory_format": "mini-swe-agent-1"}
+
+
+def test_a_trajectory_saved_after_each_step_stays_one_session(audit):
+    audit.run(mini_swe(1, 0.03))
+    audit.run(mini_swe(2, 0.06))
+    columns = ("llm_calls", "tool_calls", "failed_tool_calls", "cost_usd", "reported_cost_usd", "outcome")
+    assert audit.rows("sessions", *columns) == [(2, 2, 1, 0.06, 0.06, "unknown")]
+
+
+def test_usage_for_the_whole_run_is_a_flagged_aggregate(audit):
+    audit.run({"model": "gpt-4", "usage": {"prompt_tokens": 2000}, "messages": [USER, REPLY, USER, REPLY]})
+    assert audit.rows("llm_calls", "is_aggregate") == [False, False, True]
+    assert audit.rows("sessions", "llm_calls", "cost_usd", "unpriced_calls") == [(2, 0.06, 0)]

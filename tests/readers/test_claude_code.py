@@ -1,0 +1,48 @@
+from tests.logs import at, claude, claude_reply
+
+READ = {"type": "tool_use", "id": "t1", "name": "Read", "input": {"file_path": "a"}}
+DECLINED = "The user doesn't want to proceed with this tool use."
+
+
+def result(t, text, **more):
+    return claude("user", t, {"content": [{"type": "tool_result", "tool_use_id": "t1", "content": text, **more}]})
+
+
+def test_a_streamed_reply_is_one_call_with_its_last_count_and_all_its_blocks(audit):
+    audit.run(
+        claude("user", 0, {"content": "Read a"}),
+        claude_reply(1, "m1", {"type": "thinking", "thinking": "hm"}, output=2),
+        claude_reply(2, "m1", READ, output=90),
+        result(5, DECLINED, is_error=True),
+    )
+    assert audit.rows("events", "kind") == ["user_message", "llm_call", "thought", "tool_call"]
+    assert audit.rows("llm_calls", "ts", "input_tokens", "output_tokens", "requested_tools") == [
+        (at(1), 105, 90, ["Read"])
+    ]
+    assert audit.rows("tool_calls", "duration_ms", "error_class") == [(3000, "rejected")]
+    assert audit.rows("sessions", "turns", "tags") == [(1, '{"project":"depot"}')]
+
+
+def test_a_resumed_session_does_not_pay_again_for_the_history_it_copies(audit):
+    history = [claude("user", 0, {"content": "hi"}), claude_reply(1, "m1")]
+    resumed = [line | {"sessionId": "a-resumed"} for line in (*history, claude_reply(9, "m2"))]
+    audit.write(resumed, "resumed.jsonl").run()
+    assert audit.rows("sessions", "session_id", "llm_calls") == [("a-resumed", 2)]
+    audit.write(history, "original.jsonl").run()
+    assert audit.rows("sessions", "session_id", "llm_calls") == [("c", 1), ("a-resumed", 1)]
+
+
+def test_a_subagent_belongs_to_its_parent_and_takes_no_turn(audit):
+    sidechain = {"isSidechain": True, "agentId": "helper"}
+    audit.write([claude("user", 1, {"content": "look"}, **sidechain), claude_reply(2, "m2", **sidechain)], "sub.jsonl")
+    audit.run(claude("user", 0, {"content": "hi"}))
+    assert audit.rows("sessions", "turns", "llm_calls") == [(1, 1)]
+    assert audit.rows("llm_calls", "subagent") == ["helper"]
+
+
+def test_bookkeeping_and_local_messages_are_neither_sessions_nor_calls(audit):
+    audit.write([{"type": "summary", "summary": "x", "leafUuid": "u"}], "summary.jsonl").run()
+    assert audit.rows("source_files", "format", "ignored") == [("claude_code", 1)]
+    assert audit.table("sessions").is_empty()
+    audit.run(claude("assistant", 0, {"id": "m", "model": "<synthetic>", "content": "API Error", "usage": {}}))
+    assert audit.table("llm_calls").is_empty()

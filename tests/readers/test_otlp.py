@@ -1,0 +1,102 @@
+import base64
+import json
+
+import pytest
+
+from tests.logs import agent, chat, execute, request, span
+
+CONVENTIONS = {
+    "genai": chat(1000) | {"gen_ai.usage.cache_read.input_tokens": 600, "gen_ai.conversation.id": "c"},
+    "openinference": {
+        "openinference.span.kind": "LLM",
+        "llm.model_name": "gpt-4",
+        "llm.token_count.prompt": 1000,
+        "llm.token_count.prompt_details.cache_read": 600,
+        "metadata": '{"thread_id": "c"}',
+    },
+    "openllmetry": {
+        "llm.request.type": "chat",
+        "gen_ai.request.model": "gpt-4",
+        "gen_ai.usage.prompt_tokens": 400,
+        "gen_ai.usage.cache_read_input_tokens": 600,
+        "traceloop.association.properties.session_id": "c",
+    },
+    "vercel": {
+        "ai.operationId": "ai.streamText.doStream",
+        "ai.model.id": "gpt-4",
+        "ai.usage.inputTokens": 1000,
+        "ai.usage.cachedInputTokens": 600,
+        "ai.telemetry.metadata.sessionId": "c",
+    },
+}
+
+
+@pytest.mark.parametrize("attributes", CONVENTIONS.values(), ids=CONVENTIONS)
+def test_every_convention_gives_the_same_call(audit, attributes):
+    audit.run(request(span("call", 0, 2, attributes)))
+    columns = ("session_id", "model", "input_tokens", "cache_read_tokens", "duration_ms")
+    assert audit.rows("llm_calls", *columns) == [("c", "gpt-4", 1000, 600, 2000)]
+
+
+def test_ids_are_the_same_in_hex_and_base64(audit):
+    plain = span("call", 0, 1, chat(10))
+    encoded = plain | {key: base64.b64encode(bytes.fromhex(plain[key])).decode() for key in ("traceId", "spanId")}
+    tempo = {"batches": [{"instrumentationLibrarySpans": [{"spans": [plain | {"traceId": plain["traceId"].upper()}]}]}]}
+    audit.run(request(plain), {"data": request(encoded)}, tempo)
+    assert audit.rows("record_counts", "used", "duplicates") == [(1, 2)]
+
+
+def test_a_bad_span_spares_the_others_of_its_request(audit):
+    audit.run(
+        request(span("a", 0, 1, chat(10)), span("b", 0, 1, chat(-5)), {"name": "no ids"}, span("c", 0, 1, chat(10)))
+    )
+    assert audit.only("sessions")["llm_calls"] == 2
+    assert audit.rows("quarantine", "reason") == [
+        "gen_ai.usage.input_tokens is not a count",
+        "a span has no trace id or span id",
+    ]
+
+
+def test_a_tool_fails_by_status_error_type_or_flag(audit):
+    handled = [{"name": "exception", "attributes": []}]
+    audit.run(
+        request(
+            span("a", 0, 1, execute("a"), status={"code": "STATUS_CODE_ERROR"}),
+            span("b", 1, 2, execute("b") | {"error.type": "TimeoutError"}),
+            span("c", 2, 3, execute("c") | {"gen_ai.tool.call.result": '{"isError": true}'}),
+            span("d", 3, 4, execute("d") | {"gen_ai.tool.call.result": "Error count: 0"}, events=handled),
+        )
+    )
+    assert audit.rows("tool_calls", "status") == ["error", "timeout", "error", "ok"]
+
+
+def test_tags_flow_down_and_the_nearest_wins(audit):
+    audit.configure('spans.tag_attributes = ["acme.tenant"]').run(
+        request(
+            span("root", 0, 9, agent() | {"feature": "trips", "team": "a", "acme.tenant": "x", "http.method": "GET"}),
+            span("step", 1, 8, {"team": "b"}, parent="root"),
+            span("call", 2, 3, chat(10), parent="step"),
+            resource={"service.name": "api", "deployment.environment": "prod", "host.name": "h1"},
+        )
+    )
+    call = audit.only("llm_calls")
+    assert json.loads(call["tags"]) == {
+        "acme.tenant": "x",
+        "deployment.environment": "prod",
+        "feature": "trips",
+        "team": "b",
+    }
+    assert call["agent"] == "planner"
+
+
+def test_requested_tools_are_read_from_the_reply(audit):
+    flattened = {"llm.output_messages.0.message.tool_calls.0.tool_call.function.name": "find"}
+    parts = {"gen_ai.output.messages": json.dumps([{"parts": [{"type": "tool_call", "name": "book"}]}])}
+    audit.run(request(span("a", 0, 1, chat(1) | flattened), span("b", 1, 2, chat(1) | parts)))
+    assert audit.rows("llm_calls", "requested_tools") == [["find"], ["book"]]
+
+
+def test_a_trace_with_no_sign_of_an_agent_is_no_session(audit):
+    audit.run(request(span("GET /health", 0, 1, {"http.method": "GET"})))
+    assert audit.rows("events", "session_id") == [None]
+    assert audit.table("sessions").is_empty()

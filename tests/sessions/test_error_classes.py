@@ -1,0 +1,53 @@
+from tests.logs import tool
+
+CLASSES = {
+    "timeout": ["no reply after 10000 ms", "请求超时", "HTTP 504"],
+    "rate_limit": ["Too Many Requests", "请求过于频繁", "status code 429: invalid burst"],
+    "permission": ["Access denied", "没有权限", "Invalid API key", "Request failed with status code 403"],
+    "invalid_arguments": [
+        "sku must not be empty",
+        "参数错误",
+        "Traceback (most recent call last):\n  timeout()\nValueError: x",
+    ],
+    "not_found": ["Order 503 not found", "没有成都的数据", "Exit code 1\nls: a: No such file or directory"],
+    "upstream": ["503 Service Unavailable", "服务不可用", '{"code": 502}', "Connection refused"],
+    "rejected": ["Rejected by user", "用户拒绝了操作"],
+    "other": ["3 tests failed\nplugins: timeout-2.1", "took 500 ms too long"],
+}
+
+
+def failures(messages):
+    return [tool("t", t, status="FAILED", error=message) for t, message in enumerate(messages)]
+
+
+def test_classes_come_from_codes_then_english_or_chinese_words(audit):
+    expected = {message: name for name, messages in CLASSES.items() for message in messages}
+    assert (
+        dict(zip(expected, audit.run(*failures(expected)).rows("tool_calls", "error_class"), strict=True)) == expected
+    )
+
+
+def test_a_code_outranks_the_message(audit):
+    assert audit.run(tool("t", 0, status="FAILED", error_code=429, error="not found")).rows(
+        "events", "error_class"
+    ) == ["rate_limit"]
+
+
+def test_templates_leave_out_ids_and_numbers(audit):
+    messages = [
+        "Order #W123 of 2026-03-02 failed after 1.5s at /srv/a/b.py: 'x'",
+        "Order ab-99f of 2025-01-01T10:00:00Z failed after 20s at /tmp/c/d: 'y z'",
+        "订单5521不存在",
+        "订单7不存在",
+    ]
+    assert audit.run(*failures(messages)).rows("error_distribution", "template", "failures", "example_session_id") == [
+        ("订单<n>不存在", 2, "s"),
+        ("Order <id> of <n> failed after <n> s at <path>: '<text>'", 2, "s"),
+    ]
+
+
+def test_users_add_failure_patterns_and_classes_without_reading_again(audit):
+    audit.run(tool("t", 0, result="NO STOCK: K9"), tool("t", 1, result="ok"))
+    (audit.logs / "log.jsonl").unlink()
+    audit.configure('[errors]\nfailure_patterns = ["^NO "]\nclasses.stock = ["STOCK"]').run()
+    assert audit.rows("tool_calls", "status", "error_class") == [("error", "stock"), ("ok", None)]
