@@ -17,7 +17,7 @@ def wilson(rate: pl.Expr, observed: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
 
 def with_mtbf(totals: pl.DataFrame) -> pl.DataFrame:
     """Add `mtbf_s` and its chi-square interval, from `active_s`, `failures` and `observed_failures`."""
-    # Imported here because it costs a tenth of a second, which most commands need not pay.
+    # Slow to import, so only the commands that need it pay.
     from scipy.special import chdtri
 
     observed = totals["observed_failures"].fill_null(0).cast(pl.Float64).to_numpy()

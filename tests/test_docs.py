@@ -1,0 +1,66 @@
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from audit_assets import config
+from audit_assets.readers.native import EVENT_TYPES
+from scripts.make_docs import DOCS, pages
+from tests.harness import cli
+
+ROOT = DOCS.parent
+
+
+def read(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", read(page), re.DOTALL)
+
+
+@pytest.fixture
+def after_the_demo(audit, sample):
+    shutil.copytree(sample.lake, "lake")
+    Path("data").symlink_to(ROOT / "data")
+
+
+def test_generated_pages_are_up_to_date():
+    assert {name: read(f"docs/{name}") for name in pages()} == pages(), "run `make docs`"
+
+
+@pytest.mark.parametrize("code", blocks("docs/queries.md", "python"), ids=lambda code: code.split()[1])
+def test_each_query_gives_rows(after_the_demo, code):
+    names = {}
+    exec(code, names)
+    assert len(names["result"]) > 0
+
+
+def test_the_readme_shows_what_the_demo_prints_and_its_commands_work(audit):
+    demo = cli("run", ROOT / "data" / "logs", "--config", ROOT / "data" / "audit.toml")
+    assert [demo.out] == blocks("README.md", "text")
+    commands = [shlex.split(line, comments=True) for line in blocks("README.md", "sh")[1].splitlines()]
+    for _, *arguments in commands:
+        assert cli(*(ROOT / "data" / "logs" if word == "LOGS" else word for word in arguments)).code == 0
+
+
+def test_the_settings_page_is_valid_and_names_every_setting(audit):
+    page = "docs/settings.md"
+    assert config.load_settings(config=str(audit.configure("\n".join(blocks(page, "toml"))).config)).outcomes
+    keys = {field.name for section in config.Section.__subclasses__() for field in msgspec.structs.fields(section)}
+    assert keys <= set(re.findall(r"\w+", read(page)))
+
+
+def test_the_native_example_is_read_and_every_event_type_is_described(audit):
+    [example] = blocks("docs/formats.md", "json")
+    assert audit.write(example.encode()).run().rows("sessions", "cost_usd", "outcome") == [(0.093, "success")]
+    assert EVENT_TYPES.keys() <= set(re.findall(r"\w+", read("docs/formats.md")))
+
+
+def test_links_lead_to_pages_that_exist():
+    for page in (ROOT / "README.md", *DOCS.glob("*.md")):
+        for target in re.findall(r"\]\(([\w/.]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
