@@ -40,7 +40,7 @@ def test_each_query_gives_rows(after_the_demo, code):
 
 
 def test_the_readme_shows_what_the_demo_prints_and_its_commands_work(audit):
-    demo = cli("run", ROOT / "data" / "logs", "--config", ROOT / "data" / "audit.toml")
+    demo = cli("run", ROOT / "data" / "logs", "--lake", "lake", "--config", ROOT / "data" / "audit.toml")
     assert [demo.out] == blocks("README.md", "text")
     commands = [shlex.split(line, comments=True) for line in blocks("README.md", "sh")[1].splitlines()]
     for _, *arguments in commands:
