@@ -9,7 +9,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 demo: install
@@ -32,6 +32,6 @@ sample: install
 
 dagster: install
 	mkdir -p .dagster
-	cp dagster.yaml .dagster/
+	test -e .dagster/dagster.yaml || printf "telemetry: {enabled: false}\nnux: {enabled: false}\n" > .dagster/dagster.yaml
 	DAGSTER_HOME="$(CURDIR)/.dagster" DAGSTER_DISABLE_TELEMETRY=1 AUDIT_CONFIG="$(CURDIR)/$(SAMPLE)" \
 		PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/dagster dev --workspace workspace.yaml --host 127.0.0.1

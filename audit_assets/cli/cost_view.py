@@ -7,7 +7,18 @@ from functools import partial
 import polars as pl
 
 from audit_assets.cli.answering import Draw, present, scope_of, today_in
-from audit_assets.cli.figures import Row, amount, count, counted, duration, money, money_change, percent, total_cost
+from audit_assets.cli.figures import (
+    Row,
+    amount,
+    cost_per_session,
+    cost_per_success,
+    count,
+    duration,
+    money,
+    money_change,
+    percent,
+    total_cost,
+)
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen, cell
 from audit_assets.metrics.cost_change import CAUSES
@@ -40,11 +51,11 @@ def _summary(screen: Screen, summary: pl.DataFrame) -> None:
         if row["cache_read_share"]
         else count(row["input_tokens"]),
         "Output tokens": count(row["output_tokens"]),
-        "Cost per session": f"{money(row['session_cost_usd'])} over {counted(row['sessions'], 'session')}",
+        "Cost per session": cost_per_session(row),
         "Tokens per session": count(row["session_tokens"]),
         "Calls per session": f"{amount(row['session_llm_calls'])} model, {amount(row['session_tool_calls'])} tool",
         "Time per session": duration(row["session_active_s"]),
-        "Cost per success": money(row["cost_per_success_usd"]),
+        "Cost per success": cost_per_success(row),
         "30-day projection": money(row["projected_30d_usd"]),
     }
     screen.line()
@@ -68,9 +79,8 @@ def _breakdown(by: Sequence[str], screen: Screen, rows: pl.DataFrame) -> None:
     }
     if rows["unpriced_calls"].sum():
         numbers["Unpriced"] = cell("unpriced_calls", count)
-    if len(by) > 1:
-        numbers = {header: show for header, show in numbers.items() if header not in ("Input", "Cache", "Output")}
-    screen.table(f"By {' and '.join(by)}", rows, {name: cell(name) for name in by}, numbers)
+    words = {name: cell(name) for name in by}
+    screen.table(f"By {' and '.join(by)}", rows, words, numbers, spare=[["Share"], ["Input", "Cache", "Output"]])
 
 
 def _features(screen: Screen, rows: pl.DataFrame) -> None:

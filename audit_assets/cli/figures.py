@@ -72,3 +72,19 @@ def total_cost(row: Row) -> str:
     """A total always says how many calls it leaves out."""
     known = "unknown" if row["cost_usd"] is None else money(row["cost_usd"])
     return f"{known}, with {counted(row['unpriced_calls'], 'call')} unpriced" if row["unpriced_calls"] else known
+
+
+def cost_per_session(row: Row) -> str:
+    sessions = counted(row["sessions"], "session")
+    if row["priced_sessions"] in (0, row["sessions"]):
+        return f"{money(row['session_cost_usd'])} over {sessions}"
+    return f"{money(row['session_cost_usd'])} over the {count(row['priced_sessions'])} of {sessions} with a cost"
+
+
+def cost_per_success(row: Row) -> str:
+    """With what makes it too low or too high."""
+    if row["cost_per_success_usd"] is None:
+        return UNKNOWN
+    doubts = [f"{counted(row['unpriced_calls'], 'call')} unpriced"] if row["unpriced_calls"] else []
+    doubts += [f"{counted(row['tasks_unknown'], 'outcome')} unknown"] if row["tasks_unknown"] else []
+    return money(row["cost_per_success_usd"]) + (f", with {' and '.join(doubts)}" if doubts else "")

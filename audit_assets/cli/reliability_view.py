@@ -65,13 +65,17 @@ def _summary(screen: Screen, summary: pl.DataFrame) -> None:
 def _by_agent(screen: Screen, rows: pl.DataFrame) -> None:
     words = {"Agent": cell("agent"), "Version": cell("agent_version")}
     shortly = {"MTBF": lambda row: duration(row["mtbf_s"]) if row["mtbf_s"] else mtbf(row)}
-    screen.table("Agents", rows, words, _CALLS | _SUCCESS | {"Active": cell("active_s", duration)} | shortly)
+    screen.table(
+        "Agents", rows, words, _CALLS | _SUCCESS | {"Active": cell("active_s", duration)} | shortly, spare=[["Active"]]
+    )
 
 
 def _health(title: str, header: str, column: str, screen: Screen, rows: pl.DataFrame) -> None:
     failures = {"Failed": cell("failures", count), "Retries": cell("retries", count)}
     times = {"p50": cell("p50_ms", latency), "p95": cell("p95_ms", latency)}
-    screen.table(title, rows, {header: cell(column)}, _CALLS | failures | _SUCCESS | times)
+    screen.table(
+        title, rows, {header: cell(column)}, _CALLS | failures | _SUCCESS | times, spare=[["Retries"], ["p50"]]
+    )
 
 
 def _incidents(screen: Screen, rows: pl.DataFrame) -> None:

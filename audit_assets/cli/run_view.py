@@ -11,7 +11,16 @@ from rich.console import Console
 
 from audit_assets.cli import output
 from audit_assets.cli.answering import screen_for, today_in
-from audit_assets.cli.figures import count, counted, duration, money, mtbf, rate, total_cost
+from audit_assets.cli.figures import (
+    cost_per_session,
+    cost_per_success,
+    count,
+    counted,
+    duration,
+    mtbf,
+    rate,
+    total_cost,
+)
 from audit_assets.cli.reliability_view import call_success
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen
@@ -88,8 +97,8 @@ def _answers(screen: Screen, answer: Answer) -> None:
         },
         "What does it cost?": {
             "Total": total_cost(cost),
-            "Per session": f"{money(cost['session_cost_usd'])} over {counted(cost['sessions'], 'session')}",
-            "Per success": money(cost["cost_per_success_usd"]),
+            "Per session": cost_per_session(cost),
+            "Per success": cost_per_success(cost),
         },
         "Does it help?": {
             "Task success": task_success(useful),
@@ -106,15 +115,11 @@ def _left_out(screen: Screen, answer: Answer, result: RunResult) -> None:
     skipped, quarantined, unpriced = answer["skipped"], answer["quarantined"], answer["unpriced"]
     facts = []
     if len(skipped):
-        files = [f"{os.path.basename(row['source_file'])} ({row['reason']})" for row in skipped.head(_NAMED).to_dicts()]
-        facts.append(("Skipped", _some(counted(len(skipped), "file"), files, len(skipped), "table source_files")))
-    if len(quarantined):
-        places = [
-            f"{os.path.basename(row['source_file'])}:{row['source_line']} ({row['reason']})"
-            for row in quarantined.head(1).to_dicts()
-        ]
-        total = int(quarantined["records"].sum())
-        facts.append(("Quarantined", _some(counted(total, "record"), places, total, "table quarantine")))
+        facts.append(("Skipped", f"{counted(len(skipped), 'file')}: {_skipped(skipped)}"))
+    for first in quarantined.head(1).to_dicts():
+        place = f"{os.path.basename(first['source_file'])}:{first['source_line']} ({first['reason']})"
+        records = counted(int(quarantined["records"].sum()), "record")
+        facts.append(("Quarantined", f"{records}, such as {place}; see table quarantine"))
     if len(unpriced):
         models = [f"{row['model'] or 'no model'} ({row['reason']})" for row in unpriced.head(_NAMED).to_dicts()]
         calls = counted(float(unpriced["unpriced_calls"].sum()), "call")
@@ -125,5 +130,8 @@ def _left_out(screen: Screen, answer: Answer, result: RunResult) -> None:
     screen.facts(((f"{label:<12}", value) for label, value in facts), indent=2)
 
 
-def _some(how_many: str, named: list[str], total: int, where: str) -> str:
-    return f"{how_many}: {', '.join(named)}" + (f"; all are in {where}" if total > len(named) else "")
+def _skipped(files: pl.DataFrame) -> str:
+    if len(files) <= _NAMED:
+        return ", ".join(f"{os.path.basename(path)} ({reason})" for path, reason in files.iter_rows())
+    reasons = files.group_by("reason").len().sort("len", "reason", descending=[True, False]).head(_NAMED)
+    return "; ".join(f"{number:,} {reason}" for reason, number in reasons.iter_rows()) + "; see table source_files"

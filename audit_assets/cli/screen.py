@@ -53,6 +53,13 @@ class Screen:
     def line(self, text: str = "", style: str = "", indent: int = 0) -> None:
         self._parts.append(Padding(plain(text, style), (0, 0, 0, indent)))
 
+    def entry(self, margin: str, text: str, style: str, indent: int) -> None:
+        """Text that wraps beside a note in the margin."""
+        grid = Table.grid()
+        grid.add_column(width=indent)
+        grid.add_row(plain(margin, style), plain(text, style))
+        self._parts.append(grid)
+
     def heading(self, text: str) -> None:
         self.line()
         self.line(text, "bold")
@@ -66,13 +73,28 @@ class Screen:
             grid.add_row(plain(label), plain(value))
         self._parts.append(Padding(grid, (0, 0, 0, indent), expand=False))
 
-    def table(self, title: str, rows: pl.DataFrame, words: Mapping[str, Cell], numbers: Mapping[str, Cell]) -> None:
-        """The first rows of a frame. `words` and `numbers` give each column's header and how to fill it."""
+    def table(
+        self,
+        title: str,
+        rows: pl.DataFrame,
+        words: Mapping[str, Cell],
+        numbers: Mapping[str, Cell],
+        spare: Sequence[Sequence[str]] = (),
+    ) -> None:
+        """The first rows of a frame. `words` and `numbers` give each column's header and how to fill it.
+
+        The groups of headers in `spare` are left out, in turn, rather than break a name across lines.
+        """
+        shown = rows.head(self.limit).to_dicts()
+        columns = {header: [show(row) for row in shown] for header, show in {**words, **numbers}.items()}
+        for headers in spare:
+            if (
+                sum(max(map(cell_len, (header, *cells))) + 1 for header, cells in columns.items())
+                > self._console.width + 1
+            ):
+                columns = {header: cells for header, cells in columns.items() if header not in headers}
         self.heading(title)
-        cells = [
-            [show(row) for show in (*words.values(), *numbers.values())] for row in rows.head(self.limit).to_dicts()
-        ]
-        self.grid([*words, *numbers], cells, [False] * len(words) + [True] * len(numbers))
+        self.grid(list(columns), list(zip(*columns.values(), strict=True)), [header in numbers for header in columns])
         self.note_rest(len(rows))
 
     def note_rest(self, rows: int) -> None:

@@ -20,19 +20,17 @@ def show(order: str, outcome: str | None, user: str | None, request: Request) ->
 
     screen = screen_for(scope, request, "Sessions")
     rows = found.head(screen.limit).collect()
+    # The time of day gives way to the year where the title leaves that in doubt.
+    pattern = "%m-%d %H:%M" if len({day.year for day in scope.period() or ()}) == 1 else "%Y-%m-%d"
     numbers = {
-        "Started": lambda row: (
-            screen.time(row["started_at"], "%m-%d %H:%M") if row["started_at"] else f"{row['date']:%m-%d}"
-        ),
+        "Started": lambda row: screen.time(row["started_at"], pattern) if row["started_at"] else str(row["date"]),
         "Calls": lambda row: count(row["llm_calls"] + row["tool_calls"]),
         "Failed": lambda row: count(row["failed_llm_calls"] + row["failed_tool_calls"]),
         "Cost": _cost,
         "Outcome": cell("outcome"),
     }
-    # The id must stay on one line to be copied, so the agent is shown only beside short ones.
-    longest_id = rows.select(pl.col("session_id").str.len_chars().max()).item() or 0
-    words = {"Session": cell("session_id")} | ({"Agent": cell("agent")} if longest_id <= 22 else {})
-    screen.table(f"By {order}", rows, words, numbers)
+    words = {"Session": cell("session_id"), "Agent": cell("agent")}
+    screen.table(f"By {order}", rows, words, numbers, spare=[["Agent"], ["Calls"]])
     screen.note_rest(found.select(pl.len()).collect().item())
     if rows["unpriced_calls"].sum():
         screen.line("+ has unpriced calls as well", "dim")

@@ -5,7 +5,7 @@ from functools import partial
 import polars as pl
 
 from audit_assets.cli.answering import Draw, present, scope_of
-from audit_assets.cli.figures import UNKNOWN, Row, amount, count, duration, money, percent, rate
+from audit_assets.cli.figures import UNKNOWN, Row, amount, cost_per_success, count, duration, percent, rate
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Cell, Screen, cell
 from audit_assets.queries.support import support
@@ -40,7 +40,6 @@ def task_success(row: Row) -> str:
 def _summary(screen: Screen, summary: pl.DataFrame) -> None:
     row = summary.row(0, named=True)
     votes = f"{count(row['thumbs_up'])} up, {count(row['thumbs_down'])} down: {rate(row, 'thumbs_up_rate')}"
-    left_out = f", with {count(row['unpriced_calls'])} calls unpriced" if row["unpriced_calls"] else ""
     screen.line()
     screen.facts(
         {
@@ -48,7 +47,7 @@ def _summary(screen: Screen, summary: pl.DataFrame) -> None:
             "Task success": task_success(row),
             "Effective success": rate(row, "effective_success_rate"),
             "Turns per success": amount(row["turns_per_success"]),
-            "Cost per success": money(row["cost_per_success_usd"]) + left_out,
+            "Cost per success": cost_per_success(row),
             "Feedback": UNKNOWN if row["thumbs_up_rate"] is None else votes,
             "Handed to a person": rate(row, "handoff_rate"),
             "Unknown intent": rate(row, "unknown_intent_rate"),

@@ -10,9 +10,12 @@ from audit_assets.cli.figures import Row, amount, count, counted, duration, late
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen
 from audit_assets.queries.sessions import session
+from audit_assets.readers.messages import messages_in
+from audit_assets.tables.events import TEXT_NAMES
 from audit_assets.tables.vocabulary import FAILED, NONE, Kind
 
 _LABELS = {Kind.USER_MESSAGE: "user", Kind.RESPONSE: "reply", Kind.LLM_CALL: "model", Kind.TOOL_CALL: "tool"}
+_MARKS = {"goal": "goal: ", "input": "> ", "thought": "thinks: ", "plan": "plan: ", "output": "< ", "error": "! "}
 _PLUMBING = (Kind.OTHER, Kind.CHAIN)
 _EXCERPT_CHARS = 200
 _INDENT = 10
@@ -29,12 +32,16 @@ def show(session_id: str, is_full: bool, request: Request) -> None:
     events = answer["events"].to_dicts()
     _header(screen, answer["summary"].row(0, named=True), events[0])
     shown = [event for event in events if is_full or not _is_plumbing(event)] or events
-    turn = None
+    turn, is_heard = None, False
     for event in shown:
         if event["turn"] != turn:
-            turn = event["turn"]
+            turn, is_heard = event["turn"], False
             screen.heading(f"Turn {turn}")
-        _event(screen, event, is_full)
+        is_heard |= event["kind"] in (Kind.USER_MESSAGE, Kind.SESSION_START)
+        _title(screen, event)
+        for text in _all_texts(event) if is_full else map(_excerpt, _main_texts(event, is_heard)):
+            screen.line(text, indent=_INDENT)
+        is_heard |= event["kind"] == Kind.LLM_CALL
     if len(shown) < len(events):
         screen.line(f"\n{counted(len(events) - len(shown), 'other event')} hidden. --full shows all.", "dim")
     output.write(screen.text())
@@ -63,23 +70,29 @@ def _header(screen: Screen, row: Row, first_event: Row) -> None:
     screen.facts((label, value) for label, value in facts.items() if value)
 
 
-def _event(screen: Screen, event: Row, is_full: bool) -> None:
+def _title(screen: Screen, event: Row) -> None:
     has_failed = event["status"] in FAILED
     when = screen.time(event["ts"], "%H:%M:%S") if event["ts"] else f"#{event['seq']}"
     label = _LABELS.get(event["kind"]) or event["kind"].replace("_", " ")
     title = " ".join(filter(None, [label, event["name"], event["subagent"] and f"[{event['subagent']}]"]))
-    screen.line(f"{when:<{_INDENT}}{', '.join([title, *_figures(event)])}", "red" if has_failed else "cyan")
+    screen.entry(when, ", ".join([title, *_figures(event)]), "red" if has_failed else "cyan", _INDENT)
 
-    # A model's input is mostly the conversation so far, which the timeline has already shown.
-    is_repeat = event["kind"] == Kind.LLM_CALL and not is_full
-    marks = {"goal": "goal: ", "thought": "thinks: ", "input": "> ", "plan": "plan: ", "output": "< ", "error": "! "}
-    for name, mark in (marks | {"context": "context: ", "attributes": "also: "} if is_full else marks).items():
-        if (
-            event[name]
-            and not (name == "input" and is_repeat)
-            and not (name == "plan" and event[name] == event["input"])
-        ):
-            screen.line(mark + (event[name] if is_full else _excerpt(event[name])), indent=_INDENT)
+
+def _all_texts(event: Row) -> list[str]:
+    return [f"{name}: {event[name]}" for name in TEXT_NAMES if event[name]]
+
+
+def _main_texts(event: Row, is_user_heard: bool) -> list[str]:
+    texts = {name: event[name] for name in _MARKS}
+    if event["kind"] in (Kind.LLM_CALL, Kind.AGENT):
+        # A model's input is the conversation so far. Spans have no other record of what the user said.
+        said = [parts.text for role, parts in messages_in(event["input"]) if role == "user" and parts.text]
+        texts["input"] = said[-1] if said and not is_user_heard and event["kind"] == Kind.LLM_CALL else None
+        if replies := messages_in(event["output"]):
+            texts["output"] = replies[-1][1].text
+    if texts["plan"] == texts["input"]:
+        texts["plan"] = None
+    return [_MARKS[name] + text for name, text in texts.items() if text]
 
 
 def _figures(event: Row) -> list[str]:

@@ -7,7 +7,7 @@ import polars as pl
 from audit_assets.config import Agent
 from audit_assets.metrics.calls import all_calls
 from audit_assets.metrics.intervals import with_mtbf
-from audit_assets.sessions.activity import active_stretches, timed_events
+from audit_assets.sessions.activity import active_stretches
 from audit_assets.tables.expressions import (
     day_of,
     is_failed,
@@ -25,6 +25,7 @@ _KEY = ["date", "agent", "agent_version"]
 
 def reliability(
     events: pl.LazyFrame,
+    sessions: pl.LazyFrame,
     llm_calls: pl.LazyFrame,
     tool_calls: pl.LazyFrame,
     agents: Mapping[str, Agent],
@@ -32,7 +33,8 @@ def reliability(
     timezone: str,
 ) -> pl.DataFrame:
     always_on = {name: agent.heartbeat_gap_minutes for name, agent in agents.items() if agent.always_on}
-    in_sessions = timed_events(events.drop_nulls("session_id"), ["session_id"])
+    timed_sessions = sessions.drop_nulls("active_s").select("session_id", has_times=True)
+    in_sessions = events.join(timed_sessions, on="session_id", how="semi")
     has_sessions = ~pl.col("agent").is_in(pl.Series(always_on.keys(), dtype=pl.String).implode()).fill_null(False)
     stretches = [
         active_stretches(
@@ -41,7 +43,7 @@ def reliability(
         *(_covered_by_heartbeats(events, agent, gap_minutes) for agent, gap_minutes in always_on.items()),
     ]
     active = _active_by_day(pl.concat(stretches, how="diagonal"), timezone)
-    counts = _count_calls(all_calls(llm_calls, tool_calls), in_sessions.select("session_id", has_times=True).unique())
+    counts = _count_calls(all_calls(llm_calls, tool_calls), timed_sessions)
     return (
         counts.join(active, on=_KEY, how="full", coalesce=True, nulls_equal=True)
         .with_columns(pl.exclude(*_KEY, "active_s").fill_null(0))

@@ -57,6 +57,7 @@ def stages(settings: Settings, timezone: str) -> list[Stage]:
             "metrics",
             partial(reliability, agents=settings.agents, idle_minutes=idle, timezone=timezone),
             happened("events", days_before=beat_days, days_after=beat_days),
+            happened("sessions"),
             *calls,
         ),
         _table("metrics", partial(support), happened("tasks")),

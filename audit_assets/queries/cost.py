@@ -44,13 +44,14 @@ def cost_summary(scope: Scope, today: date) -> pl.DataFrame:
         projection = spent / ((recent[1] - recent[0]).days + 1) * _PROJECTED_DAYS
     per_session = scope.rows("sessions").select(
         sessions=pl.col("weight").sum(),
+        priced_sessions=weighted(pl.col("cost_usd").is_not_null()).fill_null(0),
         session_cost_usd=_mean("cost_usd"),
         session_tokens=_mean(pl.col("input_tokens") + pl.col("output_tokens").fill_null(0)),
         session_llm_calls=_mean("llm_calls"),
         session_tool_calls=_mean("tool_calls"),
         session_active_s=_mean("active_s"),
     )
-    successes = scope.rows("support").select(pl.col("tasks_succeeded").sum())
+    successes = scope.rows("support").select(pl.col("tasks_succeeded", "tasks_unknown").sum())
     return side_by_side(totals, daily.select(projected_30d_usd=projection), per_session, successes).with_columns(
         other_cost_usd=(
             pl.col("cost_usd") - pl.sum_horizontal("^(input|cache_read|cache_write|output)_cost_usd$")

@@ -20,7 +20,7 @@ def overview(scope: Scope, today: date) -> Answer:
         "unpriced": unpriced(scope),
         "skipped": files.filter(pl.col("status") == "skipped")
         .select("source_file", "reason")
-        .sort(pl.col("reason") == "empty", "source_file")
+        .sort("source_file")
         .collect(),
         "quarantined": scope.lake.scan("quarantine")
         .group_by("reason")

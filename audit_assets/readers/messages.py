@@ -57,6 +57,17 @@ def parts_of(message: dict[str, Any]) -> Parts:
     return parts
 
 
+def messages_in(logged: Any) -> list[tuple[str | None, Parts]]:
+    """The role and parts of each message, if `logged` is a list of them or JSON for one. Otherwise none."""
+    listed = values.parsed(logged)
+    if isinstance(listed, dict):
+        listed = listed.get("messages")
+    try:
+        return [(message.get("role"), parts_of(message)) for message in listed] if isinstance(listed, list) else []
+    except (ValueError, TypeError, AttributeError):
+        return []
+
+
 def text_of(content: Any) -> str | None:
     """A result's content as text. Images are named, not kept."""
     if not isinstance(content, list):

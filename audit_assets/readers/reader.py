@@ -49,7 +49,7 @@ def recognise(entries: Iterator[Entry], readers: Sequence[Reader]) -> tuple[Read
     if all(isinstance(value, BadRecord) for _, value in head):
         is_one_document = (len(head) == 1 and head[0][1].excerpt.startswith(("{", "["))) or not head[0][1].excerpt
         raise NotALogError(head[0][1].reason if is_one_document else "not JSON")
-    raise NotALogError("JSON, but not a known log format")
+    raise NotALogError("JSON of no known log format")
 
 
 def read_entries(read: ReadValue, entries: Iterable[Entry]) -> Iterator[tuple[int, Sequence[Record | BadRecord]]]:

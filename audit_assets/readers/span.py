@@ -6,8 +6,10 @@ from msgspec import Struct
 
 from audit_assets.readers import span_attributes, values
 from audit_assets.readers.failures import has_error_flag, status_of
-from audit_assets.readers.messages import parts_of
+from audit_assets.readers.messages import messages_in
 from audit_assets.readers.record import Record
+from audit_assets.readers.span_messages import take_flattened
+from audit_assets.readers.span_tags import session_in_metadata, tags_of
 from audit_assets.readers.usage import include_parts
 from audit_assets.tables.vocabulary import Kind, Status
 
@@ -48,8 +50,8 @@ def span_record(span: Span, tag_attributes: tuple[str, ...]) -> Record:
     resource_rest = span_attributes.RESOURCE_FIELDS.fill(record, span.resource)
     fields = span_attributes.TOOL_FIELDS if kind is Kind.TOOL_CALL else span_attributes.FIELDS
     rest = fields.fill(record, span.attributes)
-    record.tags = span_attributes.take_tags(rest, resource_rest, tag_attributes)
-    record.session_id = record.session_id or span_attributes.session_in_metadata(span.attributes)
+    record.tags = tags_of(rest, resource_rest, tag_attributes)
+    record.session_id = record.session_id or session_in_metadata(span.attributes)
     if kind is Kind.LLM_CALL:
         _read_model_call(record, rest)
     elif kind is Kind.AGENT and rest.get("traceloop.span.kind") == "agent":
@@ -61,7 +63,7 @@ def span_record(span: Span, tag_attributes: tuple[str, ...]) -> Record:
 
 
 def _read_model_call(record: Record, rest: dict[str, Any]) -> None:
-    flattened = span_attributes.take_flattened(rest)
+    flattened = take_flattened(rest)
     record.input = values.text(flattened.get("input")) or record.input
     record.output = values.text(flattened.get("output")) or record.output
     record.tool_definitions = record.tool_definitions or values.text(flattened.get("tools"))
@@ -74,17 +76,10 @@ def _read_model_call(record: Record, rest: dict[str, Any]) -> None:
 
 
 def _requested_tools(output: Any, rest: dict[str, Any]) -> list[str]:
-    replies = values.parsed(output)
-    messages = [reply for reply in replies if isinstance(reply, dict)] if isinstance(replies, list) else []
-    messages.append({"tool_calls": values.parsed(rest.get("ai.response.toolCalls"))})
-    names = [name for message in messages for key, name in message.items() if key.endswith(".name") and "call" in key]
-    for message in messages:
-        try:
-            names += [call.name for call in parts_of(message).calls]
-        except (ValueError, TypeError, AttributeError):
-            # Attribute limits cut messages short. The tool spans that follow tell the same.
-            continue
-    return sorted({name for name in names if isinstance(name, str)})
+    replies = messages_in(output)
+    if "ai.response.toolCalls" in rest:
+        replies += messages_in([{"tool_calls": values.parsed(rest["ai.response.toolCalls"])}])
+    return sorted({call.name for _, parts in replies for call in parts.calls if call.name})
 
 
 def _read_status(record: Record, span: Span) -> None:

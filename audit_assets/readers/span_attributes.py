@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-from audit_assets.readers import values
 from audit_assets.readers.fields import FieldMap
 from audit_assets.readers.values import arguments, count, flag, label, number, text
 from audit_assets.tables.vocabulary import Kind
@@ -155,69 +154,6 @@ TOOL_FIELDS = FIELDS.extended(
 )
 
 TOTAL_TOKENS = ("llm.token_count.total", "gen_ai.usage.total_tokens", "llm.usage.total_tokens", "ai.usage.totalTokens")
-
-_FLATTENED = re.compile(
-    r"(?:(?P<input>llm\.input_messages|gen_ai\.prompt)|(?P<output>llm\.output_messages|gen_ai\.completion)"
-    r"|(?P<tools>llm\.tools|llm\.request\.functions))(?=\.\d)"
-)
-
-
-def take_flattened(attributes: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
-    """Remove the lists spelt as `llm.input_messages.0.message.role`. Returns `input`, `output` and `tools`."""
-    lists: dict[str, dict[int, dict[str, Any]]] = {}
-    for key in list(attributes):
-        if flattened := _FLATTENED.match(key):
-            index, _, part = key[flattened.end() + 1 :].partition(".")
-            item = lists.setdefault(str(flattened.lastgroup), {}).setdefault(int(index), {})
-            item[part.removeprefix("message.")] = attributes.pop(key)
-    return {name: [items[index] for index in sorted(items)] for name, items in lists.items()}
-
-
-_TAG_PREFIXES = (
-    "ai.telemetry.metadata.",
-    "traceloop.association.properties.",
-    "langfuse.trace.metadata.",
-    "tags.",
-    "tag.",
-    "metadata.",
-    "app.",
-)
-# These describe the machine or the framework's own state. As tags, their values would swamp every breakdown.
-_NOT_A_TAG = re.compile(
-    r"(telemetry|process|host|os|container|k8s\.(pod|node|replicaset)|service\.instance)\."
-    r"|ls_|lc_|langgraph_|checkpoint_|(session|thread|conversation)_id$"
-)
-_LONGEST_TAG = 100
-
-
-def take_tags(attributes: dict[str, Any], resource: dict[str, Any], named: tuple[str, ...]) -> str | None:
-    """A span's tags: its resource, the metadata that conventions set aside for users, and undotted attributes."""
-    stated = resource | _metadata(attributes)
-    for key in [key for key in attributes if "." not in key or key.startswith(_TAG_PREFIXES)]:
-        if key == "tag.tags":
-            listed = values.parsed(attributes[key])
-            stated |= values.parsed(values.tags(listed)) or {} if isinstance(listed, list) else {}
-        elif key != "metadata":
-            prefix = next((prefix for prefix in _TAG_PREFIXES if key.startswith(prefix)), "")
-            stated[key.removeprefix(prefix)] = attributes[key]
-    tags = {key: value for key, value in stated.items() if _is_tag(key, value)}
-    return values.tags(tags | {key: attributes.get(key, resource.get(key)) for key in named})
-
-
-def _is_tag(key: str, value: Any) -> bool:
-    return not isinstance(value, dict | list) and len(str(value)) <= _LONGEST_TAG and not _NOT_A_TAG.match(key)
-
-
-def session_in_metadata(attributes: dict[str, Any]) -> str | None:
-    """LangChain and LangGraph pass their conversation's id as metadata."""
-    metadata = _metadata(attributes)
-    return text(metadata.get("session_id") or metadata.get("conversation_id") or metadata.get("thread_id") or None)
-
-
-def _metadata(attributes: dict[str, Any]) -> dict[str, Any]:
-    metadata = values.parsed(attributes.get("metadata"))
-    return metadata if isinstance(metadata, dict) else {}
-
 
 _CACHE_WRITES = re.compile(r'"cache(?:Creation|Write)InputTokens": ?(\d{1,9})\b')
 

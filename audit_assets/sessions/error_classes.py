@@ -35,6 +35,7 @@ _STATED_HTTP_CODE = (
     r"(?i)(?:^|\bhttp(?:/[\d.]+)?|status(?:[ _]?code)?|\bcode|error|returned|状态码|错误码)"
     r"""[ "':=：(\[]*([45]\d\d)(?:$|[^\w.-]|\.\s|\.$)"""
 )
+_ERROR_LINE = r"(?m)^(?:E +)?((?:.* )?(?:[\w.]*(?:Error|Exception)|(?i:error|fatal))[:\[].*|FAILED \w.*)"
 
 _PLACEHOLDERS = (
     (r"\x1b\[[0-9;]*m|</?tool_use_error>", ""),
@@ -77,7 +78,9 @@ def _headline(message: pl.Expr) -> pl.Expr:
         message.str.extract(r"(?s)^(?:Exit code \d+\s+)?Traceback.*\n([\w.]+(?:Error|Exception)\b[^\n]*)"),
         # A JSON result is mostly envelope.
         message.str.extract(r'(?s)^\s*[{\[].*?"(?:error|message|detail|stderr|text|output)": ?"((?:[^"\\]|\\[^n])+)'),
-        message.str.extract(r"(?s)^\s*([{\[].*)"),
+        message.str.extract(r"(?s)^\s*((?:\{|\[\s*[{\"]).*)"),
+        # A command's long output opens with a banner or a warning, not with its error.
+        pl.when(message.str.count_matches("\n") > 3).then(message.str.extract(_ERROR_LINE)),
         message.str.extract(r"^(?:\s|Exit code \d+\n|<returncode>-?\d+</returncode>|<output>)*([^\n]+)"),
     ).str.head(1000)
 

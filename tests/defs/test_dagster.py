@@ -69,7 +69,7 @@ def test_the_graph_reads_like_the_flow(load):
         "tasks": ("sessions", "events llm_calls tool_calls"),
         "sessions": ("sessions", "events tasks"),
         **dict.fromkeys(("cost_attribution", "error_distribution", "call_health"), ("metrics", "llm_calls tool_calls")),
-        "reliability": ("metrics", "events llm_calls tool_calls"),
+        "reliability": ("metrics", "events llm_calls sessions tool_calls"),
         "support": ("metrics", "tasks"),
         "incidents": ("metrics", "call_health llm_calls tool_calls"),
     }

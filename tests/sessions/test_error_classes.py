@@ -3,7 +3,13 @@ from tests.logs import tool
 CLASSES = {
     "timeout": ["no reply after 10000 ms", "请求超时", "HTTP 504"],
     "rate_limit": ["Too Many Requests", "请求过于频繁", "status code 429: invalid burst"],
-    "permission": ["Access denied", "没有权限", "Invalid API key", "Request failed with status code 403"],
+    "permission": [
+        "Access denied",
+        "== tests ==\nplugins: timeout\n\n\nE   PermissionError: x\n1 failed",
+        "没有权限",
+        "Invalid API key",
+        "Request failed with status code 403",
+    ],
     "invalid_arguments": [
         "sku must not be empty",
         "参数错误",

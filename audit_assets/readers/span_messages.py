@@ -1,0 +1,35 @@
+"""Rebuilds the messages that OpenInference and OpenLLMetry spread over attributes."""
+
+import re
+from typing import Any
+
+_FLATTENED = re.compile(
+    r"(?:(?P<input>llm\.input_messages|gen_ai\.prompt)|(?P<output>llm\.output_messages|gen_ai\.completion)"
+    r"|(?P<tools>llm\.tools|llm\.request\.functions))\.(?=\d+\.)"
+)
+# OpenInference names the type of each element after its index.
+_ELEMENT_TYPE = re.compile(r"(?<=\d)\.(message|message_content|tool_call|tool)(?=\.)")
+
+
+def take_flattened(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Remove attributes such as `llm.input_messages.0.message.role`, and return them as `input`, `output`, `tools`."""
+    tree: dict[str, Any] = {}
+    for key in list(attributes):
+        if flattened := _FLATTENED.match(key):
+            *steps, leaf = _ELEMENT_TYPE.sub("", key[flattened.end() :]).split(".")
+            branch = tree
+            for step in (str(flattened.lastgroup), *steps):
+                step = "parts" if step == "contents" else step
+                if not isinstance(branch.get(step), dict):
+                    branch[step] = {}
+                branch = branch[step]
+            branch[leaf] = attributes.pop(key)
+    return {name: _with_lists(branch) for name, branch in tree.items()}
+
+
+def _with_lists(branch: Any) -> Any:
+    if not isinstance(branch, dict):
+        return branch
+    if branch and all(key.isdecimal() for key in branch):
+        return [_with_lists(branch[key]) for key in sorted(branch, key=int)]
+    return {key: _with_lists(value) for key, value in branch.items()}

@@ -1,2 +1,0 @@
-telemetry:
-  enabled: false
