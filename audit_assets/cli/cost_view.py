@@ -98,11 +98,12 @@ def _features(screen: Screen, rows: pl.DataFrame) -> None:
 def _change(screen: Screen, change: pl.DataFrame) -> None:
     row = change.row(0, named=True)
     before = total_cost({name: row[f"previous_{name}"] for name in ("cost_usd", "unpriced_calls")})
+    causes = (*CAUSES, "paid_tools") if round(row["paid_tools_usd"], 9) else CAUSES
     screen.heading("Why the bill changed")
     screen.facts(
         [
             (f"{row['previous_since']} to {row['previous_until']}", before),
-            *((f"  {cause.replace('_', ' ').capitalize()}", money_change(row[f"{cause}_usd"])) for cause in CAUSES),
+            *((f"  {cause.replace('_', ' ').capitalize()}", money_change(row[f"{cause}_usd"])) for cause in causes),
             (f"{row['since']} to {row['until']}", total_cost(row)),
         ]
     )

@@ -61,7 +61,7 @@ def latency(milliseconds: float | None) -> str:
 
 
 def mtbf(row: Row) -> str:
-    if row["active_s"] is None:
+    if not row["active_s"]:
         return UNKNOWN
     if row["mtbf_s"] is None:
         return f"over {duration(row['mtbf_low_s'])}"

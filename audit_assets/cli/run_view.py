@@ -40,7 +40,7 @@ def show(sources: Sequence[str], request: Request) -> None:
     with _progress() as progress:
         result = run(settings, progress, workers=os.cpu_count() or 1)
     scope = Scope(open_lake(settings.lake))
-    answer = overview(scope, today_in(scope))
+    answer = overview(scope, settings, today_in(scope))
     tally = _tally(result)
     if request.as_json:
         sections = {"run": pl.DataFrame([tally])} | answer
@@ -124,6 +124,10 @@ def _left_out(screen: Screen, answer: Answer, result: RunResult) -> None:
         models = [f"{row['model'] or 'no model'} ({row['reason']})" for row in unpriced.head(_NAMED).to_dicts()]
         calls = counted(float(unpriced["unpriced_calls"].sum()), "call")
         facts.append(("Unpriced", f"{calls}: {', '.join(models)}; see `agent-audit cost`"))
+    for (dropped,) in answer["dropped"].iter_rows():
+        facts.append(("Dropped", f"{counted(dropped, 'event')}, by the agents' own account"))
+    for setting, logged in answer["likely_typos"].iter_rows():
+        facts.append(("Unmatched", f"the settings name '{setting}', but the logs have '{logged}'"))
     if result.records_before_first_day:
         facts.append(("Too early", f"{counted(result.records_before_first_day, 'record')} before `first_day`"))
     screen.heading("Left out" if facts else "Nothing was skipped, quarantined or unpriced.")

@@ -1,6 +1,7 @@
 """`agent-audit session`."""
 
 import textwrap
+from itertools import pairwise
 
 import msgspec
 
@@ -33,7 +34,9 @@ def show(session_id: str, is_full: bool, request: Request) -> None:
     _header(screen, answer["summary"].row(0, named=True), events[0])
     shown = [event for event in events if is_full or not _is_plumbing(event)] or events
     turn, is_heard = None, False
-    for event in shown:
+    for previous, event in pairwise([shown[0], *shown]):
+        if event["ts"] and previous["ts"] and screen.time(event["ts"], "%F") != screen.time(previous["ts"], "%F"):
+            screen.heading(screen.time(event["ts"], "%F"))
         if event["turn"] != turn:
             turn, is_heard = event["turn"], False
             screen.heading(f"Turn {turn}")

@@ -95,6 +95,9 @@ def stage_asset(declared: Stage, days: dg.DailyPartitionsDefinition) -> dg.Asset
 def _dependency(source: Input) -> dg.AssetDep:
     if source.table in (RECORDS, LEDGER):
         return dg.AssetDep(RECORDS)
+    if source.is_whole:
+        # Declaring every partition would split a backfill into several runs. Each run refreshes all its days.
+        return dg.AssetDep(source.table)
     before = source.days_before + (load_settings().sessions.max_days if source.by_when_it_happened else 0)
     window = dg.TimeWindowPartitionMapping(
         start_offset=-before, end_offset=source.days_after, allow_nonexistent_upstream_partitions=True
@@ -116,9 +119,11 @@ def _materialize(
         if is_catching_up or day in asked or day in lake.manifest.of(stage.name) or not offered[0] <= day <= offered[1]
     }
     due = due if context.selected_asset_keys else {}
+    before = {day: built.digest for day, built in lake.manifest.of(stage.name).items()}
     build_days(lake, stage, due)
     checked = verify(lake, stage, sorted({*asked, *due} or lake.manifest.of(stage.name)))
-    others = [day for day in due if day not in asked and offered[0] <= day <= offered[1]]
+    changed = [day for day in due if lake.manifest.of(stage.name)[day].digest != before.get(day)]
+    others = [day for day in changed if day not in asked and offered[0] <= day <= offered[1]]
 
     for key in sorted(context.selected_asset_keys):
         for day, figures in figures_by_day(lake, key.path[-1], [*asked, *others]).items():

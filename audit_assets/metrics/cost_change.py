@@ -2,29 +2,23 @@
 
 import polars as pl
 
-from audit_assets.tables.expressions import ratio
+from audit_assets.tables.expressions import ratio, tokens
 
 CAUSES = ("volume", "model_mix", "tokens_per_call", "price")
 
 
-def priced_quantities(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame) -> pl.DataFrame:
-    """One row for each model or paid tool and each thing it is billed by, with `calls`, `quantity` and `cost`."""
-
-    def tokens(kind: str) -> pl.Expr:
-        return pl.col(f"{kind}_tokens").fill_null(0)
-
+def priced_quantities(llm_calls: pl.LazyFrame) -> pl.DataFrame:
+    """One row for each model and each thing it is billed by, with `calls`, `quantity` and `cost`."""
     is_flat = pl.col("input_cost_usd").is_null()
     plain_input = tokens("input") - tokens("cache_read") - tokens("cache_write")
     by_token = {"input": plain_input} | {kind: tokens(kind) for kind in ("cache_read", "cache_write", "output")}
     billed = {unit: (quantity * ~is_flat, pl.col(f"{unit}_cost_usd")) for unit, quantity in by_token.items()}
     billed["call"] = (is_flat, pl.col("cost_usd") * is_flat)
 
-    items = pl.concat(
-        [llm_calls.with_columns(item="model"), tool_calls.with_columns(item="tool:" + pl.col("tool"))], how="diagonal"
-    ).drop_nulls("cost_usd")
     weight = pl.col("weight")
     totals = (
-        items.group_by(pl.col("item").fill_null(""))
+        llm_calls.drop_nulls("cost_usd")
+        .group_by(pl.col("model").fill_null(""))
         .agg(
             weight.sum().alias("calls"),
             *(
@@ -34,7 +28,7 @@ def priced_quantities(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame) -> pl.D
         )
         .collect()
     )
-    return totals.unpivot(list(billed), index=["item", "calls"], variable_name="unit").unnest("value")
+    return totals.unpivot(list(billed), index=["model", "calls"], variable_name="unit").unnest("value")
 
 
 def split_change(before: pl.DataFrame, after: pl.DataFrame) -> dict[str, float]:
@@ -43,8 +37,8 @@ def split_change(before: pl.DataFrame, after: pl.DataFrame) -> dict[str, float]:
     Cost is calls x each model's share of them x its tokens per call x its price. The factors are changed one at a
     time, in that order. A model that is new is taken to have had the old average of tokens per call, at today's price.
     """
-    both = _factors(before).join(_factors(after), on=["item", "unit"], how="full", coalesce=True, suffix="_after")
-    calls, calls_after = (frame.unique("item")["calls"].sum() for frame in (before, after))
+    both = _factors(before).join(_factors(after), on=["model", "unit"], how="full", coalesce=True, suffix="_after")
+    calls, calls_after = (frame.unique("model")["calls"].sum() for frame in (before, after))
     share, share_after = pl.col("share").fill_null(0), pl.col("share_after").fill_null(0)
     usual = (share * pl.col("per_call")).sum().over("unit")
     per_call = pl.coalesce("per_call", pl.when(pl.col("unit") == "call").then("per_call_after").otherwise(usual))
@@ -62,7 +56,7 @@ def split_change(before: pl.DataFrame, after: pl.DataFrame) -> dict[str, float]:
 
 def _factors(quantities: pl.DataFrame) -> pl.DataFrame:
     return quantities.select(
-        "item",
+        "model",
         "unit",
         share=pl.col("calls") / pl.col("calls").sum().over("unit"),
         per_call=pl.col("quantity") / pl.col("calls"),

@@ -21,7 +21,7 @@ def health_totals() -> dict[str, pl.Expr]:
         "observed_calls": pl.len(),
         "observed_successes": is_ok.sum(),
         "observed_failures": is_failed.sum(),
-        "observed_rejections": is_rejected.sum(),
+        "rejections": weighted(is_rejected),
     }
 
 
@@ -37,7 +37,7 @@ def call_health(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, timezone: str
         all_calls(llm_calls, tool_calls)
         .with_columns(hour=pl.col("ts") - into_hour)
         .group_by(CALL_HEALTH.key)
-        .agg(**health_totals(), **latencies())
+        .agg(**health_totals(), **latencies(), first_success_at=pl.when(is_ok).then("ts").min())
         .sort(CALL_HEALTH.key)
         .collect()
     )

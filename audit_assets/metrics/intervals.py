@@ -15,6 +15,13 @@ def wilson(rate: pl.Expr, observed: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
     return (centre - margin).clip(0, 1), (centre + margin).clip(0, 1)
 
 
+def effective_trials(rate: pl.Expr, observed_hits: pl.Expr, observed: pl.Expr) -> pl.Expr:
+    """How many unsampled trials would be as precise. Three successes that stand for 300 are still only three."""
+    misses = observed - observed_hits
+    matched = 1 / (rate * (1 - rate) * (1 / observed_hits + 1 / misses))
+    return pl.when(observed_hits > 0, misses > 0).then(matched).otherwise(observed)
+
+
 def with_mtbf(totals: pl.DataFrame) -> pl.DataFrame:
     """Add `mtbf_s` and its chi-square interval, from `active_s`, `failures` and `observed_failures`."""
     # Slow to import, so only the commands that need it pay.
@@ -22,9 +29,10 @@ def with_mtbf(totals: pl.DataFrame) -> pl.DataFrame:
 
     observed = totals["observed_failures"].fill_null(0).cast(pl.Float64).to_numpy()
     # Sampling scales the estimate. Only the failures that were seen narrow the interval.
-    exposure_s = pl.col("active_s") / ratio("failures", "observed_failures").fill_null(1)
+    active_s = pl.when(pl.col("active_s") > 0).then("active_s")
+    exposure_s = active_s / ratio("failures", "observed_failures").fill_null(1)
     return totals.with_columns(
-        mtbf_s=ratio("active_s", "failures"),
+        mtbf_s=ratio(active_s, "failures"),
         mtbf_low_s=2 * exposure_s / pl.Series(chdtri(2 * observed + 2, 0.025)),
         mtbf_high_s=pl.when(pl.col("failures") > 0).then(2 * exposure_s / pl.Series(chdtri(2 * observed, 0.975))),
     )

@@ -7,7 +7,7 @@ import polars as pl
 from audit_assets.config import Agent
 from audit_assets.metrics.calls import all_calls
 from audit_assets.metrics.intervals import with_mtbf
-from audit_assets.sessions.activity import active_stretches
+from audit_assets.sessions.activity import joined
 from audit_assets.tables.expressions import (
     day_of,
     is_failed,
@@ -24,26 +24,16 @@ _KEY = ["date", "agent", "agent_version"]
 
 
 def reliability(
-    events: pl.LazyFrame,
+    active_periods: pl.LazyFrame,
     sessions: pl.LazyFrame,
     llm_calls: pl.LazyFrame,
     tool_calls: pl.LazyFrame,
     agents: Mapping[str, Agent],
-    idle_minutes: float,
     timezone: str,
 ) -> pl.DataFrame:
-    always_on = {name: agent.heartbeat_gap_minutes for name, agent in agents.items() if agent.always_on}
     timed_sessions = sessions.drop_nulls("active_s").select("session_id", has_times=True)
-    in_sessions = events.join(timed_sessions, on="session_id", how="semi")
-    has_sessions = ~pl.col("agent").is_in(pl.Series(always_on.keys(), dtype=pl.String).implode()).fill_null(False)
-    stretches = [
-        active_stretches(
-            in_sessions.filter(has_sessions), ["session_id", "agent", "agent_version", "weight"], idle_minutes
-        ),
-        *(_covered_by_heartbeats(events, agent, gap_minutes) for agent, gap_minutes in always_on.items()),
-    ]
-    active = _active_by_day(pl.concat(stretches, how="diagonal"), timezone)
     counts = _count_calls(all_calls(llm_calls, tool_calls), timed_sessions)
+    active = _active_by_day(_counted_periods(active_periods.collect(), agents), counts, timezone)
     return (
         counts.join(active, on=_KEY, how="full", coalesce=True, nulls_equal=True)
         .with_columns(pl.exclude(*_KEY, "active_s").fill_null(0))
@@ -76,18 +66,32 @@ def _count_calls(calls: pl.LazyFrame, timed_sessions: pl.LazyFrame) -> pl.DataFr
     )
 
 
-def _covered_by_heartbeats(events: pl.LazyFrame, agent: str, gap_minutes: float) -> pl.DataFrame:
-    beats = events.filter(is_kind(Kind.HEARTBEAT), pl.col("agent") == agent)
-    return active_stretches(beats, ["agent", "agent_version"], gap_minutes).with_columns(weight=1.0)
+def _counted_periods(periods: pl.DataFrame, agents: Mapping[str, Agent]) -> pl.DataFrame:
+    """An always-on agent's heartbeats, joined across midnights, in place of its sessions."""
+    for name, agent in agents.items():
+        if agent.always_on:
+            is_its = pl.col("agent").eq_missing(name)
+            beats = periods.filter(is_its, pl.col("session_id").is_null())
+            covered = joined(beats, ["agent_version"], agent.heartbeat_gap_minutes)
+            periods = pl.concat([periods.filter(~is_its), covered], how="diagonal")
+    return periods
 
 
-def _active_by_day(stretches: pl.DataFrame, timezone: str) -> pl.DataFrame:
-    days = stretches.with_columns(date=pl.date_ranges(day_of("since", timezone), day_of("until", timezone))).explode(
-        "date"
+def _active_by_day(periods: pl.DataFrame, counts: pl.DataFrame, timezone: str) -> pl.DataFrame:
+    days = pl.date_ranges(day_of("started_at", timezone), day_of("ended_at", timezone))
+    until = pl.min_horizontal("ended_at", _start_of(pl.col("date") + pl.duration(days=1), timezone))
+    since = pl.max_horizontal("started_at", _start_of(pl.col("date"), timezone))
+    # Heartbeats that name no version are put down to the one that made most of that day's calls.
+    busiest = counts.sort("observed_calls", "agent_version").unique(["date", "agent"], keep="last")
+    stand_in = pl.when(pl.col("session_id").is_null()).then("busiest_version")
+    return (
+        periods.with_columns(date=days)
+        .explode("date")
+        .join(busiest.select("date", "agent", busiest_version="agent_version"), on=["date", "agent"], how="left")
+        .with_columns(pl.coalesce("agent_version", stand_in))
+        .group_by(_KEY)
+        .agg(active_s=weighted(seconds(until - since)))
     )
-    until = pl.min_horizontal("until", _start_of(pl.col("date") + pl.duration(days=1), timezone))
-    since = pl.max_horizontal("since", _start_of(pl.col("date"), timezone))
-    return days.group_by(_KEY).agg(active_s=weighted(seconds(until - since)))
 
 
 def _start_of(day: pl.Expr, timezone: str) -> pl.Expr:

@@ -66,10 +66,10 @@ def _files_accounted_for(lake: Lake, days: Sequence[date]) -> Iterator[Compariso
 
 
 def _records_accounted_for(lake: Lake, days: Sequence[date]) -> Iterator[Comparison]:
-    placed = _daily(lake.scan("record_counts", days), (pl.col("used") + pl.col("duplicates")).sum())
+    placed = _daily(lake.scan("record_counts", days), pl.sum_horizontal("used", "duplicates", "excluded").sum())
     staged, built = lake.manifest.of(RECORDS), lake.manifest.of("events")
     for day in days:
-        yield day, "records used or dropped as copies", placed.get(day, 0), staged[day].rows
+        yield day, "records used, dropped as copies or excluded", placed.get(day, 0), staged[day].rows
         distinct = lake.scan("events", [day]).select(pl.col("event_id").n_unique()).collect().item()
         yield day, "distinct events", distinct, built[day].rows
 

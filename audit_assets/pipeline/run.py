@@ -41,7 +41,7 @@ def run(settings: Settings, progress: Progress = silent, workers: int = 1) -> Ru
                         raise CheckFailedError(
                             f"Check {check.name} failed on {check.table}: {found[0]}. Later tables were not updated."
                         )
-                built.update(() if stage.group == "ingest" else stale)
+                built.update(() if stage.group == "ingest" or stage.reads_whole_lake else stale)
         return RunResult(ingested, sorted(built), records_before(lake, settings.first_day))
 
 

@@ -17,6 +17,8 @@ class Input:
     table: str
     by_when_it_happened: bool = False
     """Take the rows that happened on a day, from whichever day their session is filed under."""
+    is_whole: bool = False
+    """Every day depends on all of it. Only for small tables."""
     days_before: int = 0
     days_after: int = 0
     """Counted from the last day that the day's sessions reach, if the stage is itself per session."""
@@ -31,6 +33,10 @@ class Stage:
     build: Callable[[Lake, "Stage", Sequence[date]], Pieces]
     settings: object = ()
     """Everything besides the inputs that its result depends on. When this changes, every day is stale."""
+
+    @property
+    def reads_whole_lake(self) -> bool:
+        return any(source.is_whole for source in self.inputs)
 
     @property
     def name(self) -> str:

@@ -10,13 +10,15 @@ from audit_assets.config import Settings
 from audit_assets.lake.manifest import LEDGER, RECORDS
 from audit_assets.metrics.attribution import cost_attribution
 from audit_assets.metrics.errors import error_distribution
+from audit_assets.metrics.failures import failed_calls
 from audit_assets.metrics.health import call_health
-from audit_assets.metrics.incidents import BASELINE_DAYS, DAYS_FOLLOWED, incidents
+from audit_assets.metrics.incidents import incidents
 from audit_assets.metrics.reliability import reliability
 from audit_assets.metrics.support import support
 from audit_assets.pipeline.stage import Input, Stage
 from audit_assets.pipeline.units import from_ledger, from_records, from_tables
 from audit_assets.pricing.rates import PriceList
+from audit_assets.sessions.activity import active_periods
 from audit_assets.sessions.calls import llm_calls, tool_calls
 from audit_assets.sessions.summary import sessions
 from audit_assets.sessions.tasks import tasks
@@ -38,7 +40,7 @@ def stages(settings: Settings, timezone: str) -> list[Stage]:
             "events",
             (Input(RECORDS),),
             from_records(settings),
-            settings=(settings.errors, settings.sessions.max_days),
+            settings=(settings.errors, settings.sessions.max_days, settings.first_day),
         ),
         _table("sessions", partial(llm_calls, prices=prices, timezone=timezone), events, also=version("genai-prices")),
         _table("sessions", partial(tool_calls, tools=settings.tools, timezone=timezone), events),
@@ -49,28 +51,22 @@ def stages(settings: Settings, timezone: str) -> list[Stage]:
             Input("llm_calls"),
             Input("tool_calls", by_when_it_happened=rule_days > 0, days_after=rule_days),
         ),
-        _table("sessions", partial(sessions, idle_minutes=idle), events, Input("tasks")),
+        _table("sessions", partial(active_periods, agents=settings.agents, idle_minutes=idle), events),
+        _table("sessions", partial(sessions), events, Input("tasks"), Input("active_periods")),
         _table("metrics", partial(cost_attribution, timezone=timezone), *calls),
         _table("metrics", partial(error_distribution), *calls),
         _table("metrics", partial(call_health, timezone=timezone), *calls),
         _table(
             "metrics",
-            partial(reliability, agents=settings.agents, idle_minutes=idle, timezone=timezone),
-            happened("events", days_before=beat_days, days_after=beat_days),
+            partial(reliability, agents=settings.agents, timezone=timezone),
+            happened("active_periods", days_before=beat_days, days_after=beat_days),
             happened("sessions"),
             *calls,
         ),
         _table("metrics", partial(support), happened("tasks")),
-        Stage(
-            ("incidents",),
-            "metrics",
-            (
-                happened("llm_calls", days_before=1, days_after=DAYS_FOLLOWED),
-                happened("tool_calls", days_before=1, days_after=DAYS_FOLLOWED),
-                Input("call_health", days_before=BASELINE_DAYS + 1, days_after=DAYS_FOLLOWED),
-            ),
-            # Built together, days would see further ahead than they do alone.
-            from_tables(incidents, one_day_at_a_time=True),
+        _table("metrics", partial(failed_calls), *calls),
+        _table(
+            "metrics", partial(incidents), Input("failed_calls", is_whole=True), Input("call_health", is_whole=True)
         ),
     ]
 

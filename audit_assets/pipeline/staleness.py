@@ -7,7 +7,7 @@ from datetime import date, timedelta
 import msgspec
 
 from audit_assets.lake.lake import Lake
-from audit_assets.lake.manifest import Manifest
+from audit_assets.lake.manifest import RECORDS, Manifest
 from audit_assets.pipeline.stage import Input, Stage
 
 LOGIC_REVISION = 1
@@ -17,11 +17,14 @@ LOGIC_REVISION = 1
 def stale_days(lake: Lake, stage: Stage, first_day: date | None) -> dict[date, str]:
     """The stage's stale days in order, each with the fingerprint it will have once built."""
     manifest = lake.manifest
-    # An old file may hold new records, so what was read is listed whatever its day.
-    earliest = first_day if first_day and stage.group != "ingest" else date.min
-    days = [day for day in _days_of(manifest, stage) if day >= earliest]
-    read = [(source.table, input_days(manifest, stage, source, days)) for source in stage.inputs]
-    basis = msgspec.json.encode([LOGIC_REVISION, stage.settings])
+    days = _days_of(manifest, stage, first_day)
+    read = [(source.table, input_days(manifest, stage, source, days)) for source in stage.inputs if not source.is_whole]
+    whole = [
+        sorted((day, built.digest) for day, built in manifest.of(source.table).items())
+        for source in stage.inputs
+        if source.is_whole
+    ]
+    basis = hashlib.sha256(msgspec.json.encode([LOGIC_REVISION, stage.settings, whole])).digest()
     present = {table: lake.store.names_in(table) for table in stage.outputs}
 
     stale = {}
@@ -37,6 +40,8 @@ def stale_days(lake: Lake, stage: Stage, first_day: date | None) -> dict[date, s
 
 def input_days(manifest: Manifest, stage: Stage, source: Input, days: Sequence[date]) -> dict[date, list[date]]:
     """For each of `days`, the days of `source` that building it reads."""
+    if source.is_whole:
+        return dict.fromkeys(days, sorted(manifest.of(source.table)))
     if source.by_when_it_happened:
         reaching = manifest.days_reaching(source.table)
     else:
@@ -49,8 +54,11 @@ def input_days(manifest: Manifest, stage: Stage, source: Input, days: Sequence[d
     return found
 
 
-def _days_of(manifest: Manifest, stage: Stage) -> list[date]:
+def _days_of(manifest: Manifest, stage: Stage, first_day: date | None) -> list[date]:
     """The days of its first input, and any it has had before: a day whose rows have moved away must be emptied."""
     first = stage.inputs[0]
     days = manifest.days_reaching(first.table) if first.by_when_it_happened else manifest.of(first.table)
-    return sorted({*days, *manifest.of(stage.name)})
+    earliest = first_day if first_day and first.table == RECORDS else date.min
+    # Even if it is too early, one day is built, so that each table has a file.
+    wanted = [day for day in days if day >= earliest] or sorted(days)[-1:]
+    return sorted({*wanted, *manifest.of(stage.name)})

@@ -20,12 +20,12 @@ _UNIT_ROWS = 1_000_000
 _SIGNIFICANT_DIGITS = 12
 
 
-def from_tables(compute: Callable[..., pl.DataFrame], one_day_at_a_time: bool = False) -> Callable[..., Pieces]:
+def from_tables(compute: Callable[..., pl.DataFrame]) -> Callable[..., Pieces]:
     """Runs a pure function of the stage's input tables. Small days are built together."""
 
     def build(lake: Lake, stage: Stage, days: Sequence[date]) -> Pieces:
         wanted = {source.table: input_days(lake.manifest, stage, source, days) for source in stage.inputs}
-        for group in _groups_of_days(lake, days, 0 if one_day_at_a_time else _UNIT_ROWS):
+        for group in [list(days)] if stage.reads_whole_lake else _groups_of_days(lake, days):
             inputs = {
                 table: lake.scan(table, (filed for day in group for filed in by_day[day]))
                 for table, by_day in wanted.items()
@@ -36,13 +36,13 @@ def from_tables(compute: Callable[..., pl.DataFrame], one_day_at_a_time: bool = 
     return build
 
 
-def _groups_of_days(lake: Lake, days: Sequence[date], most_rows: int) -> Iterator[list[date]]:
+def _groups_of_days(lake: Lake, days: Sequence[date]) -> Iterator[list[date]]:
     events = lake.manifest.of("events")
     group: list[date] = []
     rows = 0
     for day in days:
         size = events[day].rows if day in events else 0
-        if group and rows + size >= most_rows:
+        if group and rows + size >= _UNIT_ROWS:
             yield group
             group, rows = [], 0
         group.append(day)
@@ -65,8 +65,14 @@ def from_records(settings: Settings) -> Callable[..., Pieces]:
             records = scan_records(lake.store, threads["batch"]).filter(
                 pl.col("thread").is_in(members["thread"].implode())
             )
+            members_records = records.collect().join(members, on="thread")
+            is_excluded = pl.col("day") < (settings.first_day or date.min)
             built = build_events(
-                records.collect().join(members, on="thread"), settings.errors, settings.sessions.max_days, lake.timezone
+                members_records.filter(~is_excluded),
+                members_records.filter(is_excluded),
+                settings.errors,
+                settings.sessions.max_days,
+                lake.timezone,
             )
             counts.append(built.pop("record_counts"))
             yield built

@@ -20,6 +20,8 @@ _BEDROCK_ID = re.compile(r"([a-z-]{2,6}\.)?(anthropic|amazon|meta|mistral|cohere
 class Listing:
     provider: "Provider"
     model: "ModelInfo"
+    served_by: str
+    """The provider's name for invoices: the logged one, if only the maker's price could be found."""
 
     @property
     def varies_by_time_of_day(self) -> bool:
@@ -40,13 +42,15 @@ class Listing:
 @cache
 def find_listing(provider: str | None, model: str) -> Listing | None:
     # Loading the list takes as long as a small run, so only a stage that prices pays for it.
-    from genai_prices.data_snapshot import get_snapshot
+    from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
 
     for provider_id, name in _spellings((provider or "").lower(), model.lower()):
         try:
-            return Listing(*get_snapshot().find_provider_model(name, None, provider_id, None))
+            lister, listed = get_snapshot().find_provider_model(name, None, provider_id, None)
         except LookupError:
             continue
+        logged = find_provider_by_id(get_snapshot().providers, _provider_id(provider.lower())) if provider else lister
+        return Listing(lister, listed, logged.id if logged else str(provider))
     return None
 
 

@@ -6,6 +6,7 @@ import polars as pl
 
 from audit_assets.pricing.rates import PriceList, Rates
 from audit_assets.tables.columns import COST_PART_NAMES
+from audit_assets.tables.expressions import has_tokens, tokens
 
 _KEY = ["provider", "model", "service_tier", "call_date", "priced_at"]
 _RATE_TYPES = {
@@ -25,7 +26,6 @@ def price_calls(calls: pl.DataFrame, prices: PriceList) -> pl.DataFrame:
         .unique("call", keep="last")
         .drop(_KEY)
     )
-    has_tokens = pl.any_horizontal(pl.col("input_tokens", "output_tokens") > 0)
     is_free = pl.col("is_cache_hit").fill_null(False)
     is_rated = has_tokens & pl.col("price_source").is_not_null()
     is_reported = pl.col("reported_cost_usd") > 0
@@ -51,9 +51,6 @@ def price_calls(calls: pl.DataFrame, prices: PriceList) -> pl.DataFrame:
 
 
 def _parts() -> dict[str, pl.Expr]:
-    def tokens(kind: str) -> pl.Expr:
-        return pl.col(f"{kind}_tokens").fill_null(0)
-
     def cost(kind: str, *less: str) -> pl.Expr:
         """The tokens of one kind, less those that have a rate of their own."""
         own = tokens(kind) - sum(tokens(part) for part in less)

@@ -39,7 +39,7 @@ class PriceList:
     def rates(self, provider: str | None, model: str, service_tier: str | None, day: date, at: datetime) -> list[Rates]:
         """One entry for each long-context tier, lowest first; none if the model has no price."""
         listing = self.listing(provider, model)
-        listed_provider = listing.provider.id if listing else None
+        listed_provider = listing.served_by if listing else None
         names = {model, self.aliases.get(model, model), listing.model.id if listing else model}
         # Of the contracts in force, the one that began last wins, and then the one written last.
         for contract in sorted(self.contracts, key=lambda contract: contract.since)[::-1]:

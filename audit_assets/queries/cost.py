@@ -8,9 +8,9 @@ import polars as pl
 
 from audit_assets.errors import AuditError, unknown_name
 from audit_assets.metrics.attribution import AMOUNTS, DIMENSIONS, TAG, break_down, charges
-from audit_assets.metrics.cost_change import CAUSES, priced_quantities, split_change
+from audit_assets.metrics.cost_change import priced_quantities, split_change
 from audit_assets.queries.scope import Answer, Scope, side_by_side
-from audit_assets.tables.expressions import known_sum, ratio, weighted
+from audit_assets.tables.expressions import has_tokens, known_sum, ratio, weighted
 from audit_assets.tables.tags import tag_value
 
 _RECENT_DAYS = 7
@@ -64,7 +64,7 @@ def cost_summary(scope: Scope, today: date) -> pl.DataFrame:
 def unpriced(scope: Scope) -> pl.DataFrame:
     """The models whose calls are missing from every total, and why."""
     reason = (
-        pl.when(pl.col("input_tokens").fill_null(0) + pl.col("output_tokens").fill_null(0) == 0)
+        pl.when(~has_tokens)
         .then(pl.lit("no tokens logged"))
         .when(pl.col("model").is_null())
         .then(pl.lit("no model logged"))
@@ -120,36 +120,41 @@ def _features(scope: Scope) -> pl.DataFrame:
 
 
 def _recent(scope: Scope, today: date, days: int) -> tuple[date, date] | None:
-    """The scope's last days. Today is not over, so it counts only when there is no other."""
-    if not (period := scope.period()):
+    """The scope's last days, up to the lake's last call. Today is not over, so it counts only if there is no other."""
+    called = [day for day, built in scope.lake.manifest.of("cost_attribution").items() if built.rows and day <= today]
+    first, last = max(scope.since, min(called, default=date.max)), min(scope.until, max(called, default=date.min))
+    if first > last:
+        return None
+    last = today - timedelta(1) if first < today == last else last
+    return last - timedelta(min(days - 1, (last - first).days)), last
+
+
+def _compared(scope: Scope, today: date) -> tuple[Scope, Scope] | None:
+    """The scope and as many days before it. With no start given, its last week and the one before."""
+    has_start = scope.since != date.min
+    whole = _recent(Scope(scope.lake), today, date.max.toordinal())
+    period = _recent(scope, today, date.max.toordinal() if has_start else 2 * _RECENT_DAYS)
+    if not (whole and period):
         return None
     first, last = period
-    last = today - timedelta(1) if first < today <= last else last
-    return max(first, last - timedelta(days - 1)), last
+    length = timedelta(((last - first).days + 1) // (1 if has_start else 2))
+    if not length or last - 2 * length + timedelta(1) < whole[0]:
+        return None
+    now = replace(scope, since=last - length + timedelta(1), until=last)
+    return now, replace(scope, since=now.since - length, until=now.until - length)
 
 
 def _change(scope: Scope, today: date) -> pl.DataFrame:
-    """The scope against as many days before it. With no start given, its last week against the one before."""
-    whole, period = replace(scope, since=date.min, until=date.max).period(), scope.period()
-    if whole and period and scope.since == date.min and (recent := _recent(scope, today, 2 * _RECENT_DAYS)):
-        period = recent[1] - timedelta(max(((recent[1] - recent[0]).days + 1) // 2 - 1, 0)), recent[1]
-    dates = dict.fromkeys(("since", "until", "previous_since", "previous_until"), pl.Date)
-    amounts = (
-        "cost_usd",
-        "previous_cost_usd",
-        "unpriced_calls",
-        "previous_unpriced_calls",
-        *(f"{cause}_usd" for cause in CAUSES),
-    )
-    rows = []
-    if whole and period and period[0] - (length := period[1] - period[0] + timedelta(1)) >= whole[0]:
-        now = replace(scope, since=period[0], until=period[1])
-        then = replace(scope, since=now.since - length, until=now.until - length)
-        after, before = (priced_quantities(part.rows("llm_calls"), part.rows("tool_calls")) for part in (now, then))
-        missing = (unpriced(part)["unpriced_calls"].sum() for part in (now, then))
-        if not (before.is_empty() or after.is_empty()):
-            costs = (after["cost"].sum(), before["cost"].sum())
-            rows.append(
-                (now.since, now.until, then.since, then.until, *costs, *missing, *split_change(before, after).values())
-            )
-    return pl.DataFrame(rows, schema={**dates, **dict.fromkeys(amounts, pl.Float64)}, orient="row")
+    """One row, or none if either period has no priced model call."""
+    periods = _compared(scope, today) or ()
+    quantities = [priced_quantities(period.rows("llm_calls")) for period in periods]
+    if not periods or any(each.is_empty() for each in quantities):
+        return pl.DataFrame(schema={"since": pl.Date, "until": pl.Date})
+    row: dict[str, object] = {}
+    fees = [period.rows("tool_calls").select(weighted("cost_usd")).collect().item() or 0.0 for period in periods]
+    for prefix, period, priced, fee in zip(("", "previous_"), periods, quantities, fees, strict=True):
+        row |= {f"{prefix}since": period.since, f"{prefix}until": period.until}
+        row[f"{prefix}cost_usd"] = float(priced["cost"].sum()) + fee
+        row[f"{prefix}unpriced_calls"] = unpriced(period)["unpriced_calls"].sum()
+    causes = split_change(quantities[1], quantities[0]) | {"paid_tools": fees[0] - fees[1]}
+    return pl.DataFrame([row | {f"{cause}_usd": change for cause, change in causes.items()}])

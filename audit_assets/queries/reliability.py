@@ -4,7 +4,7 @@ import polars as pl
 
 from audit_assets.metrics.health import health_totals, latencies
 from audit_assets.metrics.intervals import with_mtbf
-from audit_assets.queries.scope import Answer, Scope, rate, side_by_side
+from audit_assets.queries.scope import Answer, Scope, each_row, rate, rate_of_rows, side_by_side
 from audit_assets.tables.expressions import hour_of_day, is_kind, known_sum, ratio, seconds, weighted
 from audit_assets.tables.vocabulary import Kind
 
@@ -44,11 +44,11 @@ def reliability_summary(scope: Scope) -> pl.DataFrame:
     ]
     is_clean = pl.col("failed_llm_calls") + pl.col("failed_tool_calls") == 0
     sessions = scope.rows("sessions").select(
-        *rate("failure_free_rate", weighted(is_clean), pl.col("weight").sum(), pl.len()),
+        *rate_of_rows("failure_free_rate", is_clean, each_row),
         sessions=pl.col("weight").sum(),
         fallbacks=weighted("fallbacks").fill_null(0),
     )
-    faults = pl.col("failures") - (pl.col("failures") * ratio("observed_rejections", "observed_failures")).fill_null(0)
+    faults = pl.col("failures") - pl.col("rejections")
     calls = health.select(
         pl.col("retries", "unfinished_calls").sum(),
         known_sum("cache_hits"),
@@ -61,8 +61,8 @@ def reliability_summary(scope: Scope) -> pl.DataFrame:
 
 
 def _success_rate(name: str = "success_rate") -> list[pl.Expr]:
-    finished = pl.col("successes") + pl.col("failures")
-    return rate(name, "successes", finished, pl.col("observed_successes") + pl.col("observed_failures"))
+    successes, seen = pl.col("successes"), pl.col("observed_successes")
+    return rate(name, successes, successes + pl.col("failures"), seen, seen + pl.col("observed_failures"))
 
 
 def _mtbf_totals() -> list[pl.Expr]:
@@ -100,17 +100,16 @@ def _user_groups(scope: Scope) -> pl.LazyFrame:
 def _availability(incidents: pl.DataFrame, calls: pl.LazyFrame) -> pl.DataFrame:
     """For each tool or model with an incident, over the time from its first call to its last."""
     in_use = calls.group_by(_SUBJECT).agg(first_call=pl.col("ts").min(), last_call=pl.col("ts").max()).collect()
-    down_until = pl.coalesce("ended_at", "last_failure_at")
+    down_since = pl.max_horizontal("started_at", "first_call")
+    down_until = pl.min_horizontal(pl.coalesce("ended_at", "last_failure_at"), "last_call")
     return (
         incidents.join(in_use, on=_SUBJECT)
         .group_by(_SUBJECT)
         .agg(
             incidents=pl.len(),
             mttr_s=pl.col("duration_s").mean(),
-            down_s=seconds(down_until - pl.col("started_at")).sum(),
-            watched_s=seconds(
-                pl.max_horizontal("last_call", down_until).max() - pl.min_horizontal("first_call", "started_at").min()
-            ),
+            down_s=seconds(down_until - down_since).clip(0).sum(),
+            watched_s=seconds(pl.col("last_call") - pl.col("first_call")).first(),
         )
         .with_columns(
             availability=1 - ratio("down_s", "watched_s"),

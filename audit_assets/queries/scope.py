@@ -8,9 +8,9 @@ import polars as pl
 from audit_assets.errors import AuditError, unknown_name
 from audit_assets.lake.lake import Lake
 from audit_assets.metrics.calls import all_calls
-from audit_assets.metrics.intervals import wilson
+from audit_assets.metrics.intervals import effective_trials, wilson
 from audit_assets.tables import TABLES
-from audit_assets.tables.expressions import day_of, ratio
+from audit_assets.tables.expressions import day_of, ratio, weighted
 from audit_assets.tables.vocabulary import NONE
 
 Answer = dict[str, pl.DataFrame]
@@ -36,29 +36,31 @@ class Scope:
 
     def rows(self, table: str) -> pl.LazyFrame:
         """A table's rows, by the day they happened. A session counts on the day it started."""
+        rows = self._incidents() if table == "incidents" else self._in_period(table)
+        if self.agent is None:
+            return rows
+        if table == "incidents":
+            return rows.filter(pl.col("agents").list.contains(pl.lit(self.agent)))
+        return rows.filter(pl.col("agent").fill_null(NONE) == self.agent) if "agent" in TABLES[table].schema else rows
+
+    def _in_period(self, table: str) -> pl.LazyFrame:
+        manifest = self.lake.manifest
         happened = {
             "llm_calls": pl.col("call_date"),
             "tool_calls": pl.col("call_date"),
             "tasks": pl.col("end_date"),
             "events": pl.coalesce(day_of("ts", self.lake.timezone), "date"),
         }.get(table)
-        manifest = self.lake.manifest
-        days = [
-            day
-            for day in manifest.of(table)
-            if any(
-                self.since <= other <= self.until
-                for other in (day, *(() if happened is None else manifest.later_days(day)))
-            )
-        ]
-        rows = self.lake.scan(table, days)
-        if happened is not None:
-            rows = rows.filter(happened.is_between(self.since, self.until))
-        if self.agent is None:
-            return rows
-        if "agents" in TABLES[table].schema:
-            return rows.filter(pl.col("agents").list.contains(pl.lit(self.agent)))
-        return rows.filter(pl.col("agent").fill_null(NONE) == self.agent) if "agent" in TABLES[table].schema else rows
+        if happened is None:
+            return self.lake.scan(table, (day for day in manifest.of(table) if self.since <= day <= self.until))
+        reaching = manifest.days_reaching(table)
+        filed = (day for reached in reaching if self.since <= reached <= self.until for day in reaching[reached])
+        return self.lake.scan(table, filed).filter(happened.is_between(self.since, self.until))
+
+    def _incidents(self) -> pl.LazyFrame:
+        """Those that overlap the period, whenever they began."""
+        lasted_until = day_of(pl.coalesce("ended_at", "last_failure_at"), self.lake.timezone)
+        return self.lake.scan("incidents").filter(pl.col("date") <= self.until, lasted_until >= self.since)
 
     def calls(self) -> pl.LazyFrame:
         return all_calls(self.rows("llm_calls"), self.rows("tool_calls"))
@@ -76,11 +78,20 @@ class Scope:
         return (first, last) if first <= last else None
 
 
-def rate(name: str, part: pl.Expr | str, whole: pl.Expr | str, observed: pl.Expr | str) -> list[pl.Expr]:
-    """The columns `name`, `name_low` and `name_high`: a rate and its 95% interval."""
-    share = ratio(part, whole).clip(0, 1)
-    low, high = wilson(share, pl.col(observed) if isinstance(observed, str) else observed)
+def rate(name: str, hits: pl.Expr, trials: pl.Expr, observed_hits: pl.Expr, observed: pl.Expr) -> list[pl.Expr]:
+    """The columns `name`, `name_low` and `name_high`: a weighted rate and its 95% interval."""
+    share = ratio(hits, trials).clip(0, 1)
+    low, high = wilson(share, effective_trials(share, observed_hits, observed))
     return [share.alias(name), low.alias(f"{name}_low"), high.alias(f"{name}_high")]
+
+
+def rate_of_rows(name: str, hits: pl.Expr, trials: pl.Expr) -> list[pl.Expr]:
+    """The same over weighted rows, given each row's hits and trials as counts or as conditions."""
+    hits, trials = (side.cast(pl.Int64).fill_null(0) for side in (hits, trials))
+    return rate(name, weighted(hits), weighted(trials), hits.sum(), trials.sum())
+
+
+each_row = pl.col("weight").is_not_null()
 
 
 def side_by_side(*rows: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:

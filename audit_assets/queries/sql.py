@@ -9,6 +9,7 @@ from audit_assets.errors import AuditError
 from audit_assets.queries.scope import Scope
 from audit_assets.tables import TABLES
 
+_UNREADABLE = re.compile(r"\b(INTERVAL|UNION|BIT|BIGNUM|TIME WITH TIME ZONE)\b")
 _OFFLINE: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -44,9 +45,9 @@ def sql(scope: Scope, query: str) -> pl.DataFrame:
 
 
 def _readable(result: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
-    """Polars has no calendar interval, so those come as text."""
-    if not any(str(kind) == "INTERVAL" for kind in result.types):
+    """Types that Polars lacks, such as a calendar interval, come as text."""
+    if not any(_UNREADABLE.search(str(kind)) for kind in result.types):
         return result
-    casts = ["::VARCHAR" if str(kind) == "INTERVAL" else "" for kind in result.types]
+    casts = ["::VARCHAR" if _UNREADABLE.search(str(kind)) else "" for kind in result.types]
     names = [name.replace('"', '""') for name in result.columns]
     return result.project(", ".join(f'#{index + 1}{cast} AS "{names[index]}"' for index, cast in enumerate(casts)))

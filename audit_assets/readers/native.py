@@ -36,8 +36,8 @@ def _stars(value: Any) -> float | None:
 
 def _sample_rate(value: Any) -> float | None:
     rate = number(value)
-    if rate is not None and not 0 < rate <= 1:
-        raise ValueError("is not above 0 and at most 1")
+    if rate is not None and not 1e-9 <= rate <= 1:
+        raise ValueError("is not from 1e-9 to 1")
     return rate
 
 

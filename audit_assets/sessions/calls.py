@@ -1,6 +1,7 @@
 """The `llm_calls` and `tool_calls` tables."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 
 import polars as pl
 
@@ -8,15 +9,17 @@ from audit_assets.config import Tool
 from audit_assets.pricing.costs import price_calls
 from audit_assets.pricing.rates import PriceList
 from audit_assets.tables import EVENTS, LLM_CALLS, TOOL_CALLS, Table
-from audit_assets.tables.expressions import day_of, is_failed, is_kind, is_ok, is_rejected
+from audit_assets.tables.columns import TASK_KEY
+from audit_assets.tables.expressions import day_of, has_tokens, is_failed, is_kind, is_ok, is_rejected
 from audit_assets.tables.vocabulary import Kind
+
+_LATEST_RETRY = timedelta(minutes=30)
 
 
 def llm_calls(events: pl.LazyFrame, prices: PriceList, timezone: str) -> pl.DataFrame:
     calls = _calls(events.filter(is_kind(Kind.LLM_CALL) | pl.col("is_aggregate")), LLM_CALLS, timezone)
     is_call = ~pl.col("is_aggregate")
     calls = calls.with_columns(pl.when(is_call).then(pl.col("status", "duration_ms")).name.keep())
-    has_no_usage = pl.col("input_tokens").fill_null(0) + pl.col("output_tokens").fill_null(0) == 0
     is_covered = is_call & pl.col("is_aggregate").any().over("session_id", "trace_id")
     return (
         price_calls(calls, prices)
@@ -25,7 +28,7 @@ def llm_calls(events: pl.LazyFrame, prices: PriceList, timezone: str) -> pl.Data
             is_retry=_is_retry("model"),
             is_recovered=_is_recovered(),
             requested_tools=pl.coalesce("requested_tools", "tools_that_followed"),
-            is_unpriced=pl.col("cost_usd").is_null() & ~(has_no_usage & (is_failed | is_covered)),
+            is_unpriced=pl.col("cost_usd").is_null() & (has_tokens | ~(is_failed | is_covered)),
         )
     )
 
@@ -52,12 +55,13 @@ def _calls(events: pl.LazyFrame, table: Table, timezone: str) -> pl.DataFrame:
 
 
 def _is_retry(*same: str) -> pl.Expr:
-    repeats_failure = is_failed.shift(fill_value=False).over("session_id", *same)
+    is_prompt = (pl.col("ts").diff() <= _LATEST_RETRY).fill_null(True)
+    repeats_failure = (is_failed.shift(fill_value=False) & is_prompt).over(*TASK_KEY, *same)
     return repeats_failure | (pl.col("retry_count") > 0).fill_null(False)
 
 
 def _is_recovered(*same: str) -> pl.Expr:
-    last_success = pl.when(is_ok).then("seq").max().over("session_id", "task_number", *same)
+    last_success = pl.when(is_ok).then("seq").max().over(*TASK_KEY, *same)
     return pl.when(is_failed).then((last_success > pl.col("seq")).fill_null(False))
 
 

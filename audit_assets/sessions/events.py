@@ -25,7 +25,9 @@ _LAYERS = {
 }
 
 
-def build_events(records: pl.DataFrame, errors: Errors, max_days: int, timezone: str) -> dict[str, pl.DataFrame]:
+def build_events(
+    records: pl.DataFrame, excluded: pl.DataFrame, errors: Errors, max_days: int, timezone: str
+) -> dict[str, pl.DataFrame]:
     """`records` holds whole conversations, each with its `conversation` name and its `rank` in the output."""
     kept, copies = drop_copies(number_runs(records.with_columns(first_day="day")))
     events = (
@@ -46,7 +48,7 @@ def build_events(records: pl.DataFrame, errors: Errors, max_days: int, timezone:
         "payloads": events.select("date", "event_id", "session_id", *TEXT_NAMES).filter(
             pl.any_horizontal(pl.col(TEXT_NAMES).is_not_null())
         ),
-        "record_counts": _count_records(events, copies),
+        "record_counts": _count_records(events, copies, excluded),
     }
 
 
@@ -66,15 +68,12 @@ def _fill_defaults(events: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _count_records(events: pl.DataFrame, copies: pl.DataFrame) -> pl.DataFrame:
+def _count_records(events: pl.DataFrame, copies: pl.DataFrame, excluded: pl.DataFrame) -> pl.DataFrame:
     """Counted from the finished events, so that a record lost on the way shows as missing."""
-    fates = (
-        events.select(date="day", source_file="source_file", is_used=True),
-        events.select(date="end_day", source_file="end_source_file", is_used=True).drop_nulls(),
-        copies.select(date="day", source_file="source_file", is_used=False),
-    )
+    ends = events.select(day="end_day", source_file="end_source_file").drop_nulls()
+    fates = (("used", events), ("used", ends), ("duplicates", copies), ("excluded", excluded))
     return (
-        pl.concat(fates)
+        pl.concat(rows.select("source_file", date="day").with_columns(fate=pl.lit(fate)) for fate, rows in fates)
         .group_by("date", "source_file")
-        .agg(used=pl.col("is_used").sum(), duplicates=(~pl.col("is_used")).sum())
+        .agg((pl.col("fate") == fate).sum().alias(fate) for fate in ("used", "duplicates", "excluded"))
     )

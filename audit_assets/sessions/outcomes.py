@@ -6,19 +6,18 @@ from datetime import timedelta
 import polars as pl
 
 from audit_assets.config import Outcome
+from audit_assets.tables.columns import TASK_KEY
 from audit_assets.tables.expressions import is_failed, is_ok
-
-_TASK = ["session_id", "task_number"]
 
 
 def ruled_outcomes(tool_calls: pl.LazyFrame, rules: Sequence[Outcome]) -> pl.DataFrame:
     """`is_success_by_rule` for each task that tried a rule's tool. Where several rules apply, the first decides."""
     none = pl.DataFrame(schema={"session_id": pl.String, "task_number": pl.Int64, "is_success_by_rule": pl.Boolean})
-    return pl.concat([none, *(_apply(tool_calls, rule) for rule in rules)]).unique(_TASK, keep="first")
+    return pl.concat([none, *(_apply(tool_calls, rule) for rule in rules)]).unique(TASK_KEY, keep="first")
 
 
 def _apply(tool_calls: pl.LazyFrame, rule: Outcome) -> pl.DataFrame:
-    columns = (*_TASK, "event_id", "user_id", "seq", "ts", "status")
+    columns = (*TASK_KEY, "event_id", "user_id", "seq", "ts", "status")
     is_in_scope = pl.lit(True) if rule.agent is None else pl.col("agent") == rule.agent
     tries = (
         tool_calls.filter(pl.col("tool") == rule.succeeded, is_in_scope, is_ok | is_failed).select(columns).collect()
@@ -27,7 +26,7 @@ def _apply(tool_calls: pl.LazyFrame, rule: Outcome) -> pl.DataFrame:
     if rule.unless:
         undos = tool_calls.filter(pl.col("tool") == rule.unless, is_ok).select(columns).collect()
         stands &= ~pl.col("event_id").is_in(_undone(tries, undos, timedelta(hours=rule.within_hours)).implode())
-    return tries.group_by(_TASK).agg(is_success_by_rule=stands.any())
+    return tries.group_by(TASK_KEY).agg(is_success_by_rule=stands.any())
 
 
 def _undone(tries: pl.DataFrame, undos: pl.DataFrame, window: timedelta) -> pl.Series:

@@ -32,7 +32,16 @@ def number_runs(records: pl.DataFrame) -> pl.DataFrame:
             .to_series()
             .fill_null(0)
         )
+        restart = pl.lit(records.with_columns(restart=restart).select(_restart_of_subject()).to_series())
     return records.with_columns(restart=restart, run=pl.col("rank") * _RUNS_PER_CONVERSATION + restart)
+
+
+def _restart_of_subject() -> pl.Expr:
+    """Feedback or a measure that names a task is about the last run that had that task."""
+    is_remark = is_kind(Kind.FEEDBACK, Kind.MEASURE)
+    had_task = pl.when(~is_remark, pl.col("task_id").is_not_null()).then("restart")
+    latest = had_task.forward_fill().over("rank", "task_id", order_by=["restart", is_remark])
+    return pl.when(is_remark).then(pl.coalesce(latest, "restart")).otherwise("restart")
 
 
 def _restarts(records: pl.DataFrame) -> pl.DataFrame:

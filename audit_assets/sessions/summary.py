@@ -2,17 +2,18 @@
 
 import polars as pl
 
-from audit_assets.sessions.work import AMOUNTS, COUNTS, active_time
+from audit_assets.sessions.activity import active_time
+from audit_assets.sessions.work import AMOUNTS, COUNTS
 from audit_assets.tables.expressions import first_known, known_sum
 
 
-def sessions(events: pl.LazyFrame, tasks: pl.LazyFrame, idle_minutes: float) -> pl.DataFrame:
+def sessions(events: pl.LazyFrame, tasks: pl.LazyFrame, active_periods: pl.LazyFrame) -> pl.DataFrame:
     events = events.drop_nulls("session_id")
     outcome = pl.col("outcome")
     totals = tasks.group_by("session_id").agg(
         pl.col(COUNTS).sum(),
         *(known_sum(name) for name in AMOUNTS),
-        outcome.get(pl.col("task_number").arg_max()),
+        outcome.sort_by(pl.coalesce("concluded_at", "started_at"), "task_number").last(),
         tasks=pl.len(),
         tasks_succeeded=(outcome == "success").sum(),
         tasks_failed=(outcome == "failure").sum(),
@@ -29,7 +30,7 @@ def sessions(events: pl.LazyFrame, tasks: pl.LazyFrame, idle_minutes: float) -> 
             events=pl.len(),
         )
         .join(totals, on="session_id", how="left")
-        .join(active_time(events, ["session_id"], idle_minutes), on="session_id", how="left")
+        .join(active_time(active_periods, ["session_id"]), on="session_id", how="left")
         .sort("started_at", "session_id")
         .collect()
     )

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import polars as pl
 
 from audit_assets.config import Outcome, Support
+from audit_assets.sessions.activity import active_time, periods_of
 from audit_assets.sessions.outcomes import ruled_outcomes
-from audit_assets.sessions.work import COUNTS, active_time, call_totals, event_totals
+from audit_assets.sessions.work import COUNTS, call_totals, event_totals
+from audit_assets.tables.columns import TASK_KEY
 from audit_assets.tables.expressions import day_of, first_known, is_kind, is_ok, seconds
 from audit_assets.tables.tags import tag_value
 from audit_assets.tables.vocabulary import Kind
 
-_TASK = ["session_id", "task_number"]
 # Rewards are floats: a sum of parts may fall a hair short of the whole.
 _REWARD_TOLERANCE = 1e-6
 
@@ -28,18 +29,18 @@ def tasks(
     """`tool_calls` reaches as far ahead as the rules look."""
     events = events.drop_nulls("session_id")
     found = (
-        events.group_by(_TASK)
+        events.group_by(TASK_KEY)
         .agg(*_identity(), *_timeline(), *_stated_outcome(support), *event_totals(support))
-        .join(call_totals(llm_calls, tool_calls, _TASK), on=_TASK, how="left")
-        .join(active_time(events, _TASK, idle_minutes), on=_TASK, how="left")
-        .join(ruled_outcomes(tool_calls, rules).lazy(), on=_TASK, how="left")
+        .join(call_totals(llm_calls, tool_calls, TASK_KEY), on=TASK_KEY, how="left")
+        .join(active_time(periods_of(events, TASK_KEY, idle_minutes).lazy(), TASK_KEY), on=TASK_KEY, how="left")
+        .join(ruled_outcomes(tool_calls, rules).lazy(), on=TASK_KEY, how="left")
         .collect()
     )
     is_success = pl.coalesce("is_success_by_rule", "is_success_by_event", "is_success_by_reward")
     blemishes = pl.sum_horizontal("unrecovered_failures", "handoffs", "thumbs_down")
     return found.with_columns(
         pl.col(COUNTS).fill_null(0),
-        end_date=pl.coalesce(day_of(pl.coalesce("concluded_at", "ended_at"), timezone), "date"),
+        end_date=pl.coalesce(day_of(pl.coalesce("concluded_at", "last_step_at"), timezone), "date"),
         task_kind=tag_value(found["tags"], support.task_kind_tag) if support.task_kind_tag else "intent",
         has_unknown_intent=pl.col("intent")
         .str.to_lowercase()
@@ -54,7 +55,7 @@ def tasks(
         turns=pl.when(pl.col("turns") > 0).then("turns"),
         first_response_s=_wait(pl.coalesce("asked_at", "started_at"), pl.col("first_response_at")),
         result_s=_wait(pl.col("first_response_at"), pl.coalesce("concluded_at", "last_response_at")),
-    ).sort("started_at", *_TASK)
+    ).sort("started_at", *TASK_KEY)
 
 
 def _identity() -> list[pl.Expr]:
@@ -74,6 +75,7 @@ def _timeline() -> list[pl.Expr]:
     return [
         pl.col("ts").min().alias("started_at"),
         pl.col("ended_at").max(),
+        pl.when(~is_kind(Kind.FEEDBACK, Kind.MEASURE)).then("ended_at").max().alias("last_step_at"),
         pl.when(pl.col("turn").is_not_null()).then("ts").min().alias("asked_at"),
         time_of(Kind.RESPONSE, Kind.PROGRESS).min().alias("first_response_at"),
         time_of(Kind.RESPONSE).max().alias("last_response_at"),

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 import polars as pl
 
 from audit_assets.config import Support
-from audit_assets.sessions.activity import active_stretches, timed_events
 from audit_assets.tables.columns import TOKEN_NAMES
-from audit_assets.tables.expressions import is_failed, is_kind, is_ok, is_unfinished, known_sum, seconds
+from audit_assets.tables.expressions import is_failed, is_kind, is_ok, is_unfinished, known_sum
 from audit_assets.tables.vocabulary import Kind
 
 # Totals that add up over a session's tasks. The rest of a task's columns do not.
 COUNTS = (
     *("llm_calls", "tool_calls", "failed_llm_calls", "failed_tool_calls", "unfinished_calls", "unrecovered_failures"),
-    *("retries", "fallbacks", "handoffs", "thumbs_up", "thumbs_down", "unpriced_calls"),
+    *("retries", "fallbacks", "handoffs", "thumbs_up", "thumbs_down", "dropped_events", "unpriced_calls"),
 )
 AMOUNTS = (*TOKEN_NAMES, "cost_usd", "reported_cost_usd")
 
@@ -33,6 +32,7 @@ def event_totals(support: Support) -> list[pl.Expr]:
         # A producer may log both the call and an event about it.
         pl.max_horizontal(is_kind(Kind.FALLBACK).sum(), (is_call & pl.col("is_fallback")).sum()).alias("fallbacks"),
         pl.max_horizontal(is_kind(Kind.HANDOFF).sum(), by_tool.sum()).alias("handoffs"),
+        pl.when(is_kind(Kind.EVENTS_DROPPED)).then(pl.col("value").clip(0, 1e12)).sum().alias("dropped_events"),
         (feedback > 0).sum().alias("thumbs_up"),
         (feedback < 0).sum().alias("thumbs_down"),
         *(known_sum(name) for name in (*TOKEN_NAMES, "reported_cost_usd")),
@@ -49,9 +49,3 @@ def call_totals(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, by: Sequence[
         retries=pl.col("is_retry").sum(),
         unrecovered_failures=(~pl.col("is_recovered")).sum(),
     )
-
-
-def active_time(events: pl.LazyFrame, by: Sequence[str], idle_minutes: float) -> pl.LazyFrame:
-    """`active_s` of each group that has times."""
-    stretches = active_stretches(timed_events(events, by), by, idle_minutes).lazy()
-    return stretches.group_by(by).agg(active_s=seconds((pl.col("until") - pl.col("since")).sum()))

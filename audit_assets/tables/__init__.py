@@ -7,11 +7,12 @@ from audit_assets.tables.metrics import (
     CALL_HEALTH,
     COST_ATTRIBUTION,
     ERROR_DISTRIBUTION,
+    FAILED_CALLS,
     INCIDENTS,
     RELIABILITY,
     SUPPORT,
 )
-from audit_assets.tables.sessions import LLM_CALLS, SESSIONS, TASKS, TOOL_CALLS
+from audit_assets.tables.sessions import ACTIVE_PERIODS, LLM_CALLS, SESSIONS, TASKS, TOOL_CALLS
 
 __all__ = ["EVENTS", "LLM_CALLS", "TABLES", "TOOL_CALLS", "Table"]
 
@@ -19,8 +20,8 @@ TABLES: dict[str, Table] = {
     table.name: table
     for table in (
         *(EVENTS, PAYLOADS),
-        *(SESSIONS, TASKS, LLM_CALLS, TOOL_CALLS),
-        *(COST_ATTRIBUTION, ERROR_DISTRIBUTION, RELIABILITY, CALL_HEALTH, SUPPORT, INCIDENTS),
+        *(SESSIONS, TASKS, LLM_CALLS, TOOL_CALLS, ACTIVE_PERIODS),
+        *(COST_ATTRIBUTION, ERROR_DISTRIBUTION, RELIABILITY, CALL_HEALTH, SUPPORT, FAILED_CALLS, INCIDENTS),
         *(SOURCE_FILES, QUARANTINE, RECORD_COUNTS),
     )
 }

@@ -58,5 +58,7 @@ COST_PARTS = (
 )
 COST_PART_NAMES = [column.name for column in COST_PARTS]
 
+TASK_KEY = ["session_id", "task_number"]
+
 SESSION_DAY = "the day its session started"
 CALL_DAY = "the day the calls happened"

@@ -8,6 +8,12 @@ is_failed = pl.col("status").is_in(FAILED).fill_null(False)
 is_ok = pl.col("status").eq_missing(Status.OK.value)
 is_unfinished = pl.col("status").eq_missing(Status.UNFINISHED.value)
 is_rejected = pl.col("error_class").eq_missing(REJECTED)
+has_tokens = pl.any_horizontal(pl.col("input_tokens", "output_tokens") > 0).fill_null(False)
+
+
+def tokens(kind: str) -> pl.Expr:
+    """For arithmetic on a call that has usage, where a kind it does not state is none."""
+    return pl.col(f"{kind}_tokens").fill_null(0)
 
 
 def is_kind(*kinds: Kind) -> pl.Expr:

@@ -54,6 +54,7 @@ RECORD_COUNTS = Table(
         c.DATE,
         c.SOURCE_FILE,
         count("used", "Records that are part of an event."),
+        count("excluded", "Records from before `first_day`."),
         count("duplicates", "Records dropped for a copy that is at least as complete."),
     ),
 )

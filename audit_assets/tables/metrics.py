@@ -87,6 +87,7 @@ CALL_HEALTH = Table(
         number("calls", "All calls."),
         number("successes", "Calls that succeeded. The success rate is this over itself plus `failures`."),
         number("failures", "Calls that failed."),
+        number("rejections", "Those of them that a person declined."),
         number("unfinished_calls", "Calls with a start and no end."),
         number("retries", "Calls that repeat a failed one."),
         number("fallbacks", "Calls marked as fallbacks."),
@@ -96,7 +97,7 @@ CALL_HEALTH = Table(
         _OBSERVED_CALLS,
         count("observed_successes", "Successes in the logs."),
         _OBSERVED_FAILURES,
-        count("observed_rejections", "Those of the failures that a person declined."),
+        moment("first_success_at", "The first call that succeeded."),
     ),
 )
 
@@ -126,6 +127,27 @@ SUPPORT = Table(
         count("observed_tasks", "Attempts in the logs."),
         count("observed_succeeded", "Successes in the logs."),
         count("observed_failed", "Failures in the logs."),
+    ),
+)
+
+FAILED_CALLS = Table(
+    "failed_calls",
+    row="One failed call that has a time, `rejected` aside, placed among its tool's or model's successes that day.",
+    filed_under=c.CALL_DAY,
+    key=("event_id",),
+    columns=(
+        c.DATE,
+        c.EVENT_ID,
+        c.SESSION_ID,
+        c.AGENT,
+        c.CALL_KIND,
+        c.CALL_NAME,
+        c.TS,
+        c.ERROR_CLASS,
+        c.WEIGHT,
+        number("successes_before", "Its tool's or model's successes earlier that day, in any agent."),
+        count("observed_successes_before", "The same, unweighted."),
+        moment("next_success_at", "The next of them that day."),
     ),
 )
 

@@ -16,7 +16,7 @@ _CALL = (
     c.ERROR_CLASS,
     c.TEMPLATE,
     flag("is_retry", "Repeats a failed call."),
-    flag("is_recovered", "A later call of the task succeeded: the same tool, or any model. Null unless it failed."),
+    flag("is_recovered", "That tool, or for a model any model, later succeeded in the task. Null unless it failed."),
     c.IS_FALLBACK,
     c.IS_CACHE_HIT,
     c.BUSINESS_IMPACT,
@@ -39,7 +39,7 @@ LLM_CALLS = Table(
     columns=(
         *_CALL,
         c.MODEL,
-        c.PROVIDER.meaning_here("Who served the model: by the price list, else as logged."),
+        c.PROVIDER.meaning_here("Who served the model: as logged, else by the price list."),
         c.OPERATION,
         c.SERVICE_TIER,
         c.PROMPT_VERSION,
@@ -82,10 +82,27 @@ _WORK = (
     count("handoffs", "Handoffs to a person."),
     count("thumbs_up", "Positive feedback."),
     count("thumbs_down", "Negative feedback."),
+    count("dropped_events", "Events that the producer says it did not log."),
     *c.TOKENS,
     c.COST,
     c.REPORTED_COST,
     c.UNPRICED_CALLS,
+)
+
+ACTIVE_PERIODS = Table(
+    "active_periods",
+    row="A stretch of one session with no idle gap in it, or of an always-on agent's heartbeats.",
+    filed_under=c.SESSION_DAY,
+    key=("session_id", "agent", "agent_version", "started_at"),
+    columns=(
+        c.DATE,
+        c.SESSION_ID.meaning_here("The session. Null for heartbeats."),
+        c.AGENT,
+        c.AGENT_VERSION,
+        c.WEIGHT,
+        moment("started_at", "When it began."),
+        moment("ended_at", "When it ended."),
+    ),
 )
 
 TASKS = Table(
@@ -95,7 +112,7 @@ TASKS = Table(
     key=("session_id", "task_number"),
     columns=(
         c.DATE,
-        day("end_date", "The day its outcome was stated, else the day it ended."),
+        day("end_date", "The day its outcome was stated, else the day of its last step."),
         c.SESSION_ID,
         c.TASK_NUMBER,
         text("task_id", "The producer's id for the task. Attempts at the same task share it."),
@@ -110,6 +127,7 @@ TASKS = Table(
         c.WEIGHT,
         text("outcome", "`success`, `failure` or `unknown`."),
         text("outcome_source", "`event`, `reward` or `rule`."),
+        moment("concluded_at", "When its outcome was stated."),
         c.REWARD,
         flag("is_effective", "Succeeded with no unrecovered failure, handoff or thumbs-down."),
         count("steps", "Model and tool calls."),
@@ -134,7 +152,7 @@ SESSIONS = Table(
         c.INTENT.meaning_here("The first intent stated."),
         c.TAGS.meaning_here("The tags of its first event, as a JSON object."),
         c.WEIGHT,
-        text("outcome", "Its last task's: `success`, `failure` or `unknown`."),
+        text("outcome", "That of the task that ended last: `success`, `failure` or `unknown`."),
         count("tasks", "Attempts at tasks."),
         count("tasks_succeeded", "Those that succeeded."),
         count("tasks_failed", "Those that failed."),

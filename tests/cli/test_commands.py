@@ -158,3 +158,10 @@ def test_the_timeline_shows_a_spans_messages_as_messages(audit):
     }
     printed = audit.run(request(span("call", 0, 1, chat(10) | said))).cli("session", "s").out
     assert [line.strip() for line in printed.splitlines()[-2:]] == ["> Any vans?", "< Six."]
+
+
+def test_a_run_tells_of_dropped_events_and_of_settings_that_miss(audit):
+    audit.configure("tools.serach.cost_usd = 1").write([tool("search", 0), event("EVENTS_DROPPED", 1, count=5000)])
+    printed = audit.cli("run", audit.logs).out
+    assert "5,000 events" in printed
+    assert "'serach', but the logs have 'search'" in printed

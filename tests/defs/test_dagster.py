@@ -65,13 +65,16 @@ def test_the_graph_reads_like_the_flow(load):
         "records": ("ingest", "logs"),
         **dict.fromkeys(("source_files", "quarantine"), ("ingest", "records")),
         **dict.fromkeys(("events", "payloads", "record_counts"), ("events", "records")),
-        **dict.fromkeys(("llm_calls", "tool_calls"), ("sessions", "events")),
+        **dict.fromkeys(("llm_calls", "tool_calls", "active_periods"), ("sessions", "events")),
         "tasks": ("sessions", "events llm_calls tool_calls"),
-        "sessions": ("sessions", "events tasks"),
-        **dict.fromkeys(("cost_attribution", "error_distribution", "call_health"), ("metrics", "llm_calls tool_calls")),
-        "reliability": ("metrics", "events llm_calls sessions tool_calls"),
+        "sessions": ("sessions", "active_periods events tasks"),
+        **dict.fromkeys(
+            ("cost_attribution", "error_distribution", "call_health", "failed_calls"),
+            ("metrics", "llm_calls tool_calls"),
+        ),
+        "reliability": ("metrics", "active_periods llm_calls sessions tool_calls"),
         "support": ("metrics", "tasks"),
-        "incidents": ("metrics", "call_health llm_calls tool_calls"),
+        "incidents": ("metrics", "call_health failed_calls"),
     }
     for name, table in TABLES.items():
         assert [column.name for column in specs[name].metadata["dagster/column_schema"].columns] == list(table.schema)

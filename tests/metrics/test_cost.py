@@ -73,3 +73,20 @@ def test_a_feature_must_be_both_dear_and_slow_to_be_flagged(audit):
         )
     )
     assert [row["feature"] for row in audit.ask("cost")["features"] if row["is_dear_and_slow"]] == ["both"]
+
+
+def test_tool_fees_and_late_feedback_do_not_pass_for_a_change_in_model_use(audit):
+    late = event("USER_FEEDBACK", 9 * DAY, rating="up")
+    audit.configure("tools.paid.cost_usd = 0.001").run(llm(0), llm(DAY), tool("paid", DAY + 1), late)
+    answer = audit.ask("cost")
+    assert [(row["volume_usd"], row["model_mix_usd"], row["paid_tools_usd"]) for row in answer["change"]] == [
+        (0, 0, 0.001)
+    ]
+    assert answer["summary"]["projected_30d_usd"] == pytest.approx(0.061 * 15)
+
+
+def test_cost_goes_to_the_provider_that_was_logged(audit):
+    audit.run(
+        *(llm(t, model="claude-sonnet-4-5", provider=name) for t, name in enumerate(("aws.bedrock", "proxy", None)))
+    )
+    assert audit.rows("llm_calls", "provider", is_unpriced=False) == ["aws", "proxy", "anthropic"]

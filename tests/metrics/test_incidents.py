@@ -3,29 +3,33 @@ import random
 import polars as pl
 import pytest
 
+from audit_assets.metrics.failures import failed_calls
 from audit_assets.metrics.health import call_health
 from audit_assets.metrics.incidents import incidents
 from audit_assets.tables import LLM_CALLS, TOOL_CALLS
+from audit_assets.tables.metrics import CALL_HEALTH, FAILED_CALLS
 from tests.logs import DAY, HOUR, MIDNIGHT, at, day, tool
 
 
-def found_in(seed, calls_a_day, usual_rate, outages=(), days=14, calls_a_session=1):
+def found_in(seed, calls_a_day, usual_rate, outages=(), days=14, calls_a_session=1, successes_kept=1):
     """The incidents of a world with one tool. An outage is its start, its end and its failure rate."""
     rng = random.Random(seed)
     times = sorted(rng.uniform(0, days * DAY) for _ in range(calls_a_day * days))
-    rates = [next((rate for start, end, rate in outages if start <= t < end), usual_rate) for t in times]
-    known = pl.DataFrame(
-        {"ts": [at(t) for t in times], "status": ["error" if rng.random() < rate else "ok" for rate in rates]}
-    )
-    known = known.with_columns(
+    calls = []
+    for t in times:
+        has_failed = rng.random() < next((rate for start, end, rate in outages if start <= t < end), usual_rate)
+        if has_failed or rng.random() < successes_kept:
+            calls.append((at(t), "error" if has_failed else "ok", 1 if has_failed else 1 / successes_kept))
+    known = pl.DataFrame(calls, schema=["ts", "status", "weight"], orient="row").with_columns(
+        pl.col("weight").cast(pl.Float64),
         call_date=pl.col("ts").dt.date(),
         session_id=(pl.int_range(pl.len()) // calls_a_session).cast(pl.String),
         tool=pl.lit("t"),
-        weight=1.0,
     )
     tools = pl.concat([pl.DataFrame(schema=TOOL_CALLS.schema), known], how="diagonal").lazy()
     models = pl.LazyFrame(schema=LLM_CALLS.schema)
-    return incidents(models, tools, call_health(models, tools, "UTC").lazy())
+    health = CALL_HEALTH.conform(call_health(models, tools, "UTC"))
+    return incidents(FAILED_CALLS.conform(failed_calls(models, tools)).lazy(), health.lazy())
 
 
 @pytest.mark.parametrize("usual_rate", [0.01, 0.05, 0.2, 0.6])
@@ -63,3 +67,24 @@ def test_an_outage_over_midnight_and_agents_is_one_incident_that_closes_when_log
     audit.write(calls(range(MIDNIGHT + 600, MIDNIGHT + 9601, 600), "SUCCESS"), "later").run()
     [row] = audit.ask("reliability")["availability"]
     assert (row["incidents"], row["mttr_s"], row["availability"]) == (1, 1200, pytest.approx(0.98))
+
+
+@pytest.mark.parametrize(
+    "outages",
+    [[(0, DAY)], [(2 * DAY, 12 * DAY)], [(DAY, 7 * DAY), (8 * DAY, 8 * DAY + 4 * HOUR)]],
+    ids=["from the first call", "most of the time", "a short one after a long one"],
+)
+def test_outages_of_any_length_are_found_whole(outages):
+    found = found_in(0, 200, 0.02, [(start, end, 1) for start, end in outages])
+    assert found["duration_s"].to_list() == pytest.approx([end - start for start, end in outages], abs=HOUR)
+
+
+def test_keeping_few_successes_neither_hides_nor_invents_an_outage():
+    assert len(found_in(0, 4000, 0.02, [(DAY, DAY + HOUR, 1)], days=7, successes_kept=0.01)) == 1
+    assert found_in(0, 4000, 0.02, days=7, successes_kept=0.01).is_empty()
+
+
+def test_a_period_inside_an_outage_shows_it(audit):
+    audit.run(*(tool("a", n * HOUR, f"s{n}", "FAILED" if 24 <= n < 120 else "SUCCESS") for n in range(160)))
+    [row] = audit.ask("reliability", "--since", day(3), "--until", day(3))["availability"]
+    assert (row["incidents"], row["mttr_s"], row["availability"]) == (1, 96 * HOUR, 0)

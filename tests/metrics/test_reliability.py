@@ -1,8 +1,10 @@
+import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import binomtest
 
 from audit_assets.metrics.intervals import weighted_quantile, wilson
+from audit_assets.queries.scope import rate
 from tests.logs import DAY, day, event, tool
 
 
@@ -42,3 +44,16 @@ def test_a_user_is_new_only_in_their_first_session_ever(audit):
     answer = audit.ask("reliability", "--since", day(1))
     assert [(row["users"], row["success_rate"]) for row in answer["by_user"]] == [("new", 1), ("returning", 0)]
     assert (answer["summary"]["failure_free_rate"], answer["summary"]["fallbacks"]) == (0.5, 1)
+
+
+def test_intervals_keep_their_promise_when_few_successes_are_kept():
+    rng = np.random.default_rng(0)
+    failures = rng.binomial(5000, 0.2, size=1000)
+    seen = pl.DataFrame({"failures": failures, "kept": rng.binomial(5000 - failures, 0.01)})
+    kept, failed = pl.col("kept"), pl.col("failures")
+    rates = seen.select(rate("r", kept * 100, kept * 100 + failed, kept, kept + failed))
+    assert 0.93 < ((rates["r_low"] <= 0.8) & (rates["r_high"] >= 0.8)).mean() < 0.97
+
+
+def test_instants_give_no_mtbf(audit):
+    assert audit.run(tool("a", 0, status="FAILED")).rows("reliability", "mtbf_s", "mtbf_low_s") == [(None, None)]

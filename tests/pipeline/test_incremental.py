@@ -79,10 +79,10 @@ def test_a_deleted_table_is_built_again(audit):
 
 
 def test_logs_before_the_first_day_are_reported_and_kept_for_later(audit):
-    audit.write([llm(0, "old"), llm(DAY, "new")]).configure(f"first_day = {day(1)}")
-    assert "1 record before `first_day`" in audit.cli("run", audit.logs).out
-    assert audit.rows("sessions", "session_id") == ["new"]
-    assert audit.configure("").run().rows("sessions", "session_id") == ["old", "new"]
+    audit.run(llm(0, "old"), llm(0, "both"), llm(DAY, "both")).configure(f"first_day = {day(1)}")
+    assert "2 records before `first_day`" in audit.cli("run", audit.logs).out
+    assert audit.rows("sessions", "session_id", "date", "cost_usd") == [("both", day(1), 0.03)]
+    assert audit.configure("").run().rows("sessions", "cost_usd") == [0.06, 0.03]
 
 
 def mixed_world(rng):

@@ -26,6 +26,7 @@ def test_named_tasks_may_interleave_be_corrected_and_be_tried_again(audit):
     steps += [("TASK_FAILED", "a"), ("LLM_CALL_END", "b"), ("TASK_COMPLETED", "b")]
     audit.run(*(event(kind, t, task_id=name) for t, (kind, name) in enumerate(steps)))
     assert audit.rows("tasks", "task_id", "outcome") == [("a", "failure"), ("b", "failure"), ("b", "success")]
+    assert audit.run(event("TASK_FAILED", 9, task_id="a")).only("sessions")["outcome"] == "failure"
 
 
 def test_a_polite_reply_is_no_success(audit):
@@ -73,3 +74,26 @@ def test_a_users_rule_looks_into_later_sessions_and_days(audit):
         **dict.fromkeys(("undone", "at once", "failed"), "failure"),
         **dict.fromkeys(("r1", "r2"), "unknown"),
     }
+
+
+def test_feedback_finds_the_task_it_names(audit):
+    audit.run(
+        *(
+            event("TASK_COMPLETED", 0, event_id="done"),
+            event("TASK_COMPLETED", 1, task_id="b"),
+            event("TASK_FAILED", 2, task_id="c"),
+        ),
+        *(event("USER_FEEDBACK", 3, rating="up", parent_id="done"), event("SESSION_END", 4)),
+        *(event("SESSION_START", 5), event("USER_FEEDBACK", 6, rating="down", task_id="b")),
+    )
+    assert audit.rows("tasks", "session_id", "task_id", "thumbs_up", "thumbs_down") == [
+        ("s", None, 1, 0),
+        ("s", "b", 0, 1),
+        ("s", "c", 0, 0),
+        ("s#2", None, 0, 0),
+    ]
+
+
+def test_an_outcome_after_the_end_corrects_the_last(audit):
+    audit.run(llm(0), event("TASK_COMPLETED", 1), event("SESSION_END", 2), event("TASK_FAILED", DAY))
+    assert audit.rows("tasks", "outcome", "steps") == [("failure", 1)]
