@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from audit_assets.config import Agent
 from audit_assets.metrics.calls import all_calls
 from audit_assets.metrics.intervals import with_mtbf
 from audit_assets.sessions.activity import joined
@@ -28,12 +27,12 @@ def reliability(
     sessions: pl.LazyFrame,
     llm_calls: pl.LazyFrame,
     tool_calls: pl.LazyFrame,
-    agents: Mapping[str, Agent],
+    monitors: Mapping[str, float],
     timezone: str,
 ) -> pl.DataFrame:
     timed_sessions = sessions.drop_nulls("active_s").select("session_id", has_times=True)
     counts = _count_calls(all_calls(llm_calls, tool_calls), timed_sessions)
-    active = _active_by_day(_counted_periods(active_periods.collect(), agents), counts, timezone)
+    active = _active_by_day(_counted_periods(active_periods.collect(), monitors), counts, timezone)
     return (
         counts.join(active, on=_KEY, how="full", coalesce=True, nulls_equal=True)
         .with_columns(pl.exclude(*_KEY, "active_s").fill_null(0))
@@ -66,14 +65,12 @@ def _count_calls(calls: pl.LazyFrame, timed_sessions: pl.LazyFrame) -> pl.DataFr
     )
 
 
-def _counted_periods(periods: pl.DataFrame, agents: Mapping[str, Agent]) -> pl.DataFrame:
+def _counted_periods(periods: pl.DataFrame, monitors: Mapping[str, float]) -> pl.DataFrame:
     """An always-on agent's heartbeats, joined across midnights, in place of its sessions."""
-    for name, agent in agents.items():
-        if agent.always_on:
-            is_its = pl.col("agent").eq_missing(name)
-            beats = periods.filter(is_its, pl.col("session_id").is_null())
-            covered = joined(beats, ["agent_version"], agent.heartbeat_gap_minutes)
-            periods = pl.concat([periods.filter(~is_its), covered], how="diagonal")
+    for name, gap_minutes in monitors.items():
+        is_its = pl.col("agent").eq_missing(name)
+        covered = joined(periods.filter(is_its, pl.col("session_id").is_null()), ["agent_version"], gap_minutes)
+        periods = pl.concat([periods.filter(~is_its), covered], how="diagonal")
     return periods
 
 

@@ -59,7 +59,7 @@ def read_unit(unit: ReadUnit) -> list[Reading]:
 
 def read_file(file: SourceFile, stream: IO[bytes], settings: Settings) -> tuple[str, Lines]:
     """The file's format, and its records by line."""
-    reader, entries = recognise(entries_of(stream, keeps_array_whole=is_message), READERS)
+    reader, entries = recognise(entries_of(stream, is_message, settings.limits), READERS)
     read = reader.start(LogFile(file_id(file.url), settings.spans.tag_attributes))
     return reader.name, read_entries(read, entries)
 

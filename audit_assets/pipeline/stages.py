@@ -29,7 +29,7 @@ def stages(settings: Settings, timezone: str) -> list[Stage]:
     prices = PriceList(settings.prices, settings.aliases)
     rule_days = max((math.ceil(rule.within_hours / 24) for rule in settings.outcomes if rule.unless), default=0)
     # The time between two heartbeats may cross midnight.
-    beat_days = max((math.ceil(agent.heartbeat_gap_minutes / 1440) for agent in settings.agents.values()), default=0)
+    beat_days = math.ceil(max(settings.monitors.values(), default=0) / 1440)
     happened = partial(Input, by_when_it_happened=True)
     calls = (happened("llm_calls"), happened("tool_calls"))
     events = Input("events")
@@ -51,14 +51,14 @@ def stages(settings: Settings, timezone: str) -> list[Stage]:
             Input("llm_calls"),
             Input("tool_calls", by_when_it_happened=rule_days > 0, days_after=rule_days),
         ),
-        _table("sessions", partial(active_periods, agents=settings.agents, idle_minutes=idle), events),
+        _table("sessions", partial(active_periods, monitors=settings.monitors, idle_minutes=idle), events),
         _table("sessions", partial(sessions), events, Input("tasks"), Input("active_periods")),
         _table("metrics", partial(cost_attribution, timezone=timezone), *calls),
         _table("metrics", partial(error_distribution), *calls),
         _table("metrics", partial(call_health, timezone=timezone), *calls),
         _table(
             "metrics",
-            partial(reliability, agents=settings.agents, timezone=timezone),
+            partial(reliability, monitors=settings.monitors, timezone=timezone),
             happened("active_periods", days_before=beat_days, days_after=beat_days),
             happened("sessions"),
             *calls,

@@ -1,23 +1,17 @@
 """Cuts a file's bytes into JSON values: JSON Lines, arrays, or documents that run over many lines."""
 
 import codecs
-import gzip
 import json
 import re
-import sys
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import IO, Any, cast
 
 import msgspec
 
+from audit_assets.config import Limits
+from audit_assets.readers.lines import MB, Lines
 from audit_assets.readers.record import BadRecord
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 Entry = tuple[int, Any]
 """A line number, and the JSON value that begins there or else a `BadRecord`."""
@@ -26,7 +20,11 @@ _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _OPENS_ARRAY = re.compile(rb"\s*\[\s*(?:[\[\]{]|$)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
-_BROKEN_STREAM = (EOFError, zlib.error, gzip.BadGzipFile, zstd.ZstdError)
+_EXCERPT_BYTES = 4000
+
+# The decoders stop at Python's recursion limit, which is always beyond this.
+DEEPEST = 500
+TOO_DEEP = f"JSON nested past the limit of {DEEPEST} levels"
 
 _decode_strictly = msgspec.json.Decoder().decode
 # Python writes NaN and JavaScript cuts surrogate pairs. msgspec refuses both, so such text is decoded again.
@@ -37,46 +35,39 @@ class NotALogError(Exception):
     """The file is skipped. The message says why."""
 
 
-def entries_of(stored: IO[bytes], keeps_array_whole: Callable[[Any], bool]) -> Iterator[Entry]:
+def entries_of(stored: IO[bytes], keeps_array_whole: Callable[[Any], bool], limits: Limits) -> Iterator[Entry]:
     """The file's values. An array gives its elements, unless `keeps_array_whole` says so of its first."""
-    lines = _Lines(_decompressed(stored))
+    lines = Lines(stored, limits)
     remaining = iter(lines)
-    head = list(islice(remaining, 50))
+    head = list(islice(_up_to(lines.longest, remaining), 50))
     if head:
         head[0] = _text_start(head[0])
     if _is_one_value_a_line(head):
-        yield from _line_entries(chain(head, remaining))
+        yield from _line_entries(chain(head, remaining), lines.longest, limits)
     else:
-        yield from _Document(b"".join(chain(head, remaining)), keeps_array_whole).entries()
-    if lines.broke_at:
-        yield lines.broke_at, BadRecord("the compressed data is cut short or damaged from here on", "")
+        yield from _Document(_whole(chain(head, remaining), limits), keeps_array_whole).entries()
+    if lines.ended_early:
+        yield lines.count + 1, BadRecord(lines.ended_early, "")
 
 
-def _decompressed(stored: IO[bytes]) -> Iterable[bytes]:
-    magic = stored.read(4)
-    stored.seek(0)
-    if magic.startswith(b"\x1f\x8b"):
-        return gzip.GzipFile(fileobj=stored)
-    if magic == b"\x28\xb5\x2f\xfd":
-        return zstd.ZstdFile(stored)
-    return stored
+def _up_to(size: float, lines: Iterator[bytes]) -> Iterator[bytes]:
+    """Lines until together they pass `size`."""
+    for line in lines:
+        yield line
+        if (size := size - len(line)) < 0:
+            return
 
 
-class _Lines:
-    """A stream's lines, up to where its compression breaks."""
-
-    def __init__(self, stream: Iterable[bytes]) -> None:
-        self._stream = stream
-        self.broke_at: int | None = None
-
-    def __iter__(self) -> Iterator[bytes]:
-        whole = 0
-        try:
-            for line in self._stream:
-                whole += 1
-                yield line
-        except _BROKEN_STREAM:
-            self.broke_at = whole + 1
+def _whole(lines: Iterator[bytes], limits: Limits) -> str:
+    content = bytearray()
+    for line in _up_to(limits.document_mb * MB, lines):
+        content += line
+    if len(content) > limits.document_mb * MB:
+        raise NotALogError(f"a JSON document over {limits.document_mb:g} MB (limits.document_mb)")
+    try:
+        return content.decode()
+    except UnicodeDecodeError as error:
+        raise NotALogError("not UTF-8 text: save it as UTF-8") from error
 
 
 def _text_start(first_line: bytes) -> bytes:
@@ -90,9 +81,9 @@ def _text_start(first_line: bytes) -> bytes:
 
 
 def _is_one_value_a_line(head: list[bytes]) -> bool:
-    first, *rest = [line for line in head if line.strip()] or [b""]
+    first, *rest = [line for line in head if not line.isspace()] or [b""]
     if _OPENS_ARRAY.match(first):
-        return False
+        return _is_cut_array(first, rest)
     if not first.lstrip().startswith(b"{"):
         return True
     # An object left open is the start of a document, unless whole objects follow: then it is a cut line.
@@ -100,8 +91,25 @@ def _is_one_value_a_line(head: list[bytes]) -> bool:
     return not rest or any(not isinstance(_decode_line(line), BadRecord) for line in objects)
 
 
-def _line_entries(lines: Iterable[bytes]) -> Iterator[Entry]:
+def _is_cut_array(first: bytes, rest: list[bytes]) -> bool:
+    """A log cut at its start may begin inside a list. In a real array, a comma would part the values that follow."""
+    following = [_decode_line(line) for line in rest[:2]]
+    return (
+        not first.rstrip().endswith((b"[", b","))
+        and bool(following)
+        and all(isinstance(value, dict) for value in following)
+        and isinstance(_decode_line(first), BadRecord)
+    )
+
+
+def _line_entries(lines: Iterator[bytes], longest: int, limits: Limits) -> Iterator[Entry]:
     for number, line in enumerate(lines, 1):
+        if len(line) > longest:
+            reason = f"a line over {limits.record_mb:g} MB (limits.record_mb)"
+            yield number, BadRecord(reason, line[:_EXCERPT_BYTES].decode(errors="replace"))
+            while line and not line.endswith(b"\n"):
+                line = next(lines, b"")
+            continue
         try:
             yield number, _decode_strictly(line)
         except (ValueError, RecursionError):
@@ -127,7 +135,7 @@ def _describe(error: Exception) -> str:
     if isinstance(error, UnicodeDecodeError):
         return "not UTF-8 text"
     if isinstance(error, RecursionError):
-        return "JSON nested too deeply"
+        return TOO_DEEP
     problem = (
         error.msg.removesuffix(" at").removesuffix(" starting") if isinstance(error, json.JSONDecodeError) else error
     )
@@ -137,12 +145,8 @@ def _describe(error: Exception) -> str:
 class _Document:
     """Text whose values do not keep to lines. After a bad value, reading goes on at the next one."""
 
-    def __init__(self, content: bytes, keeps_array_whole: Callable[[Any], bool]) -> None:
-        try:
-            self._text = content.decode()
-        except UnicodeDecodeError as error:
-            raise NotALogError("not UTF-8 text: save it as UTF-8") from error
-        self._keeps_array_whole = keeps_array_whole
+    def __init__(self, text: str, keeps_array_whole: Callable[[Any], bool]) -> None:
+        self._text, self._keeps_array_whole = text, keeps_array_whole
         self._at = 0
         self._line = 1
         self._skipped_to_end = False

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from audit_assets.readers import values
-from audit_assets.readers.framing import Entry, NotALogError
+from audit_assets.readers.framing import TOO_DEEP, Entry, NotALogError
 from audit_assets.readers.record import BadRecord, Record
 
 # A log may open with other output, such as a program's start-up messages.
@@ -67,6 +67,6 @@ def read_entries(read: ReadValue, entries: Iterable[Entry]) -> Iterator[tuple[in
 def bad_record(error: Exception, value: Any) -> BadRecord:
     reason = str(error) if isinstance(error, ValueError) else f"unexpected structure ({type(error).__name__}: {error})"
     try:
-        return BadRecord(reason, values.to_json(value))
+        return BadRecord(TOO_DEEP if isinstance(error, RecursionError) else reason, values.to_json(value))
     except RecursionError:
-        return BadRecord(reason, "")
+        return BadRecord(TOO_DEEP, "")

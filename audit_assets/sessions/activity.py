@@ -5,19 +5,17 @@ from datetime import timedelta
 
 import polars as pl
 
-from audit_assets.config import Agent
 from audit_assets.tables.expressions import is_kind, is_rejected, seconds
 from audit_assets.tables.vocabulary import Kind
 
 _OWNER = ["date", "agent", "agent_version", "weight"]
 
 
-def active_periods(events: pl.LazyFrame, agents: Mapping[str, Agent], idle_minutes: float) -> pl.DataFrame:
+def active_periods(events: pl.LazyFrame, monitors: Mapping[str, float], idle_minutes: float) -> pl.DataFrame:
     periods = [periods_of(events.drop_nulls("session_id"), ["session_id"], idle_minutes, _OWNER)]
-    for name, agent in agents.items():
-        if agent.always_on:
-            beats = events.filter(is_kind(Kind.HEARTBEAT), pl.col("agent") == name)
-            periods.append(periods_of(beats, _OWNER, agent.heartbeat_gap_minutes))
+    for name, gap_minutes in monitors.items():
+        beats = events.filter(is_kind(Kind.HEARTBEAT), pl.col("agent") == name)
+        periods.append(periods_of(beats, _OWNER, gap_minutes))
     return pl.concat(periods, how="diagonal").sort("started_at", "session_id", "agent", "agent_version")
 
 

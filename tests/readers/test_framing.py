@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from audit_assets.readers.framing import zstd
+from audit_assets.readers.lines import zstd
 from tests.harness import jsonl
 from tests.logs import at, event, llm, tool
 
@@ -45,7 +45,7 @@ def test_nan_and_half_a_surrogate_pair_are_read(audit):
         (b'{"session_id": "s", "event_ty', "not valid JSON"),
         (b"Starting server", "not valid JSON"),
         (b'{"event_type": "\xff"}', "not UTF-8"),
-        (b'{"a":' * 5000, "nested too deeply"),
+        (b'{"a":' * 5000, "limit of 500 levels"),
         (b"42", "no event_type"),
         (json.dumps(llm(5, tokens=(3.7, 0))).encode(), "prompt_tokens is not a count"),
         (json.dumps(llm(5, tokens=(10**42, 0))).encode(), "prompt_tokens is not a count"),
