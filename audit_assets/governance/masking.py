@@ -1,8 +1,9 @@
 """Takes credentials and personal data out of text."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 
 import msgspec
 import polars as pl
@@ -10,9 +11,24 @@ import polars as pl
 from audit_assets.config import Masking
 from audit_assets.governance import personal_data
 from audit_assets.governance.hashing import keyed_digest
-from audit_assets.recorder.credentials import CREDENTIALS
+from audit_assets.recorder.credentials import BLANKS, CREDENTIALS, NAME_OF_A_SECRET, QUOTE, QUOTED_TEXT
+from audit_assets.tables.vocabulary import Kind
 
-_MASKED_JSON_NUMBER = r'([^\\]": ?)(\[(?:PHONE|CARD|MASKED)\])([,}])'
+# Apart from the other credentials because it keeps text on both sides of the secret.
+_VALUE_BEFORE_ITS_NAME = (
+    rf"({QUOTE}[Vv]alue{QUOTE}: ?(?:\{{{BLANKS}{QUOTE}stringValue{QUOTE}: ?)?{QUOTE}){QUOTED_TEXT}"
+    rf"({QUOTE}{BLANKS}\}}?,{BLANKS}{QUOTE}(?i:key|name){QUOTE}: ?"
+    rf"\\*(?:{QUOTE}[A-Za-z0-9_.-]*)?{NAME_OF_A_SECRET}{QUOTE})"
+)
+# One search for every pattern outgrows the cache of Polars' fast engine, and takes four times as long.
+_HALF = len(CREDENTIALS) // 2
+_CREDENTIAL_GROUPS = (CREDENTIALS[:_HALF], (*CREDENTIALS[_HALF:], _VALUE_BEFORE_ITS_NAME))
+_ANY_PHONE = "|".join(personal_data.PHONES)
+_ANY_PERSONAL_DATA = "|".join((personal_data.EMAIL, personal_data.CARD, _ANY_PHONE))
+
+_MARKER = re.compile(r"\[(?:SECRET|PHONE|CARD|MASKED)\]")
+_MARKER_FOR_A_NUMBER = rf"[:,\[]{BLANKS}{_MARKER.pattern}{BLANKS}[,}}\]]"
+_STRING_OR_MARKER = re.compile(rf'"(?:[^"\\]+|\\.)*"?|{_MARKER.pattern}')
 # A check digit is beyond a pattern, so the few texts with a candidate go through `re`.
 _CARD = re.compile(personal_data.CARD_IN_PYTHON)
 
@@ -26,11 +42,32 @@ class Masker:
         """The texts with each sensitive value replaced by a marker such as `[EMAIL]`."""
         if texts.null_count() == len(texts):
             return texts
-        # Most text holds nothing to mask, and one search is far cheaper than a replacement for each pattern.
-        suspects = texts.str.contains(self._anything).arg_true()
-        if suspects.is_empty():
-            return texts
-        return texts.clone().scatter(suspects, self._replace(texts.gather(suspects)))
+        masked = texts
+        for patterns in _CREDENTIAL_GROUPS:
+            masked = _where_found(masked, "|".join(patterns), partial(_replace_credentials, patterns))
+        for pattern in self.settings.patterns:
+            masked = masked.str.replace_all(pattern, "[MASKED]")
+        if self.settings.personal_data:
+            masked = _where_found(masked, _ANY_PERSONAL_DATA, _replace_personal_data)
+        return _where(masked, masked != texts, _quote_markers)
+
+    def mask_memories(self, records: pl.DataFrame) -> pl.DataFrame:
+        """The records, with a marker for each value in memory that its key, the record's `name`, gives away."""
+        is_memory = pl.col("kind").is_in([Kind.MEMORY_READ.value, Kind.MEMORY_WRITE.value])
+        memories = records.select("kind", "name", "output").with_row_index().filter(is_memory).drop_nulls()
+        if memories.is_empty():
+            return records
+        keys, values = memories["name"].str.replace_all(" ", "_", literal=True), memories["output"]
+        # A key such as `token` or `phone` counts only with a value of the right shape, so the two are masked as one.
+        together = self.mask(keys + "=" + values)
+        apart = self.mask(keys) + "=" + self.mask(values)
+        given_away = memories.with_columns(
+            marker=pl.when(keys.str.contains(f"{NAME_OF_A_SECRET}$"))
+            .then(pl.lit("[SECRET]"))
+            .when(together != apart)
+            .then(together.str.extract(f"({_MARKER.pattern})"))
+        ).drop_nulls()
+        return records.with_columns(records["output"].clone().scatter(given_away["index"], given_away["marker"]))
 
     def pseudonymize(self, ids: pl.Series) -> pl.Series:
         """The ids, with a stable stand-in for each that is sensitive, so that they still group and join."""
@@ -67,36 +104,69 @@ class Masker:
             objects[number][new_key] = value
         return tags.replace(distinct, [msgspec.json.encode(tagged, order="sorted").decode() for tagged in objects])
 
-    def _replace(self, texts: pl.Series) -> pl.Series:
-        for pattern in CREDENTIALS:
-            texts = texts.str.replace_all(pattern, "${1}[SECRET]")
-        for pattern in self.settings.patterns:
-            texts = texts.str.replace_all(pattern, "[MASKED]")
-        if self.settings.personal_data:
-            for pattern in personal_data.EMAILS:
-                texts = texts.str.replace_all(pattern, "${1}[EMAIL]")
-            texts = _replace_cards(texts)
-            # Twice, because a match uses up the one character that may part it from the next.
-            for _ in range(2):
-                for pattern in personal_data.PHONES:
-                    texts = texts.str.replace_all(pattern, "${1}[PHONE]${2}")
-        return texts.str.replace_all(_MASKED_JSON_NUMBER, '${1}"${2}"${3}')
 
-    @cached_property
-    def _anything(self) -> str:
-        patterns = [*CREDENTIALS]
-        if self.settings.personal_data:
-            patterns += [*personal_data.EMAILS, *personal_data.PHONES, personal_data.CARD]
-        return "|".join(f"(?:{pattern})" for pattern in (*patterns, *self.settings.patterns))
+def _where(texts: pl.Series, is_chosen: pl.Series, replace: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    chosen = is_chosen.arg_true()
+    return texts if chosen.is_empty() else texts.clone().scatter(chosen, replace(texts.gather(chosen)))
+
+
+def _where_found(texts: pl.Series, pattern: str, replace: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Most text holds nothing to mask, and one search is far cheaper than a replacement for each pattern."""
+    return _where(texts, texts.str.contains(pattern), replace)
+
+
+def _replace_credentials(patterns: tuple[str, ...], texts: pl.Series) -> pl.Series:
+    for pattern in patterns:
+        texts = texts.str.replace_all(pattern, "${1}[SECRET]${2}")
+    return texts
+
+
+def _replace_personal_data(texts: pl.Series) -> pl.Series:
+    texts = texts.str.replace_all(personal_data.EMAIL, "${1}[EMAIL]")
+    texts = _where_found(texts, personal_data.CARD, _replace_cards)
+    return _where_found(texts, _ANY_PHONE, _replace_phones)
+
+
+def _replace_phones(texts: pl.Series) -> pl.Series:
+    # Twice, because a match uses up the one character that may part it from the next.
+    for pattern in personal_data.PHONES * 2:
+        texts = texts.str.replace_all(pattern, "${1}[PHONE]${2}")
+    return texts
 
 
 def _replace_cards(texts: pl.Series) -> pl.Series:
-    suspects = texts.str.contains(personal_data.CARD).arg_true()
-    if suspects.is_empty():
-        return texts
-    return texts.clone().scatter(suspects, [_CARD.sub(_mask_card, text) for text in texts.gather(suspects)])
+    return pl.Series([_CARD.sub(_mask_card, text) for text in texts])
 
 
 def _mask_card(match: re.Match[str]) -> str:
     before, number = match.groups()
     return f"{before}[CARD]" if personal_data.is_card(number) else match[0]
+
+
+def _quote_markers(texts: pl.Series) -> pl.Series:
+    return _where_found(texts, _MARKER_FOR_A_NUMBER, lambda found: pl.Series([_mended_json(text) for text in found]))
+
+
+def _mended_json(text: str) -> str:
+    """JSON in which markers took the place of numbers, with those markers as strings. Other text as it is."""
+    if not text.lstrip().startswith(("{", "[")):
+        return text
+    mended = _STRING_OR_MARKER.sub(_mend_token, text)
+    try:
+        msgspec.json.decode(mended, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return text
+    return mended
+
+
+def _mend_token(match: re.Match[str]) -> str:
+    token = match[0]
+    if not token.startswith('"'):
+        return f'"{token}"'
+    if not token.startswith(('"{', '"[')) or _MARKER.fullmatch(token[1:-1]) or not _MARKER.search(token):
+        return token
+    # A tool's arguments are often JSON within a JSON string.
+    try:
+        return msgspec.json.encode(_mended_json(msgspec.json.decode(token))).decode()
+    except msgspec.DecodeError:
+        return token

@@ -51,6 +51,7 @@ def staged_frame(encoded: Sequence[bytes], masker: Masker) -> pl.DataFrame:
         output_hash=hashed(pl.col("output")),
         context_hash=pl.coalesce("context_hash", hashed(pl.col("context"))),
     )
+    records = masker.mask_memories(records)
     tools = records["requested_tools"].explode().drop_nulls().unique()
     return records.drop("identity").with_columns(
         *(masker.mask(records[name]) for name in (*TEXT_NAMES, "trace_url")),

@@ -1,5 +1,7 @@
 import json
 import re
+import time
+from random import Random
 
 import polars as pl
 import pytest
@@ -11,6 +13,7 @@ from tests.logs import event, tool
 
 # Put together here so that no scanner takes this file for a leak.
 FILL = "a1B2c3D4e5" * 4
+HEX = "0f1e2d3c" * 4
 CREDENTIAL_CASES = [
     *(("{}", prefix + FILL) for prefix in ("sk-", "sk-ant-api03-", "sk_live_", "ghp_", "xoxb-", "AIza", "hf_")),
     ("{}", "AKIA" + "A1B2C3D4" * 2),
@@ -22,9 +25,90 @@ CREDENTIAL_CASES = [
     ("AWS_SECRET_ACCESS_KEY={}", FILL),
     ("https://example.com/?token={}", FILL),
     ("-----BEGIN RSA " + "PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----", FILL),
+    ("-----BEGIN PGP " + "PRIVATE KEY BLOCK-----\nVersion: GnuPG v2.0 (Linux)\n\n{}\n=ab12", FILL),
+]
+# Each `<>` marks a secret. All of it must go, and nothing else.
+EXACT_CREDENTIALS = [
+    f"AZURE_OPENAI_KEY=<{HEX}> REGION=eu",
+    f'export SEARCH_ADMIN_KEY="<{HEX}>"',
+    f"MAPS_KEY: <{HEX}>",
+    f"token: <{HEX}>",
+    f"GITLAB_TOKEN = '<{HEX}>'",
+    f"Authorization: <{HEX}>",
+    f"Proxy-Authorization: Custom <{HEX}>",
+    "Cookie: <theme=dark; sid=swordfish>\nAccept: text/html",
+    "Set-Cookie: <sid=swordfish; HttpOnly>",
+    "curl -H 'Cookie: <sid=swordfish>' https://example.com",
+    "curl --cookie '<sid=swordfish>' https://example.com",
+    "curl -b '<sid=swordfish>' https://example.com",
+    "DB_PASS=<swordfish> DB_PORT=5432",
+    "RABBIT_PASS=<abc> MYSQL_PWD=<abc>",
+    "RABBIT_PASS: <swordfish>",
+    "Server=db;Uid=app;Pwd=<sword fish>;Port=1433",
+    "Pwd=<swordfish>",
+    "login --password <swordfish> --verbose",
+    "login --db-password=<abc> --token <abc>",
+    "login --password '<sword fish>' --verbose",
+    "curl -u ann:<swordfish> https://example.com",
+    "curl --user 'ann:<sword fish>' https://example.com",
+    "curl -su ann:<swordfish>",
+    "mysql -u root -p<swordfish> orders",
+    "password: <1234>",
+    "password=<1234>&next=home",
+    "{'x-api-key': ['<swordfish>'], 'accept': ['text/html']}",
+    f"[(b'x-api-key', b'<{HEX}>'), (b'accept', b'text/html')]",
+    "- name: DB_PASSWORD\n  value: <swordfish>",
+    "postgres://app:<sword@fi@sh@>db/orders",
+    "redis://:<sword#fish@>cache:6379",
+]
+EXACT_PERSONAL = [
+    ("to josé@example.com, änn@müller.example", "to [EMAIL], [EMAIL]"),
+    ("иван@example.com o'neil@example.com 'ann@example.com'", "[EMAIL] [EMAIL] '[EMAIL]'"),
+    ("415 555-2671 or 415-555 2671", "[PHONE] or [PHONE]"),
+    ("call me at 415 555 2671", "call me at [PHONE]"),
+    ("mobile: 13812345678", "mobile: [PHONE]"),
+    ("我的号码是13812345678，谢谢", "我的号码是[PHONE]，谢谢"),
+]
+EXACT_TEXTS = [
+    *((re.sub("[<>]", "", text), re.sub("<.*?>", "[SECRET]", text)) for text in EXACT_CREDENTIALS),
+    *EXACT_PERSONAL,
+]
+
+
+def otlp_pair(key, value, kind="stringValue"):
+    return {"key": key, "value": {kind: value}}
+
+
+def otlp_list(key, *values):
+    return otlp_pair(key, {"values": [{"stringValue": value} for value in values]}, "arrayValue")
+
+
+EXACT_OBJECTS = [
+    ({"x-api-key": ["sword", "fish"], "accept": ["a"]}, {"x-api-key": ["[SECRET]"], "accept": ["a"]}),
+    ({"Authorization": ["Bearer swordfish"]}, {"Authorization": ["[SECRET]"]}),
+    ({"Authorization": "swordfish"}, {"Authorization": "[SECRET]"}),
+    ({"set-cookie": ["a=b", "c=d"]}, {"set-cookie": ["[SECRET]"]}),
+    ([["x-api-key", HEX], ["cookie", "a=b"]], [["x-api-key", "[SECRET]"], ["cookie", "[SECRET]"]]),
+    ({"name": "Cookie", "value": "a=b"}, {"name": "Cookie", "value": "[SECRET]"}),
+    ({"value": "swordfish", "key": "api_key"}, {"value": "[SECRET]", "key": "api_key"}),
+    (otlp_pair("api_key", "swordfish"), otlp_pair("api_key", "[SECRET]")),
+    (otlp_pair("db.password", 1234, "intValue"), otlp_pair("db.password", "[SECRET]", "intValue")),
+    (otlp_pair("user.phone", "5550123"), otlp_pair("user.phone", "[PHONE]")),
+    (otlp_list("http.header.authorization", "a", "b"), otlp_list("http.header.authorization", "[SECRET]")),
+    (["login", "--password", "swordfish", "-v"], ["login", "--password", "[SECRET]", "-v"]),
+    ({"password": 12345678, "port": 5432}, {"password": "[SECRET]", "port": 5432}),
+    ({"pwd": 123456}, {"pwd": "[SECRET]"}),
+    ({"token": [HEX, FILL]}, {"token": ["[SECRET]"]}),
+    ({"password": 'sword"fish\\'}, {"password": "[SECRET]"}),
+    ({"password": -1234.5}, {"password": "[SECRET]"}),
+    ({"password": "it's, a\\b", "user": "ann"}, {"password": "[SECRET]", "user": "ann"}),
+    ({"phone": "+1-555-0123"}, {"phone": "[PHONE]"}),
+    ({"homePhone": 13812345678, "id": 13812345678}, {"homePhone": "[PHONE]", "id": 13812345678}),
+    ({"phone": 4155550132.0}, {"phone": "[PHONE]"}),
+    ({"cards": [4111111111111111, 5555555555554444]}, {"cards": ["[CARD]", "[CARD]"]}),
 ]
 PERSONAL = ["ann.lee+x@mail.example.co.uk", "12345@163.com", "+1 415 555 0132", "+8613812345678", "+44 20 7946 0958"]
-PERSONAL += ["(415) 555-0132", "415-555-0132", "13812345678", "138 1234 5678"]
+PERSONAL += ["(415) 555-0132", "415-555-0132", "josé@example.com", "138 1234 5678"]
 PERSONAL += ["4111 1111 1111 1111", "5555-5555-5555-4444", "378282246310005"]
 HARMLESS = [
     "2026-03-02T10:00:06.250+08:00 2026-03-02 10:00:06",
@@ -36,12 +120,36 @@ HARMLESS = [
     "claude-sonnet-4-5@20250929 react@18.2.0 icon@2x.png",
     '{"max_tokens": 4096, "password": null, "token": "USD"} the bearer of bad news',
     "hotel: 1234567",
+    '{"Smartphone": "1801728040", "Headphones": "6992792935", "iPhone": 1801728040}',
+    '13812345678 {"order_id": 19912345678} run 15000000000',
+    "512 256 1024",
+    '{"required": ["api_key", "model"], "password": {"type": "string"}}',
+    '{"prompt": "Password: ", "next": "Cookie: ", "key": "token", "value": "USD"}',
+    '{"FAIL_TO_PASS": ["test_a"], "prior_authorization": "approved", "cost_per_token": 2.9999999999999997e-06}',
+    "PWD=/srv/app SORT_KEY=created_at token: expired; bypass=enabled",
+    "docker run -u 1000:1000 app; login --password-stdin; login --password $PASSWORD",
+    "mkdir -p out; mysql -p orders; git checkout -b size=2",
+    "https://example.com:8080/a?b=1 Authorization: required",
 ]
 SURROUNDINGS = ["{}", "see {}.", "line\n{}\nnext", "电话{}谢谢", "{0},{0} {0}"]
 
 
 def mask(text, **settings):
     return Masker(Masking(**settings)).mask(pl.Series([text])).item()
+
+
+def mask_with_re(text):
+    for pattern in CREDENTIALS:
+        text = re.sub(pattern, r"\1[SECRET]", text)
+    return text
+
+
+def is_json(text):
+    try:
+        json.loads(text)
+    except ValueError:
+        return False
+    return True
 
 
 @pytest.mark.parametrize(("frame", "secret"), [*CREDENTIAL_CASES, *(("{}", value) for value in PERSONAL)])
@@ -52,12 +160,68 @@ def test_it_is_masked_in_plain_text_and_in_json_which_stays_json(frame, secret):
         assert secret not in json.loads(mask(json.dumps({"text": text})))["text"]
 
 
-@pytest.mark.parametrize(("frame", "secret"), CREDENTIAL_CASES)
-def test_credential_patterns_work_in_the_standard_library_too(frame, secret):
-    text = frame.format(secret)
-    for pattern in CREDENTIALS:
-        text = re.sub(pattern, r"\1[SECRET]", text)
-    assert text == mask(frame.format(secret), personal_data=False)
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(frame.format(secret) for frame, secret in CREDENTIAL_CASES),
+        *(text for text, expected in EXACT_TEXTS if "[SECRET]" in expected),
+    ],
+)
+def test_credential_patterns_work_in_the_standard_library_too(text):
+    assert mask_with_re(text) == mask(text, personal_data=False) != text
+
+
+@pytest.mark.parametrize(("text", "expected"), EXACT_TEXTS)
+def test_the_whole_value_goes_and_nothing_else(text, expected):
+    assert mask(text) == expected
+    assert json.loads(mask(json.dumps([text, "next"]))) == [expected, "next"]
+    assert mask(expected) == expected
+
+
+@pytest.mark.parametrize(
+    "layout", [{}, {"separators": (",", ":")}, {"indent": 2}], ids=["spaced", "compact", "indented"]
+)
+@pytest.mark.parametrize(("value", "expected"), EXACT_OBJECTS, ids=str)
+def test_a_name_gives_its_value_away_in_json_and_in_json_within_json(value, expected, layout):
+    text = json.dumps(value, **layout)
+    assert json.loads(mask(text)) == expected
+    assert json.loads(json.loads(mask(json.dumps({"arguments": text})))["arguments"]) == expected
+
+
+@pytest.mark.parametrize("unit", ["\\", " ", "a1", "eyJ", "://a:", "password", "mysql ", "-u a", '"password","a":"b",'])
+def test_long_repeats_do_not_stall_the_standard_library(unit):
+    started = time.process_time()
+    mask_with_re(unit * (40_000 // len(unit)))
+    # Linear patterns take a tenth of a second, and a quadratic one ten seconds.
+    assert time.process_time() - started < 2
+
+
+def test_json_stays_json_whatever_meets_in_it():
+    pieces = [
+        "password",
+        "api_key",
+        "Cookie",
+        "Authorization",
+        "--password",
+        " -u a:",
+        "Pwd=",
+        "phone",
+        "value",
+        "token",
+    ]
+    pieces += [*"\"'\\\n :=,;[]{}é", ": ", "://a:", "@", "a=b", HEX, "4155550132", "4111111111111111", "a@example.com"]
+    random = Random(0)
+
+    def text():
+        return "".join(random.choices(pieces, k=random.randint(1, 5)))
+
+    def value():
+        return random.choice([text(), text(), 4155550132, -4111111111111111, 1234.5, None, [text(), text(), 1234567]])
+
+    documents = pl.Series([json.dumps({text(): value(), "b": json.dumps({text(): value()})}) for _ in range(20_000)])
+    masked = Masker(Masking()).mask(documents)
+    assert (masked != documents).sum() > 1000
+    assert [text for text in masked if not is_json(text)] == []
 
 
 @pytest.mark.parametrize("text", HARMLESS)
@@ -92,6 +256,21 @@ def test_nothing_sensitive_is_stored_anywhere(audit):
     )
     assert "[SECRET] [EMAIL]" in stored
     assert not [secret for secret in (FILL[:6], email, "swordfish") if secret in stored]
+
+
+@pytest.mark.parametrize("event_type", ["MEMORY_WRITE", "MEMORY_READ"])
+def test_a_memory_key_gives_its_value_away(audit, event_type):
+    memories = [
+        ("api_key", "swordfish", "[SECRET]"),
+        ("wifi password", {"home": "abc"}, "[SECRET]"),
+        ("token", HEX, "[SECRET]"),
+        ("token", "USD", "USD"),
+        ("phone", 5550123, "[PHONE]"),
+        ("note", "ask ann@example.com", "ask [EMAIL]"),
+        ("order", 13812345678, "13812345678"),
+    ]
+    audit.run(*(event(event_type, t, key=key, value=value) for t, (key, value, _) in enumerate(memories)))
+    assert sorted(audit.rows("payloads", "output")) == sorted(stored for _, _, stored in memories)
 
 
 def test_what_differs_only_in_masked_text_stays_different(audit):
