@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import msgspec
 import polars as pl
@@ -11,7 +10,7 @@ import polars as pl
 from audit_assets.config import Masking
 from audit_assets.governance import personal_data
 from audit_assets.governance.hashing import keyed_digest
-from audit_assets.recorder.credentials import BLANKS, CREDENTIALS, NAME_OF_A_SECRET, QUOTE, QUOTED_TEXT
+from audit_assets.recorder.credentials import BLANKS, CREDENTIAL_HINT, CREDENTIALS, NAME_OF_A_SECRET, QUOTE, QUOTED_TEXT
 from audit_assets.tables.vocabulary import Kind
 
 # Apart from the other credentials because it keeps text on both sides of the secret.
@@ -20,9 +19,6 @@ _VALUE_BEFORE_ITS_NAME = (
     rf"({QUOTE}{BLANKS}\}}?,{BLANKS}{QUOTE}(?i:key|name){QUOTE}: ?"
     rf"\\*(?:{QUOTE}[A-Za-z0-9_.-]*)?{NAME_OF_A_SECRET}{QUOTE})"
 )
-# One search for every pattern outgrows the cache of Polars' fast engine, and takes four times as long.
-_HALF = len(CREDENTIALS) // 2
-_CREDENTIAL_GROUPS = (CREDENTIALS[:_HALF], (*CREDENTIALS[_HALF:], _VALUE_BEFORE_ITS_NAME))
 _ANY_PHONE = "|".join(personal_data.PHONES)
 _ANY_PERSONAL_DATA = "|".join((personal_data.EMAIL, personal_data.CARD, _ANY_PHONE))
 
@@ -42,9 +38,7 @@ class Masker:
         """The texts with each sensitive value replaced by a marker such as `[EMAIL]`."""
         if texts.null_count() == len(texts):
             return texts
-        masked = texts
-        for patterns in _CREDENTIAL_GROUPS:
-            masked = _where_found(masked, "|".join(patterns), partial(_replace_credentials, patterns))
+        masked = _where_found(texts, CREDENTIAL_HINT, _replace_credentials)
         for pattern in self.settings.patterns:
             masked = masked.str.replace_all(pattern, "[MASKED]")
         if self.settings.personal_data:
@@ -115,10 +109,10 @@ def _where_found(texts: pl.Series, pattern: str, replace: Callable[[pl.Series], 
     return _where(texts, texts.str.contains(pattern), replace)
 
 
-def _replace_credentials(patterns: tuple[str, ...], texts: pl.Series) -> pl.Series:
-    for pattern in patterns:
-        texts = texts.str.replace_all(pattern, "${1}[SECRET]${2}")
-    return texts
+def _replace_credentials(texts: pl.Series) -> pl.Series:
+    for pattern in CREDENTIALS:
+        texts = texts.str.replace_all(pattern, "${1}[SECRET]")
+    return texts.str.replace_all(_VALUE_BEFORE_ITS_NAME, "${1}[SECRET]${2}")
 
 
 def _replace_personal_data(texts: pl.Series) -> pl.Series:

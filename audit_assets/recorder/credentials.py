@@ -33,7 +33,8 @@ _DOUBTFUL_NAME = r"(?:(?i:token|credentials?)|[A-Z0-9]_(?:KEY|AUTH|PAT)[0-9]?|(?
 _FIELD = rf"""{QUOTE}[A-Za-z_]+{QUOTE}: ?(?:{QUOTE}[^"'\\\n]*{QUOTE}|[a-z0-9.]+),{BLANKS}"""
 _TYPED = rf"\{{{BLANKS}{QUOTE}(?:string|int|bytes)_?[Vv]alue{QUOTE}: ?"
 _TO_VALUE_FIELD = rf"{QUOTE},{BLANKS}(?:{_FIELD}){{0,6}}{QUOTE}[Vv]alue{QUOTE} ?: ?"
-TO_PAIRED_VALUE = rf"(?:{_TO_VALUE_FIELD}(?:{_TYPED})?|(?:{QUOTE})?(?:\r?\n|\\+n) +value: )"
+_TO_YAML_VALUE = r"(?:\r?\n|\\+n) +value: "
+TO_PAIRED_VALUE = rf"(?:{_TO_VALUE_FIELD}(?:{_TYPED})?|(?:{QUOTE})?{_TO_YAML_VALUE})"
 _TO_VALUE = rf"(?:(?:{QUOTE})? *(?:[:=：]|=>) *|{TO_PAIRED_VALUE})"
 _OTLP_ARRAY = rf"\{{{BLANKS}{QUOTE}array_?[Vv]alue{QUOTE}: ?\{{{BLANKS}{QUOTE}values{QUOTE}: ?"
 _TO_FIRST_ITEM = rf"{_TO_VALUE}(?:{_OTLP_ARRAY})?\[{BLANKS}(?:{_TYPED})?"
@@ -61,7 +62,7 @@ _TO_HEADER_VALUE = rf"(?:{_TO_VALUE}\[?(?:{QUOTE})?)"
 # As in `[["x-api-key", "..."]]`. A list of field names looks the same, so the value's shape has to agree.
 _TO_SECOND_OF_PAIR = rf"{QUOTE},{BLANKS}b?{QUOTE}"
 
-CREDENTIALS = (
+_BY_SHAPE = (
     # A private key's body, whether or not the log cut it short.
     r"()-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----"
     r"""(?:(?:Version|Comment|Charset): [^"\\\n]*|[A-Za-z0-9+/=\s:,]|\\+[nr/]|-[A-Za-z0-9])*"""
@@ -74,6 +75,8 @@ CREDENTIALS = (
     r"(hooks\.slack\.com/services/)[A-Za-z0-9/]{20,}",
     # The password in a URL, with its last `@` so that what is left cannot pass for an e-mail address.
     r"""(://[^\s:/"'\\]*:)[^\s/"'\\]+@""",
+)
+_BY_NAME = (
     # Lists that their name gives away, in JSON and in any other quotes. One marker stands for all the items.
     rf'({NAME_OF_A_SECRET}{_TO_FIRST_ITEM}"){_NOT_AFTER_A_STRING}(?:{_JSON_TEXT})?(?:"{_TO_NEXT_ITEM}"{_JSON_TEXT})*',
     rf"({NAME_OF_A_SECRET}{_TO_FIRST_ITEM}b?{_INNER_QUOTE}){QUOTED_TEXT}"
@@ -91,7 +94,7 @@ CREDENTIALS = (
     rf"({_OPTION}(?: +|=)|{_USER_OPTION}[ =]?{_USER}|sshpass -p ?|mysql(?:dump|admin)?(?: [A-Za-z0-9._=-]+){{0,8}} -p"
     rf"|(?:{_PASSWORD_VARIABLE}|PASSWORD|Pwd|; PWD|[?&](?:pwd|pass))=(?:{QUOTE})?"
     rf"""|["'](?i:pwd){QUOTE}: ?{QUOTE}){_SHELL_WORD}""",
-    rf"""({_SECRET_NAME}(?: *[:=：] *|(?:\r?\n|\\+n) +value: ))"""
+    rf"""({_SECRET_NAME}(?: *[:=：] *|{_TO_YAML_VALUE}))"""
     r"""(?:[^\s"'\\,;&<>(){}\[\]，。=]{6,}=*|[0-9]{4}[A-Za-z0-9]?)""",
     # Every cookie on the line, since any of them may be the session.
     rf"((?i:cookies?)(?:{_TO_HEADER_VALUE}|{_TO_SECOND_OF_PAIR})|--cookie +(?:{QUOTE})?| -b {QUOTE})[A-Za-z0-9_.-]+="
@@ -108,3 +111,12 @@ CREDENTIALS = (
     rf"((?i:token|signature|[?&]key|[?&]sig)(?:{QUOTE} *: *{QUOTE}|=(?:{QUOTE})?))"
     rf"(?:[A-Za-z_~+/=%.-]{_TOKEN_CHARACTER}|[0-9][A-Za-z0-9_~+/=%-]){_TOKEN_CHARACTER}{{18,}}",
 )
+CREDENTIALS = (*_BY_SHAPE, *_BY_NAME)
+
+_END_OF_A_NAME = (
+    r"(?i:(?:[a-z0-9_?&-](?:key|pass)|_auth|_pat)[0-9]?|secret|pass(?:word|wd|phrase)|pwd|_pw|token|signature"
+    rf"|[?&]sig|credentials?|authorization|cookies?|密码|密钥)(?:{QUOTE}| *[:=：]|{_TO_YAML_VALUE})"
+)
+_COMMAND_WORD = rf"{_OPTION} |{_USER_OPTION}(?:{_TO_ARGUMENT}|{_USER})|--cookie | -b |sshpass |mysql"
+# Found in every text that holds a credential, and several times cheaper to search for. A new name must end as one here.
+CREDENTIAL_HINT = "|".join((*_BY_SHAPE, _END_OF_A_NAME, _COMMAND_WORD, "(?i:bearer) "))

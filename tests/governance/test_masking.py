@@ -8,7 +8,7 @@ import pytest
 
 from audit_assets.config import Masking
 from audit_assets.governance.masking import Masker
-from audit_assets.recorder.credentials import CREDENTIALS
+from audit_assets.recorder.credentials import CREDENTIAL_HINT, CREDENTIALS
 from tests.logs import event, tool
 
 # Put together here so that no scanner takes this file for a leak.
@@ -194,6 +194,26 @@ def test_long_repeats_do_not_stall_the_standard_library(unit):
     mask_with_re(unit * (40_000 // len(unit)))
     # Linear patterns take a tenth of a second, and a quadratic one ten seconds.
     assert time.process_time() - started < 2
+
+
+def test_the_hint_is_in_every_text_that_a_pattern_matches():
+    words = sorted({word for pattern in CREDENTIALS for word in re.findall(r"[A-Za-z]{2,}|密.", pattern)})
+    names = [*words, *(f"{first}{joint}{last}" for first in words for joint in ("", "_") for last in words)]
+    frames = [
+        "{}={}",
+        "--{} {}",
+        "{} {}",
+        "{} -p{}",
+        "?{}={}",
+        '"{}":["{}"]',
+        '"{}","value":"{}"',
+        "A_{}2: {}",
+        "{}\n  value: {}",
+    ]
+    texts = pl.Series([frame.format(name, HEX) for name in names for frame in frames])
+    passed_over = texts.filter(~texts.str.contains(CREDENTIAL_HINT))
+    assert len(passed_over) > 1000
+    assert [text for pattern in CREDENTIALS for text in passed_over.filter(passed_over.str.contains(pattern))] == []
 
 
 def test_json_stays_json_whatever_meets_in_it():
