@@ -6,7 +6,7 @@ tau-bench adds a reward and the reference actions. mini-SWE-agent adds each resp
 from collections import Counter
 from typing import Any
 
-from audit_assets.readers import values
+from audit_assets.readers import tau_bench, values
 from audit_assets.readers.conversation import Conversation, is_message, response_of, role_of, time_of
 from audit_assets.readers.fields import FieldMap
 from audit_assets.readers.reader import LogFile, Reader
@@ -46,6 +46,7 @@ class _ChatLog:
         self._occurrences: Counter[str] = Counter()
         self._line_by_line: dict[str | None, Conversation] = {}
         self._runs = 0
+        self._cases = tau_bench.Cases()
 
     def __call__(self, value: Any) -> list[Record]:
         if is_message(value):
@@ -77,7 +78,7 @@ class _ChatLog:
         if is_mini_swe:
             _describe_mini_swe(start, info)
         elif "traj" in run:
-            _describe_tau_bench(start, info)
+            tau_bench.describe(start, info)
         session_id = start.session_id or self._name(run, messages, start.task_id or values.text(run.get("id")))
 
         conversation = Conversation(session_id, start.model, is_mini_swe, self._runs * _POSITIONS_PER_RUN)
@@ -87,7 +88,8 @@ class _ChatLog:
         closing = [record for record in (_outcome(run), _totals(run, info, start.model)) if record]
         _bracket(start, closing, session_id, conversation.first_position)
         _set_times(start, said, closing, values.timestamp(run.get("timestamp") or run.get("created_at")))
-        return [start, *said, *closing]
+        completed = self._cases.complete(start) if "traj" in run and start.task_id else []
+        return [start, *said, *closing, *completed]
 
     def _name(self, run: dict[str, Any], messages: list[Any], title: str | None) -> str:
         """A name for a run that has none: the same for every copy of it, and for no other run."""
@@ -113,14 +115,6 @@ def _marked_opening(messages: list[Any]) -> list[Any] | None:
 def _describe_mini_swe(start: Record, info: dict[str, Any]) -> None:
     start.agent, start.agent_version = start.agent or "mini-swe-agent", label(info.get("mini_version"))
     start.model = label(((info.get("config") or {}).get("model") or {}).get("model_name"))
-
-
-def _describe_tau_bench(start: Record, info: dict[str, Any]) -> None:
-    task = info.get("task") or {}
-    start.agent = start.agent or "tau-bench"
-    start.goal, start.reference_actions = text(task.get("instruction")), text(task.get("actions"))
-    # Every domain numbers its tasks from zero.
-    start.case_hash = values.content_hash(start.goal) if start.goal else None
 
 
 def _outcome(run: dict[str, Any]) -> Record | None:
@@ -162,7 +156,7 @@ def _recognises(value: Any) -> bool:
     if isinstance(value, dict) and "messages" in value and not {"response", "choices"}.isdisjoint(value):
         return False
     messages = _messages_of(value)
-    return is_message(messages[0]) if messages else is_message(value)
+    return is_message(messages[0]) if messages else is_message(value) or tau_bench.is_crashed_trial(value)
 
 
 READER = Reader("chat", _recognises, _ChatLog)

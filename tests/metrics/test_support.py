@@ -17,6 +17,27 @@ def test_pass_k_is_over_repeated_tasks_with_known_outcomes(audit):
     assert rows == [(1, pytest.approx(5 / 6), 2), (2, pytest.approx(2 / 3), 2), (3, 0, 1)]
 
 
+def trial(number, instruction=None):
+    if instruction is None:
+        return {"task_id": 0, "trial": number, "reward": 0.0, "info": {"error": "overloaded"}, "traj": []}
+    traj = [{"role": "user", "content": instruction}]
+    return {"task_id": 0, "trial": number, "reward": 1.0, "info": {"task": {"instruction": instruction}}, "traj": traj}
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ([[trial(0, "Fly"), trial(1, "Fly")], [trial(2)]], [2 / 3, 1 / 3, 0]),
+        ([[trial(0), trial(1, "Fly"), trial(2)], [trial(n, "Buy") for n in range(3)]], [2 / 3, 1 / 2, 1 / 2]),
+    ],
+    ids=["in a file of its own", "where two domains share the task id"],
+)
+def test_a_crashed_trial_is_a_failed_attempt_at_its_task(audit, files, expected):
+    for number, trials in enumerate(files):
+        audit.write(trials, f"{number}.jsonl")
+    assert [row["pass_k"] for row in audit.run().ask("support")["pass_k"]] == pytest.approx(expected)
+
+
 def test_intents_milestones_and_measures(audit):
     audit.run(
         *(event("INTENT_CLASSIFIED", 0, name, intent=intent) for name, intent in (("a", "buy"), ("b", "Unknown"))),

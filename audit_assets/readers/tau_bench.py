@@ -1,0 +1,41 @@
+"""What tau-bench's result files add to a chat transcript."""
+
+from collections import defaultdict
+from copy import copy
+from typing import Any
+
+from audit_assets.readers import values
+from audit_assets.readers.record import Record
+
+
+def describe(start: Record, info: dict[str, Any]) -> None:
+    task = info["task"] if isinstance(info.get("task"), dict) else {}
+    start.agent = start.agent or "tau-bench"
+    start.goal, start.reference_actions = values.text(task.get("instruction")), values.text(task.get("actions"))
+    start.error = values.text(info.get("error"))
+    # Every domain numbers its tasks from zero.
+    start.case_hash = values.content_hash(start.goal) if start.goal else None
+
+
+def is_crashed_trial(run: Any) -> bool:
+    return isinstance(run, dict) and run.get("traj") == [] and {"task_id", "reward"} <= run.keys()
+
+
+class Cases:
+    """A crashed trial states only its task's number. A file is one domain, so the task's other trials tell its case."""
+
+    def __init__(self) -> None:
+        self._known: dict[str | None, str] = {}
+        self._waiting: defaultdict[str | None, list[Record]] = defaultdict(list)
+
+    def complete(self, start: Record) -> list[Record]:
+        """Give `start` its case if that is known. Returns fuller copies of the earlier starts that waited for it."""
+        start.case_hash = start.case_hash or self._known.get(start.task_id)
+        if start.case_hash is None:
+            self._waiting[start.task_id].append(copy(start))
+            return []
+        self._known[start.task_id] = start.case_hash
+        earlier = self._waiting.pop(start.task_id, [])
+        for record in earlier:
+            record.case_hash = start.case_hash
+        return earlier
