@@ -10,6 +10,7 @@ from audit_assets.readers.messages import messages_in
 from audit_assets.readers.record import Record
 from audit_assets.readers.span_messages import take_flattened
 from audit_assets.readers.span_tags import session_in_metadata, tags_of
+from audit_assets.readers.span_usage import read_provider_metadata
 from audit_assets.readers.usage import include_parts
 from audit_assets.tables.vocabulary import Kind, Status
 
@@ -71,8 +72,8 @@ def _read_model_call(record: Record, rest: dict[str, Any]) -> None:
     if record.model is None:
         parameters = values.parsed(rest.get("llm.invocation_parameters"))
         record.model = values.label(parameters.get("model")) if isinstance(parameters, dict) else None
-    if record.cache_write_tokens is None:
-        record.cache_write_tokens = span_attributes.cache_writes_in_metadata(rest)
+    if "ai.response.providerMetadata" in rest:
+        read_provider_metadata(record, rest)
 
 
 def _requested_tools(output: Any, rest: dict[str, Any]) -> list[str]:

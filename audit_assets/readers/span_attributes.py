@@ -154,11 +154,3 @@ TOOL_FIELDS = FIELDS.extended(
 )
 
 TOTAL_TOKENS = ("llm.token_count.total", "gen_ai.usage.total_tokens", "llm.usage.total_tokens", "ai.usage.totalTokens")
-
-_CACHE_WRITES = re.compile(r'"cache(?:Creation|Write)InputTokens": ?(\d{1,9})\b')
-
-
-def cache_writes_in_metadata(attributes: dict[str, Any]) -> int | None:
-    """Before version 6, the Vercel AI SDK gave cache writes only in the provider's metadata."""
-    stated = _CACHE_WRITES.search(str(attributes.get("ai.response.providerMetadata", "")))
-    return int(stated[1]) if stated else None

@@ -100,3 +100,30 @@ def test_a_trace_with_no_sign_of_an_agent_is_no_session(audit):
     audit.run(request(span("GET /health", 0, 1, {"http.method": "GET"})))
     assert audit.rows("events", "session_id") == [None]
     assert audit.table("sessions").is_empty()
+
+
+ANTHROPIC_USAGE = {
+    "input_tokens": 1000,
+    "output_tokens": 1,
+    "cache_read_input_tokens": 600,
+    "cache_creation_input_tokens": 200,
+}
+VERCEL_CACHES = {
+    "version 4": (1000, {"anthropic": {"cacheReadInputTokens": 600, "cacheCreationInputTokens": 200}}),
+    "version 5": (1000, {"anthropic": {"usage": ANTHROPIC_USAGE, "cacheCreationInputTokens": 200}}),
+    "version 6": (1800, {"anthropic": {"usage": ANTHROPIC_USAGE, "cacheCreationInputTokens": 200}}),
+    "bedrock": (1800, {"bedrock": {"usage": {"cacheReadInputTokens": 600, "cacheWriteInputTokens": 200}}}),
+}
+
+
+@pytest.mark.parametrize(("stated_input", "metadata"), VERCEL_CACHES.values(), ids=VERCEL_CACHES)
+def test_vercels_cache_counts_come_from_the_providers_metadata(audit, stated_input, metadata):
+    attributes = {
+        "ai.usage.inputTokens": stated_input,
+        "ai.usage.outputTokens": 50,
+        "ai.usage.totalTokens": stated_input + 50,
+        "ai.response.providerMetadata": json.dumps(metadata),
+    }
+    audit.run(request(span("ai.streamText.doStream", 0, 1, attributes)))
+    columns = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
+    assert audit.rows("llm_calls", *columns) == [(1800, 600, 200, 50)]
