@@ -37,6 +37,10 @@ def kind_of(attributes: dict[str, Any], span_name: str | None) -> Kind:
     # Vercel's outer span only sums its steps, whatever other conventions have been stamped on it.
     if vercel := _VERCEL_OPERATION.match(str(attributes.get("ai.operationId") or span_name)):
         return _VERCEL_KINDS[vercel.lastindex]
+    # Google ADK adds a span that joins the results of parallel calls, each of which has its own.
+    tool_name = attributes.get("gen_ai.tool.name") or attributes.get("tool.name")
+    if tool_name == "(merged tools)" or span_name == "execute_tool (merged)":
+        return Kind.CHAIN
     for key, kinds in _KINDS_BY_ATTRIBUTE.items():
         if key in attributes and (kind := kinds.get(str(attributes[key]).lower())):
             return kind

@@ -127,3 +127,12 @@ def test_vercels_cache_counts_come_from_the_providers_metadata(audit, stated_inp
     audit.run(request(span("ai.streamText.doStream", 0, 1, attributes)))
     columns = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
     assert audit.rows("llm_calls", *columns) == [(1800, 600, 200, 50)]
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes"),
+    [("merge", execute("(merged tools)")), ("execute_tool (merged)", {"openinference.span.kind": "TOOL"})],
+)
+def test_the_span_that_joins_parallel_results_is_no_tool_call(audit, name, attributes):
+    audit.run(request(span("a", 0, 1, execute("a")), span("b", 0.5, 1, execute("b")), span(name, 1, 2, attributes)))
+    assert audit.rows("tool_calls", "tool") == ["a", "b"]
