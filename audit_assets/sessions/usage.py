@@ -51,9 +51,41 @@ def _merge_wrappers(events: pl.DataFrame, ancestors: pl.DataFrame) -> pl.DataFra
     """A model span around other model spans is not a call. Around just one, it is that call seen again."""
     model_rows = events.filter(_is_model_span)["row"].implode()
     nested = ancestors.filter("is_direct", pl.col("row").is_in(model_rows), pl.col("ancestor").is_in(model_rows))
+    is_separate = pl.col("ancestor").is_in(_separate_calls(events, nested).implode())
+    nested = nested.filter(is_separate.cum_sum().over("row") == 0)
     wrappers = nested["ancestor"].implode()
     sole = nested.filter(~pl.col("row").is_in(wrappers)).filter(pl.col("ancestor").is_unique())
     return _demote(_merge(events, sole.select(kept="row", repeat="ancestor")), wrappers)
+
+
+def _separate_calls(events: pl.DataFrame, nested: pl.DataFrame) -> pl.Series:
+    """Model spans whose usage is neither that of a model span beneath them nor the sum. They wrap nothing."""
+    stating = events.filter(_has_usage)["row"].implode()
+    is_innermost = ~pl.col("row").is_in(nested["ancestor"].implode())
+    nearest = nested.filter(pl.col("ancestor").is_in(stating), pl.col("row").is_in(stating) | is_innermost)
+    usage = events.select("row", pl.col(TOKEN_NAMES).fill_null(0))
+    inner = nearest.unique("row", keep="first").join(usage, on="row").select("ancestor", *TOKEN_NAMES)
+    read, write = _either("cache_read_tokens"), _either("cache_write_tokens")
+    agrees = _agree_on("input_tokens", read, write, read + write) & _agree_on(
+        "output_tokens", _either("reasoning_tokens")
+    )
+    return (
+        pl.concat([inner, inner.group_by("ancestor").sum()])
+        .join(usage, left_on="ancestor", right_on="row", suffix="_outer")
+        .group_by("ancestor")
+        .agg(is_repeat=agrees.any())
+        .filter(~pl.col("is_repeat"))["ancestor"]
+    )
+
+
+def _agree_on(name: str, *parts: pl.Expr) -> pl.Expr:
+    """Zero says nothing, and one instrumentor may leave out a part that the other counts."""
+    inner, outer = pl.col(name), pl.col(f"{name}_outer")
+    return pl.any_horizontal(inner == 0, outer == 0, inner == outer, *((inner - outer).abs() == part for part in parts))
+
+
+def _either(name: str) -> pl.Expr:
+    return pl.max_horizontal(name, f"{name}_outer")
 
 
 def _twins(events: pl.DataFrame, ancestors: pl.DataFrame) -> pl.DataFrame:

@@ -12,6 +12,26 @@ TRACES = {
         (1, 10),
     ),
     "only the wrapper has usage": ([request(span("a", 0, 9, chat(10)), span("b", 1, 8, chat(0), "a"))], (1, 10)),
+    "a call within a call": ([request(span("a", 0, 9, chat(100)), span("b", 1, 8, chat(20), "a"))], (2, 120)),
+    "a call within a call, each seen twice": (
+        [
+            request(span("a", 0, 9, chat(100)), span("b", 1, 8, chat(100), "a")),
+            request(span("c", 2, 7, chat(20), "b"), span("d", 3, 6, chat(), "c")),
+        ],
+        (2, 120),
+    ),
+    "a wrapper that leaves out the cache": (
+        [request(span("a", 0, 9, chat(4)), span("b", 1, 8, chat(10) | {"gen_ai.usage.cache_read_tokens": 6}, "a"))],
+        (1, 10),
+    ),
+    "a wrapper that sums two calls": (
+        [request(span("r", 0, 9, chat(30)), span("a", 1, 2, chat(10), "r"), span("b", 3, 4, chat(20), "r"))],
+        (2, 30),
+    ),
+    "a wrapper that repeats its last call": (
+        [request(span("r", 0, 9, chat(20)), span("a", 1, 2, chat(10), "r"), span("b", 3, 4, chat(20), "r"))],
+        (2, 30),
+    ),
     "a call within a tool within a call": (
         [
             request(span("a", 0, 9, chat(10)), span("t", 1, 8, execute("t"), "a")),
