@@ -16,6 +16,9 @@ _OTHER_SIGNALS = {"resourceMetrics", "resourceLogs"}
 # Where tools that store a request inside a record of their own put it.
 _ENVELOPES = ("data", "trace", "result")
 _HEX = re.compile(r"[0-9a-fA-F]+")
+# The years 2000 to 2200. A clock that was never set gives 1970.
+_PLAUSIBLE_SECONDS = range(946_684_800, 7_258_118_400)
+_MISTAKEN_UNITS = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6}
 
 
 def _batches_of(request: Any) -> list[Any] | None:
@@ -56,7 +59,7 @@ def _spans_of(batches: list[Any]) -> Iterator[tuple[dict[str, Any], str, Any]]:
 def _decode_span(span: dict[str, Any], resource: dict[str, Any], instrumentor: str) -> Span:
     trace_id = _id(span.get("traceId") or span.get("trace_id"), size=16)
     span_id = _id(span.get("spanId") or span.get("span_id"), size=8)
-    started_at = _time(span.get("startTimeUnixNano") or span.get("start_time_unix_nano"))
+    started_at = _time(span.get("startTimeUnixNano") or span.get("start_time_unix_nano"), "start")
     if trace_id is None or span_id is None or started_at is None:
         raise ValueError("a span has no start time" if trace_id and span_id else "a span has no trace id or span id")
     status = span.get("status") or {}
@@ -67,7 +70,7 @@ def _decode_span(span: dict[str, Any], resource: dict[str, Any], instrumentor: s
         parent_id=_id(span.get("parentSpanId") or span.get("parent_span_id"), size=8),
         name=values.label(span.get("name")),
         started_at=started_at,
-        ended_at=_time(span.get("endTimeUnixNano") or span.get("end_time_unix_nano")),
+        ended_at=_time(span.get("endTimeUnixNano") or span.get("end_time_unix_nano"), "end"),
         attributes=_attributes(span.get("attributes")),
         resource=resource,
         instrumentor=instrumentor,
@@ -88,14 +91,22 @@ def _id(stated: Any, size: int) -> str | None:
     return name if name and name.strip("0") else None
 
 
-def _time(nanoseconds: Any) -> int | None:
+def _time(nanoseconds: Any, which: str) -> int | None:
     if isinstance(nanoseconds, dict):
         # protobuf.js writes a 64-bit integer as two signed halves.
         nanoseconds = (nanoseconds["high"] << 32) + nanoseconds["low"] % 2**32
+    if not nanoseconds or nanoseconds == "0":
+        return None
     try:
-        return values.plausible_time(int(nanoseconds) // 1000) if nanoseconds and nanoseconds != "0" else None
+        stated = int(nanoseconds)
     except ValueError:
-        raise ValueError("a span's time is not in nanoseconds since the epoch") from None
+        raise ValueError(f"a span's {which} time is not in nanoseconds since the epoch") from None
+    if stated // 10**9 in _PLAUSIBLE_SECONDS:
+        return stated // 1000
+    for unit, per_second in _MISTAKEN_UNITS.items():
+        if stated // per_second in _PLAUSIBLE_SECONDS:
+            raise ValueError(f"a span's {which} time looks like {unit}, not nanoseconds, since the epoch")
+    raise ValueError(f"a span's {which} time is not between the years 2000 and 2200")
 
 
 def _attributes(pairs: Any) -> dict[str, Any]:

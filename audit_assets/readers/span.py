@@ -14,6 +14,10 @@ from audit_assets.readers.span_usage import read_provider_metadata
 from audit_assets.readers.usage import include_parts
 from audit_assets.tables.vocabulary import Kind, Status
 
+# Far beyond any real span. A longer one has a wrong clock at one end, and would swamp every mean of durations.
+_LONGEST_DAYS = 365
+_MICROSECONDS_PER_DAY = 86_400 * 10**6
+
 
 class Span(Struct):
     """Ids are lower-case hex, times are microseconds since the epoch, and attributes are plain JSON values."""
@@ -34,6 +38,8 @@ class Span(Struct):
 
 
 def span_record(span: Span, tag_attributes: tuple[str, ...]) -> Record:
+    if span.ended_at is not None and span.ended_at - span.started_at > _LONGEST_DAYS * _MICROSECONDS_PER_DAY:
+        raise ValueError(f"a span lasts over {_LONGEST_DAYS} days, so its start or end time is wrong")
     kind = span_attributes.kind_of(span.attributes, span.name)
     record = Record(
         identity=f"span\t{span.trace_id}\t{span.span_id}",

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.logs import agent, chat, execute, request, span
+from tests.logs import DAY, START, agent, chat, execute, request, span
 
 CONVENTIONS = {
     "genai": chat(1000) | {"gen_ai.usage.cache_read.input_tokens": 600, "gen_ai.conversation.id": "c"},
@@ -136,3 +136,22 @@ def test_vercels_cache_counts_come_from_the_providers_metadata(audit, stated_inp
 def test_the_span_that_joins_parallel_results_is_no_tool_call(audit, name, attributes):
     audit.run(request(span("a", 0, 1, execute("a")), span("b", 0.5, 1, execute("b")), span(name, 1, 2, attributes)))
     assert audit.rows("tool_calls", "tool") == ["a", "b"]
+
+
+EPOCH_S = int(START.timestamp())
+
+
+@pytest.mark.parametrize(
+    ("times", "cause"),
+    [
+        ({"startTimeUnixNano": "5000"}, "start time is not between the years 2000 and 2200"),
+        ({"startTimeUnixNano": EPOCH_S, "endTimeUnixNano": EPOCH_S + 1}, "start time looks like seconds"),
+        ({"startTimeUnixNano": EPOCH_S * 10**3}, "start time looks like milliseconds"),
+        ({"endTimeUnixNano": EPOCH_S * 10**6}, "end time looks like microseconds"),
+        ({"endTimeUnixNano": (EPOCH_S + 400 * DAY) * 10**9}, "lasts over 365 days"),
+    ],
+)
+def test_a_span_with_an_absurd_time_is_quarantined_with_the_cause(audit, times, cause):
+    audit.run(request(span("good", 0, 1, chat(10)), span("bad", 0, 1, chat(10), **times)))
+    assert cause in audit.only("quarantine")["reason"]
+    assert audit.rows("sessions", "started_at", "llm_calls") == [(START, 1)]
