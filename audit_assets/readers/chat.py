@@ -79,6 +79,7 @@ class _ChatLog:
             _describe_mini_swe(start, info)
         elif "traj" in run:
             tau_bench.describe(start, info)
+            messages = tau_bench.with_tool_calls(messages)
         session_id = start.session_id or self._name(run, messages, start.task_id or values.text(run.get("id")))
 
         conversation = Conversation(session_id, start.model, is_mini_swe, self._runs * _POSITIONS_PER_RUN)

@@ -7,6 +7,8 @@ from typing import Any
 from audit_assets.readers import values
 from audit_assets.readers.record import Record
 
+_ACTION, _API_OUTPUT = "Action:", "API output: "
+
 
 def describe(start: Record, info: dict[str, Any]) -> None:
     task = info["task"] if isinstance(info.get("task"), dict) else {}
@@ -19,6 +21,34 @@ def describe(start: Record, info: dict[str, Any]) -> None:
 
 def is_crashed_trial(run: Any) -> bool:
     return isinstance(run, dict) and run.get("traj") == [] and {"task_id", "reward"} <= run.keys()
+
+
+def with_tool_calls(traj: list[Any]) -> list[Any]:
+    """The `react` and `act` agents write calls and results as text. Respell those as messages with tool calls."""
+    is_in_text = any(
+        _ACTION in _said(message, "assistant") or _said(message, "user").startswith(_API_OUTPUT) for message in traj
+    )
+    return [_respelt(message) for message in traj] if is_in_text else traj
+
+
+def _said(message: Any, role: str) -> str:
+    is_plain = isinstance(message, dict) and message.get("role") == role and not message.get("tool_calls")
+    return str(message["content"]) if is_plain and isinstance(message.get("content"), str) else ""
+
+
+def _respelt(message: Any) -> Any:
+    if (output := _said(message, "user")).startswith(_API_OUTPUT):
+        return message | {"role": "tool", "content": output.removeprefix(_API_OUTPUT)}
+    thought, _, stated = _said(message, "assistant").rpartition(_ACTION)
+    action = values.parsed(stated.strip())
+    # The benchmark runs nothing that it cannot parse: it sends that to the user.
+    if not isinstance(action, dict) or not {"name", "arguments"} <= action.keys():
+        return message
+    reply = message | {"reasoning_content": thought.strip().removeprefix("Thought:").strip() or None}
+    if action["name"] != "respond":
+        return reply | {"content": None, "tool_calls": [{"function": action}]}
+    arguments = action["arguments"]
+    return reply | {"content": values.text(arguments.get("content") if isinstance(arguments, dict) else arguments)}
 
 
 class Cases:

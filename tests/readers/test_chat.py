@@ -84,3 +84,23 @@ def test_usage_for_the_whole_run_is_a_flagged_aggregate(audit):
     audit.run({"model": "gpt-4", "usage": {"prompt_tokens": 2000}, "messages": [USER, REPLY, USER, REPLY]})
     assert audit.rows("llm_calls", "is_aggregate") == [False, False, True]
     assert audit.rows("sessions", "llm_calls", "cost_usd", "unpriced_calls") == [(2, 0.06, 0)]
+
+
+@pytest.mark.parametrize(
+    ("opening", "thoughts"), [("Thought:\nLook.\n", ["Look."] * 3), ("", [])], ids=["react", "act"]
+)
+def test_actions_written_as_text_are_tool_calls(audit, opening, thoughts):
+    def act(name, **arguments):
+        return {
+            "role": "assistant",
+            "content": f"{opening}Action:\n" + json.dumps({"name": name, "arguments": arguments}),
+        }
+
+    failed, booked = ({"role": "user", "content": f"API output: {output}"} for output in ("Error: none", "{}"))
+    unparsed = {"role": "assistant", "content": 'Action:\n{"name": "pay", '}
+    traj = [USER, act("find", id=1), failed, act("book"), booked, act("respond", content="Done"), USER, unparsed]
+    audit.run({"task_id": 0, "reward": 1.0, "traj": traj})
+    assert audit.rows("tool_calls", "tool", "status") == [("find", "error"), ("book", "ok")]
+    assert audit.rows("sessions", "turns", "llm_calls") == [(2, 4)]
+    assert "Done" in audit.rows("payloads", "output")
+    assert list(filter(None, audit.rows("payloads", "thought"))) == thoughts
