@@ -15,6 +15,9 @@ _FAILURE = re.compile(
 )
 _FAILED_TEXT = re.compile(r"\s*(Error|Exception|Traceback)(?![a-z])")
 _EXIT_CODE_TAG = re.compile(r"<returncode>(-?\d+)</returncode>")
+# mini-SWE-agent 1's default templates. The first prints a Python dict, whose output may itself quote an exit code.
+_EXIT_CODE_IN_OBSERVATION = re.compile(r"Observation: \{(?:.*, )??'returncode': (-?\d+)(?:\}\s*$|, '\w+': )", re.DOTALL)
+_KILLED_COMMAND = re.compile(r"\s*The last command <command>.*?</command> timed out and has been killed", re.DOTALL)
 
 
 def status_of(word: Any) -> Status | None:
@@ -38,6 +41,9 @@ def has_error_flag(result: str | None) -> bool:
 def infer_status(record: Record, exit_code: Any = None) -> None:
     """For formats with no status at all: go by the exit code, else by how the result begins."""
     result = record.output or ""
+    if _KILLED_COMMAND.match(result):
+        record.status = Status.TIMEOUT
+        return
     exit_code = _exit_code_in(result) if exit_code is None else exit_code
     failed = _FAILED_TEXT.match(result) if exit_code is None else str(exit_code) != "0"
     record.status = Status.ERROR if failed or has_error_flag(result) else Status.OK
@@ -46,7 +52,7 @@ def infer_status(record: Record, exit_code: Any = None) -> None:
 
 
 def _exit_code_in(result: str) -> Any:
-    if tag := _EXIT_CODE_TAG.search(result, 0, 500):
+    if tag := _EXIT_CODE_IN_OBSERVATION.match(result) or _EXIT_CODE_TAG.search(result, 0, 500):
         return tag[1]
     if '"returncode"' in result or '"exit_code"' in result:
         stated = values.parsed(result)

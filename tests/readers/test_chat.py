@@ -104,3 +104,20 @@ def test_actions_written_as_text_are_tool_calls(audit, opening, thoughts):
     assert audit.rows("sessions", "turns", "llm_calls") == [(2, 4)]
     assert "Done" in audit.rows("payloads", "output")
     assert list(filter(None, audit.rows("payloads", "thought"))) == thoughts
+
+
+@pytest.mark.parametrize(
+    ("observation", "status"),
+    [
+        ("The last command <command>cd a\nmake</command> timed out and has been killed.\nThe output", "timeout"),
+        ("<returncode>0</returncode>The last command <command>a</command> timed out and has been killed", "ok"),
+        ("Observation: {'returncode': 1}", "error"),
+        ("Observation: " + repr({"output": "no such file", "returncode": 2}), "error"),
+        ("Observation: " + repr({"output": "{'a': 0, 'returncode': 1, 'b': 0}", "returncode": 0}), "ok"),
+        ("Observation: " + repr({"returncode": 0, "output": "{'a': 0, 'returncode': 1, 'b': 0}"}), "ok"),
+    ],
+)
+def test_a_commands_status_is_read_from_the_default_templates(audit, observation, status):
+    run = mini_swe(1, 0.03)
+    run["messages"][-1]["content"] = observation
+    assert audit.run(run).rows("tool_calls", "status") == [status]
