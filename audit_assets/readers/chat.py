@@ -87,7 +87,7 @@ class _ChatLog:
         for record in said:
             record.provider = start.provider if record.kind is Kind.LLM_CALL else None
         closing = [record for record in (_outcome(run), _totals(run, info, start.model)) if record]
-        _bracket(start, closing, session_id, conversation.first_position)
+        _bracket(start, closing, conversation, said)
         _set_times(start, said, closing, values.timestamp(run.get("timestamp") or run.get("created_at")))
         completed = self._cases.complete(start) if "traj" in run and start.task_id else []
         return [start, *said, *closing, *completed]
@@ -135,13 +135,16 @@ def _totals(run: dict[str, Any], info: dict[str, Any], model: str | None) -> Rec
     return end if end.name or end.reported_cost_usd or end.input_tokens or end.output_tokens else None
 
 
-def _bracket(start: Record, closing: list[Record], session_id: str, first_position: int) -> None:
+def _bracket(start: Record, closing: list[Record], conversation: Conversation, said: list[Record]) -> None:
     """Place the records about the run before and after its messages."""
+    session_id, first_position = conversation.session_id, conversation.first_position
+    # A session may hold several runs. One that opens as another did is a later copy of it.
+    opening = next((record.producer_id for record in said if record.kind is Kind.USER_MESSAGE), None)
     start.position, start.model, start.provider = first_position, None, None
     for place, record in enumerate(closing):
         record.position = first_position + _POSITIONS_PER_RUN - 2 + place
     for record in (start, *closing):
-        record.session_id, record.identity = session_id, f"{session_id}\t{record.kind}"
+        record.session_id, record.identity = session_id, f"{session_id}\t{record.kind}\t{start.task_id}\t{opening}"
 
 
 def _set_times(start: Record, said: list[Record], closing: list[Record], run_time: int | None) -> None:

@@ -64,14 +64,15 @@ class Conversation:
         role, parts, ts = role_of(message), parts_of(message), time_of(message)
         self._index += 1
         # A message is identified by all that led to it, so a log that repeats the history adds nothing.
-        self._history = values.content_hash([self._history, role, message.get("content"), repr(parts.calls), ts])
+        said = message.get("content") or message.get("parts") or message.get("output")
+        self._history = values.content_hash([self._history, role, said, repr(parts.calls), ts])
         self._records = []
         if role == "assistant":
             self._from_assistant(message, parts)
-        elif role == "tool":
+        elif role == "tool" and not parts.results:
             call_id = values.label(message.get("tool_call_id") or message.get("id"))
             self._add_result(ToolResult(call_id, text_of(message.get("content")), _stated_failure(message)), message)
-        elif role in ("user", "exit"):
+        elif role in ("user", "tool", "exit"):
             self._from_user(message, parts, role)
         else:
             self._add(Kind.OTHER, name=f"{role}_message", context=parts.text)
@@ -128,7 +129,7 @@ class Conversation:
             self._add(Kind.USER_MESSAGE, input=parts.text)
 
     def _add_result(self, result: ToolResult, message: dict[str, Any]) -> None:
-        name = values.label(message.get("name"))
+        name = result.tool or values.label(message.get("name"))
         end = self._add(Kind.TOOL_CALL, "end", name=name, output=result.output)
         end.call_id = self._claim(result.id, name) or end.producer_id
         if result.is_error is None:

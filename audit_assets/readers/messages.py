@@ -1,4 +1,4 @@
-"""The parts of one chat message, in any of the common spellings: OpenAI's, Anthropic's and their kin."""
+"""The parts of one chat message, in any of the common spellings: OpenAI, Anthropic, Gemini, Bedrock, Vercel."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +8,9 @@ from audit_assets.readers import values
 _TEXT_BLOCKS = {"text", "input_text", "output_text", "summary_text"}
 _CALL_BLOCKS = {"tool_use", "tool_call", "tool-call", "function_call"}
 _RESULT_BLOCKS = {"tool_result", "function_call_output"}
+# Bedrock and Gemini give a block no type: it is the key that holds the content.
+_CALL_KEYS = ("toolUse", "functionCall", "function_call")
+_RESULT_KEYS = ("toolResult", "functionResponse", "function_response")
 _MEDIA_BLOCKS = {"image", "image_url", "input_image", "input_audio", "document", "file"}
 
 
@@ -24,6 +27,7 @@ class ToolResult:
     output: str | None
     is_error: bool | None
     """None where the format has no such flag."""
+    tool: str | None = None
 
 
 @dataclass(slots=True)
@@ -77,7 +81,7 @@ def text_of(content: Any) -> str | None:
 
 def _block_text(block: Any) -> str:
     kind = block.get("type") if isinstance(block, dict) else None
-    if kind in _TEXT_BLOCKS:
+    if kind in _TEXT_BLOCKS or (kind is None and isinstance(block, dict) and block.get("text")):
         return values.text(block.get("text") or block.get("content")) or ""
     return f"[{kind}]" if kind in _MEDIA_BLOCKS else values.text(block) or ""
 
@@ -92,8 +96,12 @@ def _add_content(parts: Parts, content: Any) -> None:
 
 def _add_block(parts: Parts, block: dict[str, Any]) -> None:
     kind = block.get("type")
-    if kind in _CALL_BLOCKS:
+    if kind is None:
+        _add_untyped_block(parts, block)
+    elif kind in _CALL_BLOCKS:
         parts.calls.append(_tool_call(block))
+    elif kind == "tool-result":
+        parts.results.append(_vercel_result(block))
     elif kind == "tool_result":
         is_error = bool(values.flag(block.get("is_error")))
         parts.results.append(
@@ -112,11 +120,43 @@ def _add_block(parts: Parts, block: dict[str, Any]) -> None:
         parts.texts.append(said)
 
 
+def _add_untyped_block(parts: Parts, block: dict[str, Any]) -> None:
+    if call := next(filter(None, map(block.get, _CALL_KEYS)), None):
+        parts.calls.append(_tool_call(call))
+    elif result := next(filter(None, map(block.get, _RESULT_KEYS)), None):
+        parts.results.append(_bedrock_result(result) if "toolUseId" in result else _gemini_result(result))
+    elif reasoning := block.get("reasoningContent"):
+        parts.thoughts.extend(filter(None, [values.text((reasoning.get("reasoningText") or {}).get("text"))]))
+    elif said := _block_text(block):
+        (parts.thoughts if block.get("thought") is True else parts.texts).append(said)
+
+
+def _bedrock_result(result: dict[str, Any]) -> ToolResult:
+    is_error = result["status"] == "error" if result.get("status") else None
+    return ToolResult(values.label(result["toolUseId"]), text_of(result.get("content")), is_error)
+
+
+def _gemini_result(result: dict[str, Any]) -> ToolResult:
+    response = result.get("response")
+    is_error = True if isinstance(response, dict) and response.get("error") else None
+    return ToolResult(values.label(result.get("id")), values.text(response), is_error, values.label(result.get("name")))
+
+
+def _vercel_result(block: dict[str, Any]) -> ToolResult:
+    output, is_error = block.get("output", block.get("result")), values.flag(block.get("isError"))
+    # Before version 5 a result was the tool's own value. Since then it is wrapped, with a type.
+    if "output" in block and isinstance(output, dict) and "type" in output:
+        is_error = output["type"] in ("error-text", "error-json", "execution-denied")
+        output = output.get("value", output)
+    call_id, name = values.label(block.get("toolCallId")), values.label(block.get("toolName"))
+    return ToolResult(call_id, text_of(output), is_error, name)
+
+
 def _tool_call(call: dict[str, Any]) -> ToolCall:
     function = call["function"] if isinstance(call.get("function"), dict) else call
     stated = next((function[key] for key in ("arguments", "input", "args") if key in function), None)
     return ToolCall(
-        values.label(call.get("call_id") or call.get("id")),
+        values.label(call.get("call_id") or call.get("toolCallId") or call.get("toolUseId") or call.get("id")),
         values.label(function.get("name") or function.get("toolName")),
         values.arguments(stated),
     )

@@ -121,3 +121,64 @@ def test_a_commands_status_is_read_from_the_default_templates(audit, observation
     run = mini_swe(1, 0.03)
     run["messages"][-1]["content"] = observation
     assert audit.run(run).rows("tool_calls", "status") == [status]
+
+
+def test_runs_that_share_a_session_each_keep_their_outcome_and_usage(audit):
+    def run(request, success):
+        messages = [{"role": "user", "content": request}, REPLY]
+        return {"session_id": "s", "model": "gpt-4", "messages": messages, "success": success, "cost_usd": 0.5}
+
+    audit.run(run("Book it", True), run("Cancel it", False), run("Book it", True))
+    assert sorted(audit.rows("tasks", "outcome")) == ["failure", "success"]
+    assert audit.rows("sessions", "llm_calls", "reported_cost_usd") == [(2, 1.0)]
+
+
+SPELLINGS = {
+    "bedrock": [
+        {"role": "user", "content": [{"text": "hi"}]},
+        {
+            "role": "assistant",
+            "content": [{"toolUse": {"toolUseId": name, "name": name, "input": {}}} for name in "ab"],
+        },
+        {
+            "role": "user",
+            "content": [
+                {"toolResult": {"toolUseId": "b", "content": [{"text": "no"}], "status": "error"}},
+                {"toolResult": {"toolUseId": "a", "content": [{"json": {"n": 1}}]}},
+            ],
+        },
+    ],
+    "gemini": [
+        {"role": "user", "parts": [{"text": "hi"}]},
+        {"role": "model", "parts": [{"functionCall": {"name": name, "args": {}}} for name in "ab"]},
+        {
+            "role": "user",
+            "parts": [
+                {"functionResponse": {"name": "b", "response": {"error": "no"}}},
+                {"functionResponse": {"name": "a", "response": {"output": 1}}},
+            ],
+        },
+    ],
+    "vercel": [
+        USER,
+        {
+            "role": "assistant",
+            "content": [{"type": "tool-call", "toolCallId": name, "toolName": name} for name in "ab"],
+        },
+        {
+            "role": "tool",
+            "content": [
+                {"type": "tool-result", "toolCallId": "b", "output": {"type": "error-text", "value": "no"}},
+                {"type": "tool-result", "toolCallId": "a", "output": {"type": "json", "value": {"n": 1}}},
+            ],
+        },
+    ],
+}
+
+
+@pytest.mark.parametrize("messages", SPELLINGS.values(), ids=SPELLINGS)
+def test_tool_calls_are_read_in_each_providers_spelling(audit, messages):
+    audit.run({"messages": messages})
+    assert audit.rows("tool_calls", "tool", "status") == [("a", "ok"), ("b", "error")]
+    assert audit.rows("sessions", "turns", "llm_calls") == [(1, 1)]
+    assert "hi" in audit.rows("payloads", "input")
