@@ -61,7 +61,7 @@ def read_file(file: SourceFile, stream: IO[bytes], settings: Settings) -> tuple[
     """The file's format, and its records by line."""
     reader, entries = recognise(entries_of(stream, is_message, settings.limits), READERS)
     read = reader.start(LogFile(file_id(file.url), settings.spans.tag_attributes))
-    return reader.name, read_entries(read, entries)
+    return reader.name, read_entries(read, entries, settings.limits.tags)
 
 
 def undated_day(file: SourceFile, timezone: str) -> date:

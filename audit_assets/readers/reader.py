@@ -52,16 +52,27 @@ def recognise(entries: Iterator[Entry], readers: Sequence[Reader]) -> tuple[Read
     raise NotALogError("JSON of no known log format")
 
 
-def read_entries(read: ReadValue, entries: Iterable[Entry]) -> Iterator[tuple[int, Sequence[Record | BadRecord]]]:
+def read_entries(
+    read: ReadValue, entries: Iterable[Entry], most_tags: int
+) -> Iterator[tuple[int, Sequence[Record | BadRecord]]]:
     """Each entry's line and records. A bad entry never takes its neighbours with it."""
     for line, value in entries:
         if isinstance(value, BadRecord):
             yield line, (value,)
             continue
         try:
-            yield line, read(value)
+            yield line, [_within_tag_limit(record, most_tags) for record in read(value)]
         except SHAPE_ERRORS as error:
             yield line, (bad_record(error, value),)
+
+
+def _within_tag_limit(record: Record | BadRecord, most: int) -> Record | BadRecord:
+    if isinstance(record, Record):
+        for tags in (record.tags, record.session_tags):
+            # Counting colons spares nearly every record a second decoding.
+            if tags and tags.count(":") > most and len(values.parsed(tags)) > most:
+                return BadRecord(f"over {most} tags (limits.tags)", tags)
+    return record
 
 
 def bad_record(error: Exception, value: Any) -> BadRecord:
