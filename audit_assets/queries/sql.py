@@ -1,6 +1,7 @@
 """Any question, in DuckDB's SQL."""
 
 import re
+from datetime import date
 
 import duckdb
 import polars as pl
@@ -39,9 +40,27 @@ def sql(scope: Scope, query: str) -> pl.DataFrame:
             statements = database.extract_statements(query)
             if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
                 raise AuditError("Give one query that reads, such as: SELECT * FROM sessions LIMIT 5")
-            return pl.DataFrame(_readable(database.sql(query)).pl())
+            rows = pl.DataFrame(_readable(database.sql(query)).pl())
         except duckdb.Error as error:
             raise AuditError(" ".join(str(error).partition("\n\nLINE")[0].split())) from error
+    for column in rows:
+        _require_calendar_times(column, column.name)
+    return rows
+
+
+def _require_calendar_times(column: pl.Series, name: str) -> None:
+    """DuckDB has times that Python lacks, such as 'infinity'."""
+    if column.dtype == pl.Struct:
+        for field in column.struct.unnest():
+            _require_calendar_times(field, name)
+    elif column.dtype == pl.Map:
+        _require_calendar_times(column.map.entries(), name)
+    elif column.dtype in (pl.List, pl.Array):
+        _require_calendar_times(column.explode(), name)
+    elif column.dtype in (pl.Date, pl.Datetime):
+        days = column.cast(pl.Date).to_physical()
+        if not days.is_between(*pl.Series([date.min, date.max]).to_physical()).all():
+            raise AuditError(f"Column {name} has a time outside the years 1 to 9999. Cast it to VARCHAR.")
 
 
 def _readable(result: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:

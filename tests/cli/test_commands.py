@@ -104,6 +104,8 @@ def test_filters_narrow_every_answer(sample):
         (["session", "hd-0311-O32"], "Did you mean"),
         (["session", "hd-"], "Give more of the id"),
         (["sql", "FROM sesions"], "sessions"),
+        (["sql", "SELECT 'infinity'::DATE AS due"], "due has a time outside"),
+        (["sql", "SELECT [MAP {'at': '-infinity'::TIMESTAMPTZ}] AS due"], "due has a time outside"),
         (["sql", "COPY sessions TO 'out.csv'"], "one query that reads"),
         (["sql", f"FROM read_text('{__file__}')"], "disabled"),
         (["run", "no/such/logs"], "Check the path"),
