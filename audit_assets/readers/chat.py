@@ -71,7 +71,7 @@ class _ChatLog:
 
     def _read_run(self, run: dict[str, Any], messages: list[Any]) -> list[Record]:
         self._runs += 1
-        info = run["info"] if isinstance(run.get("info"), dict) else {}
+        info = values.object_at(run, "info")
         is_mini_swe = str(run.get("trajectory_format")).startswith("mini-swe-agent") or "mini_version" in info
         start = Record("", Kind.TASK_START)
         _RUN.fill(start, run)

@@ -6,7 +6,7 @@ from typing import Any
 
 from audit_assets.readers import values
 from audit_assets.readers.failures import infer_status, status_of
-from audit_assets.readers.messages import Parts, ToolCall, ToolResult, parts_of, text_of
+from audit_assets.readers.messages import Parts, ToolCall, ToolResult, content_of, parts_of, text_of
 from audit_assets.readers.record import Phase, Record
 from audit_assets.readers.usage import set_usage
 from audit_assets.tables.vocabulary import Kind, Status
@@ -64,8 +64,7 @@ class Conversation:
         role, parts, ts = role_of(message), parts_of(message), time_of(message)
         self._index += 1
         # A message is identified by all that led to it, so a log that repeats the history adds nothing.
-        said = message.get("content") or message.get("parts") or message.get("output")
-        self._history = values.content_hash([self._history, role, said, repr(parts.calls), ts])
+        self._history = values.content_hash([self._history, role, content_of(message), repr(parts.calls), ts])
         self._records = []
         if role == "assistant":
             self._from_assistant(message, parts)

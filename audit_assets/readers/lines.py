@@ -36,13 +36,14 @@ class Lines:
     def __iter__(self) -> Iterator[bytes]:
         room = self._expansion * max(self._stored.seek(0, io.SEEK_END), _PROBE_BYTES)
         stream = _decompressed(self._stored)
+        lines = iter(partial(stream.readline, self.longest + 1), b"")
         if stream is self._stored:
-            yield from iter(partial(stream.readline, self.longest + 1), b"")
+            yield from lines
             return
         if self._start_expands_too_far():
             room = 0
         try:
-            for line in iter(partial(stream.readline, self.longest + 1), b""):
+            for line in lines:
                 if (room := room - len(line)) < 0:
                     self.ended_early = f"compressed data that expands over {self._expansion:g} times (limits.expansion)"
                     return

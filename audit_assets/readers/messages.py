@@ -46,9 +46,13 @@ class Parts:
         return "\n".join(self.thoughts) or None
 
 
+def content_of(message: dict[str, Any]) -> Any:
+    return message.get("content") or message.get("parts") or message.get("output")
+
+
 def parts_of(message: dict[str, Any]) -> Parts:
     parts = Parts()
-    _add_content(parts, message.get("content") or message.get("parts") or message.get("output"))
+    _add_content(parts, content_of(message))
     if message.get("type") in _CALL_BLOCKS or message.get("type") in _RESULT_BLOCKS:
         parts = Parts()
         _add_block(parts, message)

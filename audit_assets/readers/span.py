@@ -78,8 +78,7 @@ def _read_model_call(record: Record, rest: dict[str, Any]) -> None:
     if record.model is None:
         parameters = values.parsed(rest.get("llm.invocation_parameters"))
         record.model = values.label(parameters.get("model")) if isinstance(parameters, dict) else None
-    if "ai.response.providerMetadata" in rest:
-        read_provider_metadata(record, rest)
+    read_provider_metadata(record, rest)
 
 
 def _requested_tools(output: Any, rest: dict[str, Any]) -> list[str]:

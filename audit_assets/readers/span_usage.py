@@ -10,10 +10,11 @@ from audit_assets.tables.vocabulary import Kind
 
 def read_provider_metadata(call: Record, attributes: dict[str, Any]) -> None:
     """Before version 6, the Vercel AI SDK left Anthropic's cache out of the input, and cache writes out altogether."""
-    metadata = values.parsed(attributes.get("ai.response.providerMetadata"))
-    usage = _anthropic_usage(call, _object(metadata, "anthropic"))
+    if (metadata := values.parsed(attributes.get("ai.response.providerMetadata"))) is None:
+        return
+    usage = _anthropic_usage(call, values.object_at(metadata, "anthropic"))
     provided = Record("", Kind.LLM_CALL)
-    set_usage(provided, usage or _object(_object(metadata, "bedrock"), "usage"))
+    set_usage(provided, usage or values.object_at(values.object_at(metadata, "bedrock"), "usage"))
     # The output is not taken: for a stream, the metadata has the count at its first token.
     for name in ("input_tokens", "cache_read_tokens", "cache_write_tokens", "cache_write_1h_tokens"):
         counts = [count for count in (getattr(call, name), getattr(provided, name)) if count is not None]
@@ -23,7 +24,7 @@ def read_provider_metadata(call: Record, attributes: dict[str, Any]) -> None:
 
 
 def _anthropic_usage(call: Record, stated: dict[str, Any]) -> dict[str, Any]:
-    if usage := _object(stated, "usage"):
+    if usage := values.object_at(stated, "usage"):
         return usage
     if call.cache_write_tokens is not None or "cacheCreationInputTokens" not in stated:
         return {}
@@ -33,8 +34,3 @@ def _anthropic_usage(call: Record, stated: dict[str, Any]) -> dict[str, Any]:
         "cache_read_input_tokens": stated.get("cacheReadInputTokens", call.cache_read_tokens),
         "cache_creation_input_tokens": stated["cacheCreationInputTokens"],
     }
-
-
-def _object(holder: Any, key: str) -> dict[str, Any]:
-    found = holder.get(key) if isinstance(holder, dict) else None
-    return found if isinstance(found, dict) else {}

@@ -11,7 +11,7 @@ _ACTION, _API_OUTPUT = "Action:", "API output: "
 
 
 def describe(start: Record, info: dict[str, Any]) -> None:
-    task = info["task"] if isinstance(info.get("task"), dict) else {}
+    task = values.object_at(info, "task")
     start.agent = start.agent or "tau-bench"
     start.goal, start.reference_actions = values.text(task.get("instruction")), values.text(task.get("actions"))
     start.error = values.text(info.get("error"))

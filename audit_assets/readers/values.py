@@ -35,6 +35,12 @@ def parsed(value: Any) -> Any:
     return value
 
 
+def object_at(holder: Any, key: str) -> dict[str, Any]:
+    """The object under `key`. Empty if there is none, or if `holder` is no object itself."""
+    found = holder.get(key) if isinstance(holder, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
 def content_hash(value: Any) -> str:
     return hashlib.blake2b(_encode(value), digest_size=8).hexdigest()
 
@@ -104,13 +110,13 @@ def timestamp(value: Any) -> int | None:
     try:
         if type(value) is str and value[4:5] == "-":
             moment = datetime.fromisoformat(value.removesuffix(" UTC").upper())
-            return plausible_time(((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND)
-        return plausible_time(_from_epoch(int(value) if type(value) is str and value.isdigit() else value))
+            return _plausible_time(((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND)
+        return _plausible_time(_from_epoch(int(value) if type(value) is str and value.isdigit() else value))
     except (ValueError, TypeError, OverflowError):
         raise ValueError("is not a time in ISO 8601 or since the epoch") from None
 
 
-def plausible_time(microseconds: int) -> int:
+def _plausible_time(microseconds: int) -> int:
     if not 0 < microseconds < _LATEST:
         raise ValueError("is not a time between 1970 and 2200")
     return microseconds
