@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from zoneinfo import available_timezones
 
 import msgspec
@@ -17,6 +17,9 @@ from audit_assets.errors import AuditError, unknown_name
 
 Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Days = Annotated[int, Meta(ge=1, le=36_500)]
+PayloadMode = Literal["full", "masked", "hashes"]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -74,6 +77,14 @@ class Tool(Section, frozen=True):
 class Agent(Section, frozen=True):
     always_on: bool = False
     heartbeat_gap_minutes: Positive = 30.0
+    payloads: PayloadMode | None = None
+    payloads_days: Days | None = None
+    events_days: Days | None = None
+
+
+class Retention(Section, frozen=True):
+    payloads_days: Days | None = None
+    events_days: Days | None = None
 
 
 class Limits(Section, frozen=True):
@@ -81,6 +92,19 @@ class Limits(Section, frozen=True):
     document_mb: Positive = 2048.0
     expansion: Positive = 500.0
     tags: Annotated[int, Meta(ge=1)] = 200
+
+
+class Feed(Section, frozen=True):
+    """Past these, the logs are in doubt."""
+
+    max_age_hours: Positive = 36.0
+    max_volume_factor: Annotated[float, Meta(gt=1)] = 2.0
+    max_quarantined_share: Share = 0.01
+    max_unpriced_share: Share = 0.01
+    max_orphaned_share: Share = 0.05
+    max_unfinished_share: Share = 0.05
+    max_clock_skew_s: Positive = 60.0
+    max_cost_gap: Positive = 0.2
 
 
 class Support(Section, frozen=True):
@@ -106,8 +130,11 @@ class Settings(Section, frozen=True):
     first_day: date | None = None
     last_partition: date | None = None
     hash_key: str = ""
+    payloads: PayloadMode = "masked"
     masking: Masking = msgspec.field(default_factory=Masking)
+    retention: Retention = Retention()
     limits: Limits = Limits()
+    feed: Feed = Feed()
     spans: Spans = Spans()
     sessions: Sessions = Sessions()
     errors: Errors = msgspec.field(default_factory=Errors)
@@ -123,12 +150,20 @@ class Settings(Section, frozen=True):
         """The always-on agents, each with the minutes it may go without a heartbeat."""
         return {name: agent.heartbeat_gap_minutes for name, agent in self.agents.items() if agent.always_on}
 
+    @property
+    def payload_modes(self) -> set[PayloadMode]:
+        return {self.payloads, *(agent.payloads for agent in self.agents.values() if agent.payloads)}
+
+
+class Defaults(Settings, frozen=True):
+    """The settings when there is no file."""
+
 
 def load_settings(sources: Sequence[str] = (), lake: str | None = None, config: str | None = None) -> Settings:
     """Combine the arguments, which are the flags, with the environment and the settings file."""
     named = config or os.environ.get("AUDIT_CONFIG")
     path = Path(named or "audit.toml").expanduser()
-    settings = _read_file(path) if named or path.exists() else Settings()
+    settings = _read_file(path) if named or path.exists() else Defaults()
     from_environment = [part.strip() for part in os.environ.get("AUDIT_SOURCES", "").split(",") if part.strip()]
     return msgspec.structs.replace(
         settings,

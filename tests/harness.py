@@ -12,7 +12,7 @@ import audit_assets
 from audit_assets.cli.main import exit_code
 from audit_assets.tables import TABLES
 
-ABOUT_THE_PIPELINE = {"source_files", "quarantine", "record_counts"}
+ABOUT_THE_PIPELINE = {"source_files", "quarantine", "record_counts", "pipeline_runs", "quality_checks", "restatements"}
 
 
 class Printed(NamedTuple):

@@ -11,9 +11,10 @@ from audit_assets.config import Settings, load_settings
 from audit_assets.defs.metadata import column_schema, description, figures_by_day
 from audit_assets.defs.partitions import bounds
 from audit_assets.errors import AuditError
-from audit_assets.lake.lake import Lake, writing
+from audit_assets.lake.lake import Lake
 from audit_assets.lake.manifest import LEDGER, RECORDS
 from audit_assets.lake.sources import list_sources
+from audit_assets.lake.writing import writing
 from audit_assets.pipeline.build import build_days, verify
 from audit_assets.pipeline.checks import CHECKS, Check, Discrepancy
 from audit_assets.pipeline.ingest import ingest

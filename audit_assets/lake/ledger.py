@@ -26,6 +26,8 @@ class Reading(Struct, kw_only=True):
     version: str
     size_bytes: int
     modified_at: datetime
+    read_at: datetime
+    last_event_at: datetime | None = None
     undated_day: date
     """The day given to records that have no time. It stays as it was when the file was first seen."""
     date: date

@@ -35,6 +35,8 @@ class Manifest(Struct):
     ledger: str | None = None
     batches: list[str] = []
     partitions: dict[str, dict[date, Partition]] = {}
+    feed_checked: dict[date, str] = {}
+    """For each day, a fingerprint of what the checks on the feed last judged."""
 
     def of(self, table: str) -> dict[date, Partition]:
         return self.partitions.setdefault(table, {})

@@ -20,8 +20,10 @@ _SCRATCH = "_state/scratch"
 class Store:
     """Names are relative to the lake. Polars only ever sees local files, so one client holds the credentials."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, is_writer: bool = False) -> None:
         self.url = url
+        self.is_writer = is_writer
+        """It works for the holder of the lock, so no file changes under it."""
         self.is_remote = url.startswith(S3)
         self.fs = filesystem(url)
 

@@ -1,9 +1,7 @@
 """Reads the files that are new or changed, and marks the days they touch."""
 
-import multiprocessing
 import uuid
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
@@ -18,6 +16,7 @@ from audit_assets.lake.manifest import LEDGER, RECORDS, Partition
 from audit_assets.lake.sources import SourceFile
 from audit_assets.pipeline.progress import Progress
 from audit_assets.pipeline.reading import READER_NAMES, ReadUnit, read_unit
+from audit_assets.pipeline.workers import in_parallel
 from audit_assets.sessions.threads import connected
 
 _UNIT_BYTES = 32 * 2**20
@@ -53,7 +52,7 @@ def ingest(lake: Lake, files: Sequence[SourceFile], settings: Settings, progress
     units = [_unit(group, current, lake, settings) for group in _groups(pending)]
     readings: list[Reading] = []
     progress("Reading logs", 0, len(units))
-    for done, found in enumerate(_read_all(units, workers), 1):
+    for done, found in enumerate(in_parallel(read_unit, units, workers), 1):
         readings += found
         progress("Reading logs", done, len(units))
 
@@ -84,15 +83,6 @@ def _groups(files: Sequence[SourceFile]) -> Iterator[list[SourceFile]]:
 def _unit(files: list[SourceFile], current: dict[str, Reading], lake: Lake, settings: Settings) -> ReadUnit:
     previous = {key: current[key] for file in files if (key := file_id(file.url)) in current}
     return ReadUnit(files, previous, lake.store.url, lake.timezone, settings)
-
-
-def _read_all(units: list[ReadUnit], workers: int) -> Iterator[list[Reading]]:
-    if min(workers, len(units)) < 2:
-        yield from map(read_unit, units)
-        return
-    # Decoding holds the GIL, and Polars is not safe to fork.
-    with ProcessPoolExecutor(min(workers, len(units)), multiprocessing.get_context("spawn")) as pool:
-        yield from pool.map(read_unit, units)
 
 
 def _add_batches(lake: Lake, batches: set[str]) -> list[date]:

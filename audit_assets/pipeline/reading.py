@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import IO
 from zoneinfo import ZoneInfo
 
@@ -42,7 +42,7 @@ class ReadUnit:
 def read_unit(unit: ReadUnit) -> list[Reading]:
     """The ledger's new rows for the unit's files, whose records are now staged but not yet committed."""
     masker = Masker(unit.settings.masking, unit.settings.hash_key)
-    stager = Stager(Store(unit.lake_url), masker, unit.timezone, unit.previous)
+    stager = Stager(Store(unit.lake_url, is_writer=True), masker, unit.timezone, unit.previous)
     for file, stream in opened(unit.files):
         reading = _new_reading(file, unit)
         stager.begin(reading)
@@ -82,6 +82,7 @@ def _new_reading(file: SourceFile, unit: ReadUnit) -> Reading:
         version=file.version,
         size_bytes=file.size_bytes,
         modified_at=file.modified_at,
+        read_at=datetime.now(UTC),
         date=day,
         undated_day=previous.undated_day if previous and previous.accepted else day,
     )

@@ -6,9 +6,10 @@ from datetime import date
 from audit_assets.config import Settings
 from audit_assets.errors import AuditError, CheckFailedError
 from audit_assets.lake.filesystems import locate
-from audit_assets.lake.lake import Lake, find_lake, writing
+from audit_assets.lake.lake import Lake, find_lake
 from audit_assets.lake.manifest import RECORDS
 from audit_assets.lake.sources import list_sources
+from audit_assets.lake.writing import writing
 from audit_assets.pipeline.build import build_days, verify
 from audit_assets.pipeline.ingest import Ingested, ingest
 from audit_assets.pipeline.progress import Progress, silent

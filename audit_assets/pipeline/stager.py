@@ -34,7 +34,6 @@ class Stager:
         self._bytes = 0
         self._bad: list[tuple[str, int, int, str, str]] = []
         self._seen_before: Counter[int] = Counter()
-        self._dated: set[int] = set()
 
     def begin(self, reading: Reading) -> None:
         self._readings.append(reading)
@@ -93,18 +92,21 @@ class Stager:
             )
         )
         self._encoded, self._lines, self._files, self._bytes = [], [], [], 0
-        for number, accepted, first_day in records.group_by("file").agg(pl.len(), pl.col("day").first()).iter_rows():
-            self._readings[number].accepted += accepted
-            if number not in self._dated:
-                self._readings[number].date = first_day
-                self._dated.add(number)
-
+        self._count(records)
         fresh = self._without_unchanged(records)
         if not fresh.is_empty():
             batch = write_batch(self._store, fresh.drop("file", "undated_day"), index_threads(fresh))
             for number, staged in fresh.group_by("file").len().iter_rows():
                 self._readings[number].staged += staged
                 self._readings[number].batches.append(batch)
+
+    def _count(self, records: pl.DataFrame) -> None:
+        by_file = records.group_by("file").agg(pl.len(), pl.col("day").first(), pl.col("ts").max())
+        for number, accepted, first_day, last_ts in by_file.iter_rows():
+            reading = self._readings[number]
+            reading.date = reading.date if reading.accepted else first_day
+            reading.accepted += accepted
+            reading.last_event_at = max(filter(None, (reading.last_event_at, last_ts)), default=None)
 
     def _without_unchanged(self, records: pl.DataFrame) -> pl.DataFrame:
         """Drop what an earlier reading of the same file staged, so that a growing log touches only its new days."""

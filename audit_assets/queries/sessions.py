@@ -5,6 +5,7 @@ import polars as pl
 from audit_assets.errors import AuditError, unknown_name
 from audit_assets.lake.lake import Lake
 from audit_assets.queries.scope import Answer, Scope
+from audit_assets.tables.vocabulary import OUTCOMES
 
 ORDERS = {
     "time": pl.col("started_at"),
@@ -12,7 +13,6 @@ ORDERS = {
     "failures": pl.col("failed_llm_calls") + pl.col("failed_tool_calls"),
     "duration": pl.col("active_s"),
 }
-_OUTCOMES = ("success", "failure", "unknown")
 _SUGGESTED_FROM = 5000
 
 
@@ -20,8 +20,8 @@ def sessions(scope: Scope, order: str, outcome: str | None, user: str | None) ->
     """The largest or latest first."""
     if order not in ORDERS:
         raise unknown_name("order", order, ORDERS)
-    if outcome not in (None, *_OUTCOMES):
-        raise unknown_name("outcome", str(outcome), _OUTCOMES)
+    if outcome not in (None, *OUTCOMES):
+        raise unknown_name("outcome", str(outcome), OUTCOMES)
     rows = scope.rows("sessions")
     for column, wanted in (("outcome", outcome), ("user_id", user)):
         rows = rows if wanted is None else rows.filter(pl.col(column) == wanted)
@@ -32,7 +32,7 @@ def session(lake: Lake, name: str) -> Answer:
     """One session and its events with their text and cost. The start of its id will do."""
     summary = _find(lake, name)
     day, is_this = [summary["date"].item()], pl.col("session_id") == summary["session_id"].item()
-    texts = lake.scan("payloads", day).filter(is_this).drop("date", "session_id")
+    texts = lake.scan("payloads", day).filter(is_this).drop("date", "session_id", "agent")
     costs = pl.concat(
         lake.scan(table, day).filter(is_this).select("event_id", "cost_usd") for table in ("llm_calls", "tool_calls")
     )

@@ -34,6 +34,7 @@ def build_events(
         pair_calls(kept)
         .pipe(in_order)
         .pipe(link_parents)
+        .pipe(_measure_skew)
         .pipe(count_once)
         .pipe(number_sessions, max_days, timezone)
         .pipe(number_turns)
@@ -45,11 +46,17 @@ def build_events(
     )
     return {
         "events": events,
-        "payloads": events.select("date", "event_id", "session_id", *TEXT_NAMES).filter(
-            pl.any_horizontal(pl.col(TEXT_NAMES).is_not_null())
-        ),
+        "payloads": events.select(
+            "date", "event_id", "session_id", "agent", *TEXT_NAMES, kept_as=pl.lit("masked")
+        ).filter(pl.any_horizontal(pl.col(TEXT_NAMES).is_not_null())),
         "record_counts": _count_records(events, copies, excluded),
     }
+
+
+def _measure_skew(events: pl.DataFrame) -> pl.DataFrame:
+    lead_ms = (pl.col("ts").gather("parent_row") - pl.col("ts")).dt.total_microseconds() / 1000
+    before_parent = pl.when(pl.col("instrumentor").is_not_null(), lead_ms > 0).then(lead_ms)
+    return events.with_columns(clock_skew_ms=pl.max_horizontal("clock_skew_ms", before_parent))
 
 
 def _identify(events: pl.DataFrame) -> pl.DataFrame:
@@ -75,5 +82,5 @@ def _count_records(events: pl.DataFrame, copies: pl.DataFrame, excluded: pl.Data
     return (
         pl.concat(rows.select("source_file", date="day").with_columns(fate=pl.lit(fate)) for fate, rows in fates)
         .group_by("date", "source_file")
-        .agg((pl.col("fate") == fate).sum().alias(fate) for fate in ("used", "duplicates", "excluded"))
+        .agg((pl.col("fate") == fate).sum().alias(fate) for fate in ("used", "duplicates", "excluded", "late"))
     )

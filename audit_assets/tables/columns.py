@@ -1,6 +1,7 @@
 """Columns that several tables share, so that one quantity has one name and one meaning."""
 
 from audit_assets.tables.declaration import count, day, flag, moment, number, text
+from audit_assets.tables.vocabulary import CALLS, OUTCOMES, Status
 
 DATE = day("date", "The day the row is filed under, in the lake's time zone.")
 EVENT_ID = text("event_id", "Unique in the lake, and the same on every run.")
@@ -9,7 +10,8 @@ SEQ = count("seq", "Place in the session, from 1.")
 TASK_NUMBER = count("task_number", "Which of the session's tasks, from 1.")
 TS = moment("ts", "When it started. Null if the log has no times.")
 DURATION_MS = number("duration_ms", "How long it took.")
-STATUS = text("status", "`ok`, `error`, `timeout` or `unfinished`. Null if the log's word for it is not known.")
+STATUS = text("status", "`ok`, `error`, `timeout` or `unfinished`. Null if the log's word is unknown.").one_of(*Status)
+OUTCOME = text("outcome", "`success`, `failure` or `unknown`.").one_of(*OUTCOMES)
 AGENT = text("agent", "The session's agent.")
 AGENT_VERSION = text("agent_version", "The session's agent version.")
 SUBAGENT = text("subagent", "The agent that did this, if not the session's own.")
@@ -29,13 +31,13 @@ IS_FALLBACK = flag("is_fallback", "Marked by the producer as used in place of an
 IS_CACHE_HIT = flag("is_cache_hit", "Answered from a result cache. Null if the log does not say.")
 IS_AGGREGATE = flag("is_aggregate", "Holds the usage of a whole run whose calls state none. It is not a call itself.")
 BUSINESS_IMPACT = text("business_impact", "The producer's own rating of what is at stake.")
-REPORTED_COST = number("reported_cost_usd", "The producer's own figure.")
+REPORTED_COST = number("reported_cost_usd", "The producer's own figure.").signed()
 COST = number("cost_usd", "Cost of the priced model and tool calls. Null if none is priced.")
 UNPRICED_CALLS = count("unpriced_calls", "Model calls missing from `cost_usd`.")
 TASK_KIND = text("task_kind", "The intent, or the tag named by `support.task_kind_tag`.")
 CASE_HASH = text("case_hash", "Tells apart tasks of different suites that share a `task_id`.")
-REWARD = number("reward", "The reward or score given to the task.")
-CALL_KIND = text("kind", "`llm_call` or `tool_call`.")
+REWARD = number("reward", "The reward or score given to the task.").signed()
+CALL_KIND = text("kind", "`llm_call` or `tool_call`.").one_of(*CALLS)
 CALL_NAME = text("name", "The tool or model.")
 SOURCE_FILE = text("source_file", "The log file.")
 SOURCE_LINE = count("source_line", "The line of that file where the record's JSON value begins.")

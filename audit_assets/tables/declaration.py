@@ -1,4 +1,4 @@
-"""How a table is declared. Its Parquet schema, Dagster metadata and dictionary page all come from this."""
+"""How a table is declared. Its schema, Dagster metadata, expectations and dictionary page all come from this."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +13,10 @@ class Column:
     name: str
     dtype: pl.DataType
     meaning: str
+    allowed: tuple[str, ...] = ()
+    """Its only values, if it has a fixed set."""
+    is_signed: bool = False
+    """Any other number is at least zero."""
 
     @property
     def type_name(self) -> str:
@@ -20,6 +24,12 @@ class Column:
 
     def meaning_here(self, meaning: str) -> "Column":
         return replace(self, meaning=meaning)
+
+    def one_of(self, *allowed: str) -> "Column":
+        return replace(self, allowed=tuple(map(str, allowed)))
+
+    def signed(self) -> "Column":
+        return replace(self, is_signed=True)
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,8 @@ class Table:
     filed_under: str
     """Which day's file a row is in."""
     key: tuple[str, ...]
+    required: tuple[str, ...]
+    """The columns besides `date` that are never null."""
     columns: tuple[Column, ...]
 
     @cached_property

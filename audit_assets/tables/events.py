@@ -9,6 +9,7 @@ EVENTS = Table(
     row="One thing that happened. A start and its end, or a span, is one row.",
     filed_under=c.SESSION_DAY,
     key=("event_id",),
+    required=("event_id", "kind", "weight", "source_file", "source_line"),
     columns=(
         c.DATE,
         c.EVENT_ID,
@@ -20,7 +21,8 @@ EVENTS = Table(
         c.TS,
         moment("ended_at", "When it ended; `ts` if it took no known time."),
         c.DURATION_MS,
-        text("kind", ", ".join(f"`{kind}`" for kind in Kind) + "."),
+        number("clock_skew_ms", "How far its end precedes its start, or a span its parent. Null if neither does."),
+        text("kind", ", ".join(f"`{kind}`" for kind in Kind) + ".").one_of(*Kind),
         text("name", "The tool, model, intent, memory key, milestone, measure, choice or span."),
         c.STATUS.meaning_here("`ok`, `error`, `timeout` or `unfinished`. Null where it has none."),
         text("error_type", "The producer's error type or code."),
@@ -47,7 +49,7 @@ EVENTS = Table(
         text("context_hash", "Hash of the context: as logged, else computed before masking."),
         c.INPUT_HASH,
         text("output_hash", "Hash of the output before masking."),
-        number("confidence", "The agent's own confidence."),
+        number("confidence", "The agent's own confidence.").signed(),
         count("retry_count", "Earlier attempts, as the producer counts them."),
         c.IS_FALLBACK,
         c.IS_CACHE_HIT,
@@ -55,7 +57,9 @@ EVENTS = Table(
         text("task_id", "The producer's id for the task."),
         c.CASE_HASH,
         c.REWARD,
-        number("value", "A measure's number, a count of dropped events, or feedback from -1 (down) to 1 (up)."),
+        number(
+            "value", "A measure's number, a count of dropped events, or feedback from -1 (down) to 1 (up)."
+        ).signed(),
         text("producer_id", "The producer's id for the event or span."),
         text("producer_parent_id", "The producer's id for its parent."),
         text("call_id", "The id that ties a call to its result."),
@@ -84,8 +88,16 @@ TEXT_NAMES = [column.name for column in TEXTS]
 
 PAYLOADS = Table(
     "payloads",
-    row="The masked text of one event that has any. Structured values are JSON.",
+    row="The text of one event that has any. Structured values are JSON.",
     filed_under=c.SESSION_DAY,
     key=("event_id",),
-    columns=(c.DATE, c.EVENT_ID, c.SESSION_ID, *TEXTS),
+    required=("event_id", "kept_as"),
+    columns=(
+        c.DATE,
+        c.EVENT_ID,
+        c.SESSION_ID,
+        c.AGENT,
+        text("kept_as", "`masked`, or `full` if personal data was left in.").one_of("masked", "full"),
+        *TEXTS,
+    ),
 )

@@ -11,14 +11,17 @@ SOURCE_FILES = Table(
     row="One file, as last read. A file that was rotated or truncated also keeps its earlier row.",
     filed_under=_FILE_DAY,
     key=("read_id",),
+    required=("read_id", "source_file", "status", "records", "accepted", "ignored", "quarantined"),
     columns=(
         c.DATE,
         _READ_ID,
         c.SOURCE_FILE,
         count("size_bytes", "Its size as stored."),
         moment("modified_at", "Its modification time."),
+        moment("read_at", "When it was read."),
+        moment("last_event_at", "The latest start among its records."),
         text("format", "The reader that recognised it. Null if it was skipped."),
-        text("status", "`read` or `skipped`."),
+        text("status", "`read` or `skipped`.").one_of("read", "skipped"),
         text("reason", "Why it was skipped."),
         count("records", "Records found: `accepted` + `ignored` + `quarantined`."),
         count("accepted", "Records read into the event model."),
@@ -34,6 +37,7 @@ QUARANTINE = Table(
     row="One record that could not be read.",
     filed_under=_FILE_DAY,
     key=("read_id", "number"),
+    required=("read_id", "number", "source_file", "source_line", "reason"),
     columns=(
         c.DATE,
         _READ_ID,
@@ -41,7 +45,7 @@ QUARANTINE = Table(
         c.SOURCE_FILE,
         c.SOURCE_LINE,
         text("reason", "What is wrong with it."),
-        text("excerpt", "How it begins, masked."),
+        text("excerpt", "How it begins, masked. Null where the lake may keep no such text."),
     ),
 )
 
@@ -50,11 +54,13 @@ RECORD_COUNTS = Table(
     row="A day and a file: what became of the records it added to the lake.",
     filed_under="the day of the records",
     key=("date", "source_file"),
+    required=("source_file", "used", "duplicates"),
     columns=(
         c.DATE,
         c.SOURCE_FILE,
         count("used", "Records that are part of an event."),
         count("excluded", "Records from before `first_day`."),
+        count("late", "Records left out because they came after their day was pruned."),
         count("duplicates", "Records dropped for a copy that is at least as complete."),
     ),
 )

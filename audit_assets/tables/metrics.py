@@ -11,6 +11,7 @@ COST_ATTRIBUTION = Table(
     row="A day, agent, dimension and value. Each dimension sums to the day's total.",
     filed_under=c.CALL_DAY,
     key=("date", "agent", "dimension", "value"),
+    required=("dimension", "value", "observed_calls"),
     columns=(
         c.DATE,
         c.AGENT,
@@ -32,6 +33,7 @@ ERROR_DISTRIBUTION = Table(
     row="A day, agent, tool or model, error class and message template.",
     filed_under=c.CALL_DAY,
     key=("date", "agent", "kind", "name", "error_class", "template"),
+    required=("kind", "error_class", "failures"),
     columns=(
         c.DATE,
         c.AGENT,
@@ -51,6 +53,7 @@ RELIABILITY = Table(
     row="A day, agent and version.",
     filed_under=c.CALL_DAY,
     key=("date", "agent", "agent_version"),
+    required=("llm_calls", "tool_calls", "failures"),
     columns=(
         c.DATE,
         c.AGENT,
@@ -77,6 +80,7 @@ CALL_HEALTH = Table(
     row="An hour, agent, version, and tool or model.",
     filed_under=c.CALL_DAY,
     key=("date", "hour", "agent", "agent_version", "kind", "name"),
+    required=("kind", "calls", "failures"),
     columns=(
         c.DATE,
         moment("hour", "When the hour began. Null for calls with no time."),
@@ -106,6 +110,7 @@ SUPPORT = Table(
     row="A day, agent, version and kind of task.",
     filed_under="the day the tasks ended",
     key=("date", "agent", "agent_version", "task_kind"),
+    required=("tasks", "tasks_succeeded", "tasks_failed"),
     columns=(
         c.DATE,
         c.AGENT,
@@ -135,6 +140,7 @@ FAILED_CALLS = Table(
     row="One failed call that has a time, `rejected` aside, placed among its tool's or model's successes that day.",
     filed_under=c.CALL_DAY,
     key=("event_id",),
+    required=("event_id", "session_id", "kind", "ts", "error_class"),
     columns=(
         c.DATE,
         c.EVENT_ID,
@@ -156,6 +162,7 @@ INCIDENTS = Table(
     row="One outage of one tool or model, across all agents.",
     filed_under="the day it started",
     key=("kind", "name", "started_at"),
+    required=("kind", "started_at", "failures"),
     columns=(
         c.DATE,
         c.CALL_KIND,

@@ -36,6 +36,7 @@ LLM_CALLS = Table(
     row="One model call, or a flagged aggregate of a run's usage, with its price.",
     filed_under=c.SESSION_DAY,
     key=("event_id",),
+    required=("event_id", "session_id", "call_date", "weight", "is_unpriced"),
     columns=(
         *_CALL,
         c.MODEL,
@@ -59,6 +60,7 @@ TOOL_CALLS = Table(
     row="One tool call.",
     filed_under=c.SESSION_DAY,
     key=("event_id",),
+    required=("event_id", "session_id", "call_date", "weight"),
     columns=(
         *_CALL,
         text("tool", "The tool."),
@@ -94,6 +96,7 @@ ACTIVE_PERIODS = Table(
     row="A stretch of one session with no idle gap in it, or of an always-on agent's heartbeats.",
     filed_under=c.SESSION_DAY,
     key=("session_id", "agent", "agent_version", "started_at"),
+    required=("started_at", "ended_at", "weight"),
     columns=(
         c.DATE,
         c.SESSION_ID.meaning_here("The session. Null for heartbeats."),
@@ -110,6 +113,7 @@ TASKS = Table(
     row="One attempt at one task.",
     filed_under=c.SESSION_DAY,
     key=("session_id", "task_number"),
+    required=("session_id", "task_number", "end_date", "outcome", "weight"),
     columns=(
         c.DATE,
         day("end_date", "The day its outcome was stated, else the day of its last step."),
@@ -125,8 +129,8 @@ TASKS = Table(
         c.USER_ID,
         c.TAGS,
         c.WEIGHT,
-        text("outcome", "`success`, `failure` or `unknown`."),
-        text("outcome_source", "`event`, `reward` or `rule`."),
+        c.OUTCOME,
+        text("outcome_source", "`event`, `reward` or `rule`.").one_of("event", "reward", "rule"),
         moment("concluded_at", "When its outcome was stated."),
         c.REWARD,
         flag("is_effective", "Succeeded with no unrecovered failure, handoff or thumbs-down."),
@@ -143,6 +147,7 @@ SESSIONS = Table(
     row="One conversation or run.",
     filed_under="the day it started",
     key=("session_id",),
+    required=("session_id", "outcome", "weight", "events", "llm_calls", "tool_calls"),
     columns=(
         c.DATE,
         c.SESSION_ID,
@@ -152,7 +157,7 @@ SESSIONS = Table(
         c.INTENT.meaning_here("The first intent stated."),
         c.TAGS.meaning_here("The tags of its first event, as a JSON object."),
         c.WEIGHT,
-        text("outcome", "That of the task that ended last: `success`, `failure` or `unknown`."),
+        c.OUTCOME.meaning_here("That of the task that ended last: `success`, `failure` or `unknown`."),
         count("tasks", "Attempts at tasks."),
         count("tasks_succeeded", "Those that succeeded."),
         count("tasks_failed", "Those that failed."),

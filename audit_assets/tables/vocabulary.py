@@ -46,6 +46,7 @@ class Status(StrEnum):
 
 CALLS = [Kind.LLM_CALL.value, Kind.TOOL_CALL.value]
 FAILED = [Status.ERROR.value, Status.TIMEOUT.value]
+OUTCOMES = ("success", "failure", "unknown")
 REJECTED = "rejected"
 """The error class of a call that a person declined."""
 NONE = "(none)"

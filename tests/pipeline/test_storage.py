@@ -8,8 +8,8 @@ import pytest
 import audit_assets
 from audit_assets.config import Settings
 from audit_assets.lake import lock, sources
-from audit_assets.lake.lake import writing
 from audit_assets.lake.store import Store
+from audit_assets.lake.writing import writing
 from audit_assets.tables import TABLES
 from tests.harness import Audit, assert_same_tables, cli, jsonl
 from tests.logs import DAY, MIDNIGHT, llm, tool

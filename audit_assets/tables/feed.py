@@ -1,0 +1,50 @@
+"""Measures of the logs themselves, which the checks on the feed judge."""
+
+from audit_assets.tables import columns as c
+from audit_assets.tables.declaration import Table, count, moment, number, text
+
+FEED_HEALTH = Table(
+    "feed_health",
+    row="A day and an agent: how complete its logs are. Counts are not weighted.",
+    filed_under=c.SESSION_DAY,
+    key=("date", "agent"),
+    required=("events", "sessions"),
+    columns=(
+        c.DATE,
+        c.AGENT,
+        count("events", "Rows in `events`."),
+        count("sessions", "Sessions that started."),
+        count("calls", "Model and tool calls."),
+        count("unfinished_calls", "Those with a start and no end."),
+        count("llm_calls", "Rows in `llm_calls`."),
+        c.UNPRICED_CALLS.meaning_here("Those with no price."),
+        count("child_spans", "Spans that name a parent."),
+        count("orphaned_spans", "Those whose parent the lake lacks."),
+        number("clock_skew_s", "The largest `clock_skew_ms`, in seconds; 0 if there is none. Null with no times."),
+        number("compared_cost_usd", "Our cost of the sessions or calls whose producer states its own."),
+        c.REPORTED_COST.meaning_here("The producer's cost of the same."),
+        count("heartbeats", "Heartbeats."),
+        moment("first_heartbeat_at", "The first of them."),
+        moment("last_heartbeat_at", "The last."),
+        number("longest_silence_s", "The longest time between two of them."),
+        moment("last_event_at", "The latest start of an event."),
+    ),
+)
+
+FIELD_COUNTS = Table(
+    "field_counts",
+    row="A day, agent, kind of event or tool, field and type. Fields in under a tenth of the sample are left out.",
+    filed_under=c.SESSION_DAY,
+    key=("date", "agent", "source", "name", "field", "type"),
+    required=("source", "name", "field", "type", "present", "sampled"),
+    columns=(
+        c.DATE,
+        c.AGENT,
+        text("source", "`event`, `attributes` or `tool_result`.").one_of("event", "attributes", "tool_result"),
+        text("name", "The kind of event, or for a result the tool."),
+        text("field", "A column of `events`, or a key of the JSON object. `(value)` is the whole."),
+        text("type", "`string`, `number`, `boolean`, `object`, `array`, `text` that is not JSON, or `any`."),
+        count("present", "Sampled events that have it."),
+        count("sampled", "Events in the sample."),
+    ),
+)
