@@ -1,0 +1,1 @@
+"""Expectation suites and Data Docs. Great Expectations takes seconds to import, so import these modules late."""

@@ -1,0 +1,87 @@
+"""Data Docs: for each table its suite, and one result over all its days and chunks."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+import great_expectations as gx
+from great_expectations.core import ExpectationSuiteValidationResult, ExpectationValidationResult
+from great_expectations.data_context.types.resource_identifiers import (
+    ExpectationSuiteIdentifier,
+    ValidationResultIdentifier,
+)
+from great_expectations.expectations.expectation import Expectation
+from great_expectations.validator.validation_statistics import calc_validation_statistics
+
+from audit_assets.quality.engine import quiet_context
+from audit_assets.quality.results import DayResult
+from audit_assets.quality.site_folder import replace_site
+from audit_assets.quality.suites import suite_of
+from audit_assets.tables.declaration import Table
+
+_HOSTED_IMAGES = "https://great-expectations-web-assets.s3.us-east-2.amazonaws.com"
+
+
+def write_data_docs(results: Mapping[Table, Mapping[date, DayResult]], folder: Path) -> Path:
+    # Built apart, because Great Expectations deletes the pages in its folder that it does not know.
+    with tempfile.TemporaryDirectory(prefix="agent-audit-") as draft:
+        _build(results, draft)
+        _use_local_logo(Path(draft))
+        replace_site(Path(draft), folder)
+    return folder / "index.html"
+
+
+def _build(results: Mapping[Table, Mapping[date, DayResult]], folder: str) -> None:
+    backend = {"class_name": "TupleFilesystemStoreBackend", "base_directory": folder}
+    site = {"class_name": "SiteBuilder", "show_how_to_buttons": False, "store_backend": backend}
+    context = quiet_context(data_docs_sites={"agent-audit": site})
+    run = gx.RunIdentifier("check", datetime.now(UTC))
+    for table, days in results.items():
+        context.suites.add(gx.ExpectationSuite(table.name, list(suite_of(table).values()), notes=table.row))
+        # A table with no rows has no result, rather than one that passed.
+        if any(result.status != "skipped" for result in days.values()):
+            key = ValidationResultIdentifier(ExpectationSuiteIdentifier(table.name), run, table.name)
+            context.validation_results_store.set(key, _table_result(table, days, run))
+    context.build_data_docs()
+
+
+def _table_result(
+    table: Table, days: Mapping[date, DayResult], run: gx.RunIdentifier
+) -> ExpectationSuiteValidationResult:
+    results = [_expectation_result(subject, expectation, days) for subject, expectation in suite_of(table).items()]
+    statistics = calc_validation_statistics(results)
+    about = {"data_asset_name": table.name, "first_day": str(min(days)), "last_day": str(max(days))}
+    return ExpectationSuiteValidationResult(
+        statistics.success,
+        results,
+        table.name,
+        statistics=statistics._asdict(),
+        meta={"run_id": run, "great_expectations_version": gx.__version__, "batch_spec": about},
+    )
+
+
+def _expectation_result(
+    subject: str, expectation: Expectation, days: Mapping[date, DayResult]
+) -> ExpectationValidationResult:
+    failed = sorted(day for day, result in days.items() if subject in result.unexpected)
+    rows = sum(result.rows for result in days.values())
+    unexpected = sum(result.unexpected[subject] for result in days.values())
+    return ExpectationValidationResult(
+        success=not failed,
+        expectation_config=expectation.configuration,
+        result={
+            "element_count": rows,
+            "unexpected_count": unexpected,
+            "unexpected_percent": 100 * unexpected / max(rows, unexpected, 1),
+            "observed_value": f"Failed on {', '.join(map(str, failed))}" if failed else "As expected",
+        },
+    )
+
+
+def _use_local_logo(site: Path) -> None:
+    """The hosted one has a query string, by which its host counts each view of a page."""
+    for page in site.rglob("*.html"):
+        images = Path(os.path.relpath(site / "static" / "images", page.parent)).as_posix()
+        page.write_bytes(page.read_bytes().replace(_HOSTED_IMAGES.encode(), images.encode()))
