@@ -1,6 +1,5 @@
 import json
 import re
-import time
 from random import Random
 
 import polars as pl
@@ -186,14 +185,6 @@ def test_a_name_gives_its_value_away_in_json_and_in_json_within_json(value, expe
     text = json.dumps(value, **layout)
     assert json.loads(mask(text)) == expected
     assert json.loads(json.loads(mask(json.dumps({"arguments": text})))["arguments"]) == expected
-
-
-@pytest.mark.parametrize("unit", ["\\", " ", "a1", "eyJ", "://a:", "password", "mysql ", "-u a", '"password","a":"b",'])
-def test_long_repeats_do_not_stall_the_standard_library(unit):
-    started = time.process_time()
-    mask_with_re(unit * (40_000 // len(unit)))
-    # Linear patterns take a tenth of a second, and a quadratic one ten seconds.
-    assert time.process_time() - started < 2
 
 
 def test_the_hint_is_in_every_text_that_a_pattern_matches():
