@@ -44,8 +44,10 @@ def entries_of(stored: IO[bytes], keeps_array_whole: Callable[[Any], bool], limi
         head[0] = _text_start(head[0])
     if _is_one_value_a_line(head):
         yield from _line_entries(chain(head, remaining), lines.longest, limits)
+    elif lines.hold_more_than(limits.document_mb * MB):
+        raise NotALogError(f"a JSON document over {limits.document_mb:g} MB (limits.document_mb)")
     else:
-        yield from _Document(_whole(chain(head, remaining), limits), keeps_array_whole).entries()
+        yield from _Document(_whole(chain(head, remaining)), keeps_array_whole).entries()
     if lines.ended_early:
         yield lines.count + 1, BadRecord(lines.ended_early, "")
 
@@ -58,12 +60,10 @@ def _up_to(size: float, lines: Iterator[bytes]) -> Iterator[bytes]:
             return
 
 
-def _whole(lines: Iterator[bytes], limits: Limits) -> str:
+def _whole(lines: Iterator[bytes]) -> str:
     content = bytearray()
-    for line in _up_to(limits.document_mb * MB, lines):
+    for line in lines:
         content += line
-    if len(content) > limits.document_mb * MB:
-        raise NotALogError(f"a JSON document over {limits.document_mb:g} MB (limits.document_mb)")
     try:
         return content.decode()
     except UnicodeDecodeError as error:

@@ -28,13 +28,15 @@ class Lines:
 
     def __init__(self, stored: IO[bytes], limits: Limits) -> None:
         self._stored, self._expansion = stored, limits.expansion
+        self._stored_bytes = stored.seek(0, io.SEEK_END)
+        self._room = limits.expansion * max(self._stored_bytes, _PROBE_BYTES)
         self.longest = int(limits.record_mb * MB)
         self.count = 0
         self.ended_early: str | None = None
         """Why, if it did."""
 
     def __iter__(self) -> Iterator[bytes]:
-        room = self._expansion * max(self._stored.seek(0, io.SEEK_END), _PROBE_BYTES)
+        room = self._room
         stream = _decompressed(self._stored)
         lines = iter(partial(stream.readline, self.longest + 1), b"")
         if stream is self._stored:
@@ -52,15 +54,28 @@ class Lines:
         except _BROKEN_STREAM:
             self.ended_early = "the compressed data is cut short or damaged from here on"
 
+    def hold_more_than(self, size: float) -> bool:
+        """Found without keeping any of them, and without losing our place."""
+        place = self._stored.tell()
+        stream = _decompressed(self._stored)
+        is_over = (
+            self._stored_bytes > size if stream is self._stored else self._room > size and _goes_past(size, stream)
+        )
+        self._stored.seek(place)
+        return is_over
+
     def _start_expands_too_far(self) -> bool:
         """Finding this out line by line could take minutes."""
         start = _decompressed(io.BytesIO(self._stored.read(_PROBE_BYTES)))
         self._stored.seek(0)
-        room = self._expansion * _PROBE_BYTES
-        with suppress(*_BROKEN_STREAM):
-            while room >= 0 and (chunk := start.read(MB)):
-                room -= len(chunk)
-        return room < 0
+        return _goes_past(self._expansion * _PROBE_BYTES, start)
+
+
+def _goes_past(size: float, stream: IO[bytes]) -> bool:
+    with suppress(*_BROKEN_STREAM):
+        while size >= 0 and (chunk := stream.read(MB)):
+            size -= len(chunk)
+    return size < 0
 
 
 def _decompressed(stored: IO[bytes]) -> IO[bytes]:

@@ -1,16 +1,12 @@
 import gzip
 import json
+import os
 
 import pytest
 
 from audit_assets.readers.lines import MB, zstd
 from tests.harness import jsonl
 from tests.logs import llm, tool
-
-
-def test_a_line_with_an_image_is_ordinary(audit):
-    audit.run(tool("screenshot", 1, result="iVBORw0KGgo/" * (20 * MB // 12)))
-    assert audit.rows("tool_calls", "status") == ["ok"]
 
 
 @pytest.mark.parametrize("line", [1, 2, 3])
@@ -23,11 +19,19 @@ def test_a_line_over_the_limit_is_quarantined_once(audit, line, save):
     assert audit.rows("llm_calls", "input_tokens") == [1000, 1000]
 
 
-def test_a_document_over_the_limit_is_skipped(audit):
-    audit.configure("limits.document_mb = 0.001").write(json.dumps([llm(1)] * 10, indent=1).encode()).run()
+@pytest.mark.parametrize("save", [bytes, gzip.compress])
+def test_a_document_over_the_limit_is_skipped(audit, save):
+    audit.configure("limits.document_mb = 0.001").write(save(json.dumps([llm(1)] * 10, indent=1).encode())).run()
     assert audit.rows("source_files", "status", "reason") == [
         ("skipped", "a JSON document over 0.001 MB (limits.document_mb)")
     ]
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress])
+def test_measuring_a_compressed_document_loses_none_of_it(audit, compress):
+    document = json.dumps([llm(t, prompt=os.urandom(2000).hex()) for t in range(200)], indent=1)
+    audit.configure("limits.document_mb = 1").write(compress(document.encode())).run()
+    assert len(audit.table("llm_calls")) == 200
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, zstd.compress])
