@@ -22,12 +22,10 @@ def run(*sources: Location, lake: Location | None = None, config: Location | Non
 
 
 def scan(table: str, *, lake: Location | None = None, config: Location | None = None) -> pl.LazyFrame:
-    """One table of the lake."""
+    """One table of the lake, as it is now: a run that comes before you collect does not change it."""
     if table not in TABLES:
         raise unknown_name("table", table, TABLES)
-    opened = open_lake(load_settings((), _text(lake), _text(config)).lake)
-    # A remote lake's local copies go when it is closed.
-    return opened.scan(table).collect().lazy() if opened.store.is_remote else opened.scan(table)
+    return open_lake(load_settings((), _text(lake), _text(config)).lake).scan(table)
 
 
 def _text(location: Location | None) -> str | None:

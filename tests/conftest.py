@@ -1,10 +1,12 @@
 import os
+import shutil
 import uuid
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.faults.servers import running_minio
 from tests.harness import Audit
 
 settings.register_profile(
@@ -15,7 +17,7 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parents[1]
 QUIET = {
     "AWS_ACCESS_KEY_ID": "testing",
-    "AWS_SECRET_ACCESS_KEY": "testing",
+    "AWS_SECRET_ACCESS_KEY": "testing-only",
     "AWS_DEFAULT_REGION": "us-east-1",
     "AWS_EC2_METADATA_DISABLED": "true",
     "DAGSTER_DISABLE_TELEMETRY": "1",
@@ -48,13 +50,27 @@ def corpus():
 
 
 @pytest.fixture(scope="session")
-def s3_endpoint():
+def moto():
     from moto.server import ThreadedMotoServer
 
     server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
     server.start()
     yield "http://{}:{}".format(*server.get_host_and_port())
     server.stop()
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    if not shutil.which("minio"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("minio is not on the PATH; see docs/faults.md")
+    with running_minio(tmp_path_factory.mktemp("minio")) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def s3_endpoint(request):
+    """The server that the test names, else the one in TEST_S3_SERVER, else moto."""
+    return request.getfixturevalue(getattr(request, "param", os.environ.get("TEST_S3_SERVER", "moto")))
 
 
 @pytest.fixture

@@ -1,16 +1,27 @@
 """Opens a local or S3 location, and explains what goes wrong there."""
 
 import errno
+import os
+import re
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import fsspec
+from fsspec.asyn import sync
 
 from audit_assets.errors import AuditError
 
 S3 = "s3://"
+
+_ADVICE_BY_S3_CODE = {
+    "PreconditionFailed": "It was replaced while it was being read. Run again.",
+    "NoSuchKey": "It was deleted while it was being read. Run again.",
+    # The answer to a HEAD has no body, so it has a status and no name.
+    **dict.fromkeys(("SlowDown", "503"), "The server is throttling. Run again later, or raise AWS_MAX_ATTEMPTS."),
+}
 
 
 def locate(location: str) -> str:
@@ -29,29 +40,65 @@ def filesystem(url: str) -> fsspec.AbstractFileSystem:
     return fsspec.filesystem("s3", use_listings_cache=False, skip_instance_cache=True)
 
 
+def download(bucket: fsspec.AbstractFileSystem, url: str, target: Path) -> None:
+    """Copy one version of an object, in one request. After a broken transfer it starts over.
+
+    `get_file` would resume in whatever version is there by then, and `cat_file` would hold it all in memory.
+    """
+    from s3fs.core import S3_RETRYABLE_ERRORS
+
+    async def attempt() -> None:
+        stream = await bucket.open_async(url, "rb")
+        with target.open("wb") as file:
+            while chunk := await stream.read(2**20):
+                file.write(chunk)
+
+    for _ in range(bucket.retries - 1):
+        with suppress(*S3_RETRYABLE_ERRORS):
+            sync(bucket.loop, attempt)
+            return
+    sync(bucket.loop, attempt)
+
+
+def s3_code(error: BaseException) -> str | None:
+    """The server's own name for an error, which s3fs turns into a vaguer `OSError`."""
+    if answer := getattr(error, "response", None):
+        return str(answer.get("Error", {}).get("Code"))
+    return s3_code(error.__cause__) if error.__cause__ else None
+
+
 @contextmanager
 def explained(action: str, url: str) -> Iterator[None]:
     """Turn a storage error into one line that says what to do."""
     try:
         yield
     except Exception as error:
-        if not isinstance(error, OSError) and not _is_from_aws(error):
+        cause = _os_error_in(error) or error
+        if not isinstance(cause, OSError) and not _is_from_s3(cause):
             raise
-        problem = " ".join(str(getattr(error, "strerror", None) or error).split()).rstrip(".")
-        raise AuditError(f"Cannot {action} {url}: {problem}. {_advice(error, url)}") from error
+        problem = " ".join(str(getattr(cause, "strerror", None) or cause).split()).rstrip(".")
+        raise AuditError(f"Cannot {action} {url}: {problem}. {_advice(cause, url)}") from error
 
 
-def _is_from_aws(error: Exception) -> bool:
-    # botocore is slow to import, and cannot have raised anything unless it has been.
-    aws = sys.modules.get("botocore.exceptions")
-    return aws is not None and isinstance(error, aws.BotoCoreError | aws.ClientError)
+def _os_error_in(error: Exception) -> OSError | None:
+    """Polars has the system's error only in the text of its own."""
+    found = re.search(r"\(os error (\d+)\)", str(error))
+    return OSError(int(found[1]), os.strerror(int(found[1]))) if found else None
+
+
+def _is_from_s3(error: Exception) -> bool:
+    # These are slow to import, and cannot have raised anything unless they have been.
+    aws, s3fs = sys.modules.get("botocore.exceptions"), sys.modules.get("s3fs.core")
+    return bool(aws and s3fs and isinstance(error, (aws.BotoCoreError, aws.ClientError, *s3fs.S3_RETRYABLE_ERRORS)))
 
 
 def _advice(error: Exception, url: str) -> str:
-    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
-        return "Free some space and run again."
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"Free some space{f' in {tempfile.gettempdir()}' if url.startswith(S3) else ''} and run again."
     if not url.startswith(S3):
         return "Check the path and its permissions."
+    if advice := _ADVICE_BY_S3_CODE.get(s3_code(error) or ""):
+        return advice
     if isinstance(error, PermissionError):
         return "Check your AWS credentials and the bucket's policy."
     if isinstance(error, FileNotFoundError):

@@ -5,6 +5,7 @@ import io
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from typing import IO, Any, NamedTuple
@@ -13,8 +14,10 @@ import fsspec
 
 from audit_assets.errors import AuditError
 from audit_assets.lake.filesystems import S3, explained, filesystem, locate
+from audit_assets.lake.live_file import LiveFile
 
 _FETCHED_WHOLE_BYTES = 8 * 2**20
+_BUFFER_BYTES = 64 * 2**10
 _PARALLEL_FETCHES = 16
 
 
@@ -43,7 +46,7 @@ def opened(files: Sequence[SourceFile]) -> Iterator[tuple[SourceFile, IO[bytes]]
     with ThreadPoolExecutor(_PARALLEL_FETCHES) as pool:
         # A small object takes longer to ask for than to read, so they are all asked for at once.
         fetches = {
-            file.url: pool.submit(bucket.cat_file, file.url)
+            file.url: pool.submit(bucket.cat_file, file.url, max_concurrency=1)
             for file in files
             if bucket and file.url.startswith(S3) and file.size_bytes <= _FETCHED_WHOLE_BYTES
         }
@@ -59,8 +62,9 @@ def opened(files: Sequence[SourceFile]) -> Iterator[tuple[SourceFile, IO[bytes]]
 
 def _open(file: SourceFile, bucket: fsspec.AbstractFileSystem) -> IO[bytes]:
     if file.url.startswith(S3):
+        # s3fs asks for each range on condition that the object is still the one it opened.
         return io.BufferedReader(bucket.open(file.url, "rb", cache_type="none"), _FETCHED_WHOLE_BYTES)
-    return open(file.url, "rb")
+    return io.BufferedReader(LiveFile(file.url), _BUFFER_BYTES)
 
 
 def _list_local(path: str, lake_url: str) -> Iterator[SourceFile]:
@@ -74,13 +78,14 @@ def _list_local(path: str, lake_url: str) -> Iterator[SourceFile]:
         if real in seen:
             continue
         seen.add(real)
-        if os.path.isdir(real):
-            with explained("read", real):
+        # Logs are rotated away while we look.
+        with explained("read", real), suppress(FileNotFoundError):
+            if os.path.isdir(real):
                 roots += [os.path.join(real, name) for name in os.listdir(real) if name != ".git"]
-        elif os.path.isfile(real):
-            stat = os.stat(real)
-            modified_at = datetime.fromtimestamp(stat.st_mtime, UTC)
-            yield SourceFile(real, stat.st_size, modified_at, f"{stat.st_size} {stat.st_mtime_ns}")
+            elif os.path.isfile(real):
+                stat = os.stat(real)
+                modified_at = datetime.fromtimestamp(stat.st_mtime, UTC)
+                yield SourceFile(real, stat.st_size, modified_at, f"{stat.st_size} {stat.st_mtime_ns}")
 
 
 def _missing(path: str) -> AuditError:

@@ -2,19 +2,27 @@
 
 import os
 import shutil
+import sys
 import tempfile
 import uuid
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
 from pathlib import Path
 
 import polars as pl
 
-from audit_assets.lake.filesystems import S3, explained, filesystem
+from audit_assets.errors import AuditError
+from audit_assets.lake.filesystems import S3, download, explained, filesystem
+from audit_assets.lake.pinning import pinned
 
+_STATE = "_state/"
 _SCRATCH = "_state/scratch"
+_PARALLEL_FETCHES = 8
+
+_scan_parquet = partial(pl.scan_parquet, glob=False, hive_partitioning=False)
 
 
 class Store:
@@ -26,17 +34,19 @@ class Store:
         """It works for the holder of the lock, so no file changes under it."""
         self.is_remote = url.startswith(S3)
         self.fs = filesystem(url)
+        self.before_change: Callable[[], None] = lambda: None
+        """A lock that can be lost raises from here once it has been."""
 
     def read(self, name: str) -> bytes | None:
         with explained("read", self.url):
             try:
-                return bytes(self.fs.cat_file(f"{self.url}/{name}"))
+                # In one request, since ranges could come from different versions.
+                return bytes(self.fs.cat_file(f"{self.url}/{name}", max_concurrency=1))
             except FileNotFoundError:
                 return None
 
     def write(self, name: str, content: bytes) -> None:
-        draft = self.draft()
-        with explained("write to", self.url):
+        with self._drafting() as draft:
             draft.write_bytes(content)
         self.put(draft, name)
 
@@ -51,8 +61,7 @@ class Store:
         return folder / uuid.uuid4().hex
 
     def draft_frame(self, frame: pl.DataFrame | pl.LazyFrame) -> Path:
-        draft = self.draft()
-        with explained("write to", self.url):
+        with self._drafting() as draft:
             if isinstance(frame, pl.DataFrame):
                 frame.rechunk().write_parquet(draft, compression_level=1)
             else:
@@ -60,23 +69,43 @@ class Store:
         return draft
 
     def put(self, draft: Path, name: str) -> None:
+        self.before_change()
+        # Tables can be built again from the state, so only the state is worth waiting for the disk.
+        must_last = name.startswith(_STATE) and not self.is_remote
         with explained("write to", self.url):
             if self.is_remote:
                 self.fs.put_file(str(draft), f"{self.url}/{name}")
-            target = self._local_root / name
-            target.parent.mkdir(parents=True, exist_ok=True)
-            draft.replace(target)
+            if must_last:
+                _flush(draft)
+            self._move_in(draft, name)
+            if must_last:
+                for folder in Path(name).parents:
+                    _flush(self._local_root / folder)
 
     def scan(self, names: Sequence[str], schema: pl.Schema | None = None) -> pl.LazyFrame:
+        """A reader gets the files as they are now, whenever it collects. A column that a file lacks is null."""
         if not names:
             return pl.LazyFrame(schema=schema)
-        return pl.scan_parquet(self.local_paths(names), glob=False, hive_partitioning=False)
+        paths = self.local_paths(names)
+        with explained("read", self.url), ExitStack() as open_files:
+            files = paths if self.is_writer else open_files.enter_context(pinned(paths))
+            # Left to Polars, damage would show only on collecting, and with no name.
+            for number, name in enumerate(names):
+                try:
+                    _scan_parquet(files[number]).collect_schema()
+                except pl.exceptions.PolarsError as error:
+                    raise self._unusable(name, "damaged") from error
+            return _scan_parquet(files, schema=schema, missing_columns="raise" if schema is None else "insert")
 
     def local_paths(self, names: Sequence[str]) -> list[Path]:
         """The files on this machine. From a bucket, each is fetched once."""
-        if self.is_remote:
-            with explained("read", self.url), ThreadPoolExecutor(8) as pool:
-                list(pool.map(self._fetch, [name for name in names if not (self._local_root / name).exists()]))
+        with explained("read", self.url):
+            absent = [name for name in names if not (self._local_root / name).is_file()]
+            if absent and not self.is_remote:
+                raise self._unusable(absent[0], "missing")
+            if absent:
+                with ThreadPoolExecutor(_PARALLEL_FETCHES) as pool:
+                    list(pool.map(self._fetch, absent))
         return [self._local_root / name for name in names]
 
     def names_in(self, folder: str) -> set[str]:
@@ -87,16 +116,46 @@ class Store:
                 return set()
 
     def delete(self, name: str) -> None:
+        self.before_change()
         with explained("write to", self.url):
-            self.fs.rm_file(f"{self.url}/{name}")
+            if self.is_remote:
+                self.fs.rm_file(f"{self.url}/{name}")
+            (self._local_root / name).unlink(missing_ok=True)
 
     def discard_drafts(self) -> None:
         shutil.rmtree(self._local_root / _SCRATCH, ignore_errors=True)
 
-    def _fetch(self, name: str) -> None:
+    @contextmanager
+    def _drafting(self) -> Iterator[Path]:
+        draft = self.draft()
+        with explained("write to", self.url):
+            try:
+                yield draft
+            except BaseException:
+                draft.unlink(missing_ok=True)
+                raise
+
+    def _move_in(self, draft: Path, name: str) -> None:
         target = self._local_root / name
         target.parent.mkdir(parents=True, exist_ok=True)
-        self.fs.get_file(f"{self.url}/{name}", str(target))
+        draft.replace(target)
+
+    def _fetch(self, name: str) -> None:
+        draft = self.draft()
+        try:
+            download(self.fs, f"{self.url}/{name}", draft)
+            self._move_in(draft, name)
+        except FileNotFoundError as error:
+            raise self._unusable(name, "missing") from error
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _unusable(self, name: str, state: str) -> AuditError:
+        if name.startswith(_STATE):
+            advice = "Restore it, or read the logs into a new lake."
+        else:
+            advice = f"{'' if state == 'missing' else 'Delete it. '}`agent-audit run` will build it again."
+        return AuditError(f"{self.url}/{name} is {state}. {advice}")
 
     @cached_property
     def _local_root(self) -> Path:
@@ -105,3 +164,15 @@ class Store:
         mirror = tempfile.mkdtemp(prefix="agent-audit-")
         weakref.finalize(self, shutil.rmtree, mirror, ignore_errors=True)
         return Path(mirror)
+
+
+def _flush(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, would survive a power cut."""
+    is_folder = path.is_dir()
+    if is_folder and sys.platform == "win32":
+        return
+    descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

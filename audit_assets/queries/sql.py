@@ -22,20 +22,15 @@ def sql(scope: Scope, query: str) -> pl.DataFrame:
     words = set(re.findall(r"\w+", query.lower()))
     is_filtered = scope != Scope(scope.lake)
     with duckdb.connect(config=_OFFLINE) as database:
-        paths: list[str] = []
         for name, table in TABLES.items():
-            # The others are there only to be listed, or suggested after a typo.
-            files = scope.lake.files(name) if name in words else []
-            if files and not is_filtered:
-                local = [str(path) for path in scope.lake.store.local_paths(files)]
-                database.read_parquet(local, hive_partitioning=False).create_view(name)
-                paths += local
+            if name in words:
+                # Not by path, since DuckDB too would fail on a day that is replaced as it reads.
+                database.register(name, scope.rows(name) if is_filtered else scope.lake.scan(name))
             else:
-                rows = scope.rows(name).collect() if files else pl.DataFrame(schema=table.schema)
-                database.register(name, rows.to_arrow())
+                # It is there only to be listed, or suggested after a typo.
+                database.register(name, pl.DataFrame(schema=table.schema).to_arrow())
         try:
             database.execute("SET TimeZone = ?", [scope.lake.timezone])
-            database.execute("SET allowed_paths = ?", [paths])
             database.execute("SET enable_external_access = false")
             statements = database.extract_statements(query)
             if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:

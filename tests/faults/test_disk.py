@@ -1,0 +1,115 @@
+import os
+import stat
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from audit_assets import AuditError
+from audit_assets.lake.store import Store
+from tests.faults.processes import Command, fill_disk_at
+from tests.faults.story import assert_next_run_recovers, assert_one_line, assert_only_whole_files
+from tests.logs import day, llm
+
+ROWS = pl.DataFrame({"n": range(1000)})
+
+
+@pytest.mark.parametrize(("is_new", "share"), [(True, 0), (True, 0.4), (False, 0.02), (False, 0.06), (False, 0.8)])
+def test_a_disk_that_fills_during_a_run_gets_one_line(scene, clean, is_new, share):
+    logs, lake, changes = scene(is_new)
+    printed = Command("run", logs, "--lake", lake, prepare=partial(fill_disk_at, lake, int(share * changes))).result()
+    assert_one_line(printed, lake, "Free some space")
+    assert_only_whole_files(lake)
+    assert not list(lake.glob("_state/scratch/*"))
+    assert_next_run_recovers(logs, lake, clean)
+
+
+@pytest.fixture
+def full_disk(tmp_path, monkeypatch):
+    """The next draft is on a device with no space."""
+    if not Path("/dev/full").is_char_device():
+        pytest.skip("this system has no /dev/full")
+    draft = tmp_path / "draft"
+
+    def fill():
+        draft.symlink_to("/dev/full")
+        monkeypatch.setattr(Store, "draft", lambda store: draft)
+        return draft
+
+    return fill
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda store: store.write("kept", b"new"),
+        lambda store: store.write_frame("kept", ROWS),
+        lambda store: store.draft_frame(ROWS.lazy()),
+    ],
+    ids=["bytes", "frame", "stream"],
+)
+def test_a_write_with_no_space_keeps_the_old_file_and_leaves_no_draft(tmp_path, full_disk, write):
+    store = Store(str(tmp_path / "lake"), is_writer=True)
+    store.write("kept", b"old")
+    draft = full_disk()
+    with pytest.raises(AuditError, match=r"No space left on device\. Free some space and run again"):
+        write(store)
+    assert (store.read("kept"), draft.is_symlink()) == (b"old", False)
+
+
+def test_for_a_lake_on_s3_the_full_disk_is_the_temporary_folder(bucket, full_disk):
+    s3, url = bucket
+    s3.pipe_file(f"{url}/day.parquet", b"rows")
+    full_disk()
+    with pytest.raises(AuditError, match=f"Free some space in {tempfile.gettempdir()}"):
+        Store(url).scan(["day.parquet"])
+
+
+def test_state_is_on_the_disk_before_it_has_its_name_and_its_name_before_we_go_on(tmp_path, monkeypatch):
+    target, flushed = tmp_path / "_state" / "records" / "batch", []
+
+    def note(descriptor):
+        about = os.fstat(descriptor)
+        flushed.append((about.st_ino, stat.S_ISDIR(about.st_mode), target.exists()))
+
+    monkeypatch.setattr(os, "fsync", note)
+    Store(str(tmp_path), is_writer=True).write("_state/records/batch", b"records")
+    folders = [(folder.stat().st_ino, True, True) for folder in target.parents[:3]]
+    assert flushed == [(target.stat().st_ino, False, False), *folders]
+
+
+DAMAGE = {"empty": lambda whole: b"", "cut": lambda whole: whole[:-100], "foreign": lambda whole: b"date,cost\n" * 9}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_day_is_named_and_the_advice_works(scene, clean, audit, damage):
+    logs, audit.lake, _ = scene(False)
+    path = audit.lake / "llm_calls" / f"{day(1)}.parquet"
+    path.write_bytes(DAMAGE[damage](path.read_bytes()))
+    questions = (["cost"], ["sql", "FROM llm_calls"])
+    for question in questions:
+        assert_one_line(audit.cli(*question), path, "is damaged. Delete it")
+    path.unlink()
+    for question in questions:
+        assert_one_line(audit.cli(*question), path, "is missing", "agent-audit run")
+    assert_next_run_recovers(logs, audit.lake, clean)
+
+
+def test_a_run_names_the_damaged_file_that_it_needs(audit):
+    path = audit.run(llm(0)).lake / "events" / f"{day(0)}.parquet"
+    path.write_bytes(b"")
+    assert_one_line(audit.configure('aliases."gpt-4" = "gpt-4o"').cli("run"), path, "Delete it")
+    path.unlink()
+    [batch] = audit.lake.glob("_state/records/*")
+    batch.write_bytes(b"")
+    assert_one_line(audit.cli("run"), batch, "Restore it")
+
+
+def test_a_missing_or_damaged_object_is_named(bucket):
+    s3, url = bucket
+    s3.pipe_file(f"{url}/damaged.parquet", b"PAR1")
+    for state in ("missing", "damaged"):
+        with pytest.raises(AuditError, match=f"{url}/{state}.parquet is {state}"):
+            Store(url).scan([f"{state}.parquet"])

@@ -1,0 +1,98 @@
+"""Questions asked while a run replaces the days that they read."""
+
+import itertools
+import os
+import resource
+import threading
+from contextlib import contextmanager
+from functools import partial
+
+import polars as pl
+import pytest
+
+import audit_assets
+from audit_assets.lake.store import Store
+from tests.faults.processes import Command
+from tests.faults.servers import Request, on_both_servers
+from tests.harness import Audit
+from tests.logs import DAY, day, llm
+
+
+@contextmanager
+def replaced_nonstop(store, name, versions):
+    is_done, replacements = threading.Event(), []
+
+    def replace():
+        for content in itertools.takewhile(lambda _: not is_done.is_set(), itertools.cycle(versions)):
+            store.write(name, content)
+            replacements.append(name)
+
+    writer = threading.Thread(target=replace)
+    writer.start()
+    try:
+        yield replacements
+    finally:
+        is_done.set()
+        writer.join()
+
+
+def test_no_reader_fails_while_a_day_is_replaced(audit):
+    name = f"llm_calls/{day(0)}.parquet"
+    versions = [(audit.run(*map(llm, range(calls))).lake / name).read_bytes() for calls in (1, 300)]
+    readers = {
+        lambda: audit_assets.scan("llm_calls", lake=audit.lake).collect()["input_tokens"].sum(): 100,
+        lambda: audit.ask("sql", "SELECT sum(input_tokens)::INT AS n FROM llm_calls")[0]["n"]: 20,
+        lambda: audit.ask("sql", "SELECT sum(input_tokens)::INT AS n FROM llm_calls", "--since", day(0))[0]["n"]: 10,
+    }
+    with replaced_nonstop(Store(str(audit.lake), is_writer=True), name, versions) as replacements:
+        answers = {read() for read, times in readers.items() for _ in range(times)}
+        codes = {audit.cli(question).code for question in ("cost", "reliability") * 3}
+    assert (answers, codes) == ({1000, 300_000}, {0})
+    assert replacements
+
+
+def test_a_scan_keeps_the_days_it_began_with(audit):
+    before = audit_assets.scan("llm_calls", lake=audit.run(llm(0)).lake)
+    audit.run(*map(llm, range(50)))
+    assert (len(before.collect()), len(audit.table("llm_calls"))) == (1, 50)
+
+
+@on_both_servers
+def test_an_object_replaced_during_a_broken_download_comes_whole(bucket, proxy):
+    s3, url = bucket
+    old, new = os.urandom(3 * 2**20), os.urandom(3 * 2**20)
+    s3.pipe_file(f"{url}/day", old)
+
+    def break_then_replace(request):
+        if not proxy.faults:
+            return Request.cut_body
+        s3.pipe_file(f"{url}/day", new)
+        return None
+
+    proxy.fault = break_then_replace
+    store = Store(url)
+    assert store.local_paths(["day"])[0].read_bytes() == new
+
+
+def limit_open_files(soft, hard):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard or resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+
+
+@pytest.mark.parametrize("hard", [None, 64], ids=["that can be raised", "that cannot"])
+def test_more_days_than_a_limit_on_open_files(long_lake, hard):
+    limit = partial(limit_open_files, 64, hard)
+    printed = Command("sql", "SELECT count(*) FROM llm_calls", "--lake", long_lake, "--csv", prepare=limit).result()
+    assert printed.out.split()[-1] == "70"
+    assert "$2.10" in Command("cost", "--lake", long_lake, prepare=limit).result().out
+
+
+@pytest.fixture(scope="module")
+def long_lake(tmp_path_factory):
+    return Audit(tmp_path_factory.mktemp("long")).run(*(llm(number * DAY, f"s{number}") for number in range(70))).lake
+
+
+def test_a_day_that_lacks_a_new_column_reads_as_null(audit):
+    path = audit.run(llm(0, "old"), llm(DAY, "new")).lake / "llm_calls" / f"{day(0)}.parquet"
+    pl.read_parquet(path.read_bytes()).drop("model").write_parquet(path)
+    assert audit_assets.scan("llm_calls", lake=audit.lake).collect()["model"].to_list() == [None, "gpt-4"]
+    assert audit.ask("sql", "SELECT model FROM llm_calls ORDER BY ts") == [{"model": None}, {"model": "gpt-4"}]

@@ -1,0 +1,125 @@
+"""Logs that change while they are read."""
+
+import gzip
+import os
+
+import pytest
+
+from audit_assets.lake import sources
+from audit_assets.pipeline.stager import Stager
+from tests.faults.servers import on_both_servers
+from tests.faults.story import assert_one_line
+from tests.harness import Audit, assert_same_tables, jsonl
+from tests.logs import llm
+
+# Longer than what is read ahead, and with lines of one length, so that halves of two lines would make a valid one.
+LINES = [llm(t, "old", event_id=f"{t:04}", prompt=os.urandom(500).hex(), tokens=(1000, 0)) for t in range(200)]
+OTHERS = [llm(t, "new", event_id=f"{t:04}", prompt=os.urandom(500).hex(), tokens=(2000, 0)) for t in range(200)]
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    return Audit(tmp_path_factory.mktemp("whole")).run(*LINES).lake
+
+
+@pytest.fixture
+def meanwhile(monkeypatch):
+    """Does something once, when the run has read the given line."""
+
+    def arrange(action, line=1):
+        add, pending = Stager.add, [action]
+
+        def add_and_act(stager, number, records):
+            add(stager, number, records)
+            if number == line and pending:
+                pending.pop()()
+
+        monkeypatch.setattr(Stager, "add", add_and_act)
+
+    return arrange
+
+
+def append(path, content):
+    with path.open("ab") as log:
+        log.write(content)
+
+
+@pytest.mark.parametrize(("line", "calls", "bad"), [(1, 200, []), (151, 150, [151])], ids=["early", "at a half line"])
+def test_a_log_that_grows(audit, whole, meanwhile, line, calls, bad):
+    cut = len(jsonl(LINES[:150])) + 40
+    meanwhile(lambda: append(audit.logs / "log.jsonl", jsonl(LINES)[cut:]), line)
+    audit.write(jsonl(LINES)[:cut]).run()
+    assert (len(audit.table("llm_calls")), audit.rows("quarantine", "source_line")) == (calls, bad)
+    assert_same_tables(whole, audit.run().lake)
+    assert audit.table("quarantine").is_empty()
+
+
+def test_a_log_that_is_rewritten_in_place_gives_no_line_made_of_two(audit, meanwhile):
+    meanwhile(lambda: audit.write(OTHERS))
+    audit.run(*LINES)
+    assert set(audit.rows("llm_calls", "session_id", "input_tokens")) == {("old", 1000)}
+    assert audit.run().rows("llm_calls", "input_tokens", session_id="new") == [2000] * 200
+
+
+def test_a_log_that_is_deleted_once_open_is_read_to_its_end_and_one_not_yet_open_is_passed_over(
+    audit, whole, meanwhile
+):
+    meanwhile(lambda: [path.unlink() for path in audit.logs.iterdir()])
+    assert_same_tables(whole, audit.write(LINES, "1.jsonl").write(OTHERS, "2.jsonl").run().lake)
+
+
+@pytest.mark.parametrize(("test", "remove"), [("isfile", os.unlink), ("isdir", os.rmdir)])
+def test_what_vanishes_as_it_is_listed_is_passed_over(audit, monkeypatch, test, remove):
+    gone, is_of_kind = audit.write([llm(0)]).logs / "gone", getattr(os.path, test)
+    gone.touch() if test == "isfile" else gone.mkdir()
+    monkeypatch.setattr(os.path, test, lambda path: is_of_kind(path) and (path != str(gone) or not remove(path)))
+    assert [file.url for file in sources.list_sources([str(audit.logs)], "no lake")] == [str(audit.logs / "log.jsonl")]
+    assert not gone.exists()
+
+
+def test_a_cut_gzip_is_reported_until_the_rest_arrives(audit, whole):
+    packed = gzip.compress(jsonl(LINES))
+    printed = audit.write(packed[: len(packed) // 2]).cli("run", audit.logs)
+    assert (printed.code, "quarantine" in printed.err) == (0, True)
+    assert "cut short" in audit.rows("quarantine", "reason")[-1]
+    assert 0 < len(audit.table("llm_calls")) < 200
+    assert_same_tables(whole, audit.write(packed).run().lake)
+    assert audit.table("quarantine").is_empty()
+
+
+@on_both_servers
+def test_an_object_replaced_or_deleted_between_two_ranges_gets_one_line(audit, whole, bucket, meanwhile, monkeypatch):
+    s3, url = bucket
+    log = f"{url}/log.jsonl"
+    monkeypatch.setattr(sources, "_FETCHED_WHOLE_BYTES", 100_000)
+    for verb, change in {
+        "deleted": lambda: s3.rm_file(log),
+        "replaced": lambda: s3.pipe_file(log, jsonl(LINES)),
+    }.items():
+        s3.pipe_file(log, jsonl(OTHERS))
+        meanwhile(change)
+        assert_one_line(audit.cli("run", url), log, f"It was {verb} while it was being read. Run again")
+    assert audit.cli("run", url).code == 0
+    assert_same_tables(whole, audit.lake)
+
+
+@on_both_servers
+def test_an_object_uploaded_in_parts_has_a_version_that_follows_its_content(bucket):
+    s3, url = bucket
+
+    def upload(line):
+        place = {"Bucket": url.removeprefix("s3://"), "Key": "log.jsonl"}
+        place["UploadId"] = s3.call_s3("create_multipart_upload", **place)["UploadId"]
+        part = s3.call_s3("upload_part", PartNumber=1, Body=jsonl([line]), **place)
+        parts = {"Parts": [{"PartNumber": 1, "ETag": part["ETag"]}]}
+        assert s3.call_s3("complete_multipart_upload", MultipartUpload=parts, **place)["ETag"].endswith('-1"')
+
+    def version():
+        [file] = sources.list_sources([url], "no lake")
+        return file.version
+
+    upload(LINES[0])
+    first = version()
+    assert version() == first
+    upload(OTHERS[0])
+    assert version() != first
