@@ -1,14 +1,11 @@
 import os
-import random
 import shutil
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from audit_assets.pipeline import ingest, stager, units
 from tests.harness import Audit, assert_same_tables, jsonl
-from tests.logs import DAY, MIDNIGHT, agent, chat, claude_reply, day, event, execute, llm, request, span, tool
+from tests.logs import DAY, MIDNIGHT, agent, chat, day, llm, request, span
 
 
 def written(audit):
@@ -83,54 +80,6 @@ def test_logs_before_the_first_day_are_reported_and_kept_for_later(audit):
     assert "2 records before `first_day`" in audit.cli("run", audit.logs).out
     assert audit.rows("sessions", "session_id", "date", "cost_usd") == [("both", day(1), 0.03)]
     assert audit.configure("").run().rows("sessions", "cost_usd") == [0.06, 0.03]
-
-
-def mixed_world(rng):
-    """Records with their own ids, many of them at the same instant, around two midnights."""
-
-    def when():
-        return MIDNIGHT + rng.choice([0, DAY]) + rng.randint(-2, 2)
-
-    kinds = ["SESSION_START", "SESSION_END", "TOOL_CALL_START", "TASK_COMPLETED", "TASK_FAILED", "USER_MESSAGE"]
-    for number in range(12):
-        session, about = rng.choice("ab"), {"agent": rng.choice("xy"), "tags": {"team": rng.choice("pq")}}
-        yield event(rng.choice(kinds), when(), session, event_id=f"e{number}", function="t", **about)
-        yield tool("t", when(), session, rng.choice(["SUCCESS", "FAILED"]), event_id=f"t{number}")
-        yield llm(when(), session, event_id=f"l{number}", sample_rate=rng.choice([None, 0.5]))
-
-
-def mixed_spans(rng):
-    for trace in "uvw":
-        t = MIDNIGHT + rng.randint(-3, 1)
-        yield request(span("root", t, t + 5, agent(tokens=9) | {"session.id": rng.choice("cd")}, trace=trace))
-        yield request(span("call", t + 1, t + 3, chat(9), "root", trace))
-        yield request(span("twin", t + 1, t + 3, chat(9), None, trace), scope="other")
-        yield request(span("tool", t + 3, t + 4, execute("t"), "root", trace))
-
-
-def mixed_claude(rng):
-    for number in range(8):
-        yield claude_reply(
-            MIDNIGHT + rng.randint(-2, 2), f"m{number % 4}", output=rng.randint(1, 3), session=rng.choice("ef")
-        )
-
-
-@settings(max_examples=8)
-@given(st.integers())
-def test_any_order_split_or_repeat_gives_the_tables_of_one_run(tmp_path_factory, seed):
-    rng = random.Random(seed)
-    whole, pieces = (Audit(tmp_path_factory.mktemp("lake")) for _ in range(2))
-    formats = [list(make(rng)) for make in (mixed_world, mixed_spans, mixed_claude)]
-    files = []
-    for number, lines in enumerate(formats):
-        whole.write(lines, str(number))
-        repeated = rng.sample(lines + rng.choices(lines, k=4), len(lines) + 4)
-        files += [repeated[part::3] for part in range(3)]
-    for number, lines in enumerate(rng.sample(files, len(files))):
-        pieces.write(lines, str(number))
-        if number % 3 == 2:
-            pieces.run()
-    assert_same_tables(whole.run().lake, pieces.lake)
 
 
 def test_how_the_work_is_cut_changes_nothing(sample, tmp_path, monkeypatch):

@@ -1,0 +1,60 @@
+"""Runs jobs from standard input with the network refused, and notes each attempt to use it in the file named.
+
+Python raises an audit event before a name is looked up or a socket connects, so a refused attempt sends nothing.
+"""
+
+import json
+import os
+import socket
+import sys
+from importlib import import_module
+from pathlib import Path
+
+LOOKUPS = {"socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr", "socket.getnameinfo"}
+SENDS = {"socket.connect", "socket.sendto", "socket.sendmsg"}
+
+
+def refuse_the_network(event, arguments):
+    if event in LOOKUPS or (event in SENDS and arguments[0].family != socket.AF_UNIX):
+        # In a file, since telemetry swallows its errors, and may be sent from a thread or at exit.
+        with open(sys.argv[1], "a") as attempts:
+            print(event, arguments, file=attempts)
+        raise PermissionError(f"{event} is refused")
+
+
+def command(*arguments):
+    return import_module("tests.harness").cli(*arguments)
+
+
+def expectations(location, docs):
+    lake = import_module("audit_assets.lake.lake").open_lake(location)
+    validator = import_module("audit_assets.quality.validator").Validator(Path(docs))
+    table = import_module("audit_assets.tables").TABLES["sessions"]
+    days = {day: partition.rows for day, partition in lake.manifest.of(table.name).items()}
+    checks = validator.validate(table, days, lambda asked: lake.scan(table.name, asked))
+    return "passed" in checks["status"] and validator.write_docs().is_file()
+
+
+def definitions(logs, lake):
+    os.environ.update(AUDIT_SOURCES=logs, AUDIT_LAKE=lake)
+    import_module("definitions").defs.resolve_job_def("audit")
+    return os.environ.get("DAGSTER_DISABLE_TELEMETRY")
+
+
+def connect(port):
+    socket.socket().connect(("127.0.0.1", port))
+
+
+def look_up(port):
+    socket.getaddrinfo("127.0.0.1", port)
+
+
+if __name__ == "__main__":
+    # Before anything of ours is imported: an import can send too.
+    sys.addaudithook(refuse_the_network)
+    for line in sys.stdin:
+        job, *arguments = json.loads(line)
+        try:
+            print(json.dumps(globals()[job](*arguments)), flush=True)
+        except PermissionError as error:
+            print(json.dumps(str(error)), flush=True)
