@@ -1,8 +1,7 @@
 """What every question does: open the scope, and print the answer in the form asked for."""
 
 from collections.abc import Callable, Mapping
-from datetime import date, datetime
-from zoneinfo import ZoneInfo
+from datetime import date
 
 import polars as pl
 
@@ -13,6 +12,7 @@ from audit_assets.config import Settings, load_settings
 from audit_assets.errors import unknown_name
 from audit_assets.governance.masking import Masker
 from audit_assets.lake.lake import open_lake
+from audit_assets.pipeline.remembered import settings_for_lake
 from audit_assets.queries.scope import Answer, Scope
 
 Draw = Callable[[Screen, pl.DataFrame], None]
@@ -22,14 +22,14 @@ def settings_of(request: Request) -> Settings:
     return load_settings((), request.lake, request.config)
 
 
+def lake_settings_of(request: Request) -> Settings:
+    return settings_for_lake(settings_of(request))
+
+
 def scope_of(request: Request) -> Scope:
     since = request.since.date() if request.since else date.min
     until = request.until.date() if request.until else date.max
     return Scope(open_lake(settings_of(request).lake), since, until, request.agent).validated()
-
-
-def today_in(scope: Scope) -> date:
-    return datetime.now(ZoneInfo(scope.lake.timezone)).date()
 
 
 def as_stored(name: str, request: Request) -> str:

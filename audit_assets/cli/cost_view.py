@@ -6,7 +6,7 @@ from functools import partial
 
 import polars as pl
 
-from audit_assets.cli.answering import Draw, present, scope_of, today_in
+from audit_assets.cli.answering import Draw, present, scope_of
 from audit_assets.cli.figures import (
     Row,
     amount,
@@ -35,7 +35,7 @@ def show(by: Sequence[str], request: Request) -> None:
         "change": _change,
         "unpriced": _unpriced,
     }
-    present(cost(scope, by, today_in(scope)), scope, request, "Cost", draw, main="breakdown")
+    present(cost(scope, by, scope.lake.today()), scope, request, "Cost", draw, main="breakdown")
 
 
 def _summary(screen: Screen, summary: pl.DataFrame) -> None:

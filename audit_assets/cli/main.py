@@ -32,6 +32,7 @@ Agent = Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print the main table, or the one named by --section, as CSV.")]
 RowsAsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be removed, and change nothing.")]
 Section = Annotated[str | None, typer.Option(metavar="NAME", help="Only this section, by its key in --json.")]
 Limit = Annotated[
     int | None,
@@ -67,12 +68,15 @@ def run(
     ] = None,
     lake: Lake = None,
     config: Config = None,
+    reread: Annotated[
+        bool, typer.Option("--reread", help="Also read again the files that were skipped or have bad records.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Read new logs, update the lake, and print the three answers."""
     from audit_assets.cli import run_view
 
-    run_view.show(sources or [], Request(lake, config, as_json=json))
+    run_view.show(sources or [], reread, Request(lake, config, as_json=json))
 
 
 # fmt: off
@@ -160,6 +164,48 @@ def sql(
     from audit_assets.cli import sql_view
 
     sql_view.show(query, Request(lake, config, since, until, agent, json, csv))
+
+
+@app.command()
+def status(lake: Lake = None, config: Config = None, json: Json = False) -> None:
+    """Freshness, the last run, stale days, failing checks and quarantine."""
+    from audit_assets.cli import status_view
+
+    status_view.show(Request(lake, config, as_json=json))
+
+
+@app.command()
+def check(
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings about the feed too.")] = False,
+    docs: Annotated[bool, typer.Option("--docs", help="Write Great Expectations' Data Docs to ./data_docs.")] = False,
+    docs_dir: Annotated[str | None, typer.Option(metavar="DIR", help="Write them to this folder instead.")] = None,
+    lake: Lake = None, config: Config = None, since: Since = None, until: Until = None,
+    json: Json = False, csv: RowsAsCsv = False,
+) -> None:
+    """Check every file, table and total of the lake. Exits with 1 if a check fails."""
+    from audit_assets.cli import check_view
+
+    request = Request(lake, config, since, until, as_json=json, as_csv=csv)
+    check_view.show(docs_dir or ("data_docs" if docs else None), strict, request)
+
+
+@app.command()
+def prune(dry_run: DryRun = False, lake: Lake = None, config: Config = None, json: Json = False) -> None:
+    """Expire old payloads and events, as [retention] says, and seal their days."""
+    from audit_assets.cli import privacy_view
+
+    privacy_view.show_prune(dry_run, Request(lake, config, as_json=json))
+
+
+@app.command()
+def forget(
+    user: Annotated[str, typer.Option(metavar="ID", help="The user's id, as logged or as its pseudonym.")],
+    dry_run: DryRun = False, lake: Lake = None, config: Config = None, json: Json = False,
+) -> None:
+    """Remove one user's text and id from the lake, for good. Totals stay as they are."""
+    from audit_assets.cli import privacy_view
+
+    privacy_view.show_forget(user, dry_run, Request(lake, config, as_json=json))
 # fmt: on
 
 
@@ -175,6 +221,11 @@ def exit_code(arguments: list[str]) -> int:
         problem, code = str(error), 1 if isinstance(error, CheckFailedError) else 2
     except typer.TyperException as error:
         problem, code = f"{error.format_message()} See --help.", 2
+    except Exception as error:
+        if not type(error).__module__.startswith("polars"):
+            raise
+        problem = f"Cannot read the lake: {str(error).partition(chr(10))[0]}. `agent-audit check` finds damaged files."
+        code = 2
     # Names from logs and paths end up in messages.
     typer.echo("agent-audit: " + "".join(char if char.isprintable() else " " for char in problem), err=True)
     return code

@@ -26,13 +26,20 @@ def write(text: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def warn(text: str) -> None:
+    print(f"agent-audit: warning: {text}", file=sys.stderr)
+
+
 def as_json(value: Any) -> str:
     return msgspec.json.format(msgspec.json.encode(value, enc_hook=str), indent=2).decode() + "\n"
 
 
 def sections_as_json(answer: Answer, single_rows: Collection[str] = ("summary",)) -> str:
     return as_json(
-        {name: rows.row(0, named=True) if name in single_rows else records(rows) for name, rows in answer.items()}
+        {
+            name: next(iter(rows.to_dicts()), None) if name in single_rows else records(rows)
+            for name, rows in answer.items()
+        }
     )
 
 

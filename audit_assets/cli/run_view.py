@@ -2,15 +2,12 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import polars as pl
-import rich.progress
-from rich.console import Console
 
 from audit_assets.cli import output
-from audit_assets.cli.answering import screen_for, today_in
+from audit_assets.cli.answering import screen_for
 from audit_assets.cli.figures import (
     cost_per_session,
     cost_per_success,
@@ -21,13 +18,13 @@ from audit_assets.cli.figures import (
     rate,
     total_cost,
 )
+from audit_assets.cli.progress import progress_bar
 from audit_assets.cli.reliability_view import call_success
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen
 from audit_assets.cli.support_view import task_success
 from audit_assets.config import load_settings
 from audit_assets.lake.lake import open_lake
-from audit_assets.pipeline.progress import Progress
 from audit_assets.pipeline.run import RunResult, run
 from audit_assets.queries.overview import overview
 from audit_assets.queries.scope import Answer, Scope
@@ -35,12 +32,12 @@ from audit_assets.queries.scope import Answer, Scope
 _NAMED = 3
 
 
-def show(sources: Sequence[str], request: Request) -> None:
+def show(sources: Sequence[str], reread: bool, request: Request) -> None:
     settings = load_settings(sources, request.lake, request.config)
-    with _progress() as progress:
-        result = run(settings, progress, workers=os.cpu_count() or 1)
+    with progress_bar() as progress:
+        result = run(settings, progress, workers=os.cpu_count() or 1, reread=reread)
     scope = Scope(open_lake(settings.lake))
-    answer = overview(scope, settings, today_in(scope))
+    answer = overview(scope, settings, scope.lake.today())
     tally = _tally(result)
     if request.as_json:
         sections = {"run": pl.DataFrame([tally])} | answer
@@ -56,17 +53,14 @@ def show(sources: Sequence[str], request: Request) -> None:
         _left_out(screen, answer, result)
         screen.line("\nMore: agent-audit reliability | errors | cost | support | sessions", "dim")
         output.write(screen.text())
-    # Whoever sent the answers to a file still hears of it.
-    if tally["quarantined"] and (request.as_json or not sys.stdout.isatty()):
-        print(f"agent-audit: warning: {counted(tally['quarantined'], 'record')} quarantined.", file=sys.stderr)
-
-
-@contextmanager
-def _progress() -> Iterator[Progress]:
-    console = Console(stderr=True)
-    with rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Listing files", total=None)
-        yield lambda activity, done, total: bar.update(task, description=activity, completed=done, total=total)
+    if result.dropped_settings:
+        output.warn("no settings file was found, so the defaults replaced the lake's settings. Name it with --config.")
+    # Whoever sent the answers to a file still hears of these.
+    if request.as_json or not sys.stdout.isatty():
+        if tally["quarantined"]:
+            output.warn(f"{counted(tally['quarantined'], 'record')} quarantined.")
+        if result.records_too_late:
+            output.warn(f"{counted(result.records_too_late, 'late record')} left out of days that prune has sealed.")
 
 
 def _tally(result: RunResult) -> dict[str, int]:
@@ -78,6 +72,7 @@ def _tally(result: RunResult) -> dict[str, int]:
         "records": sum(reading.records for reading in read),
         "quarantined": sum(reading.quarantined for reading in read),
         "records_before_first_day": result.records_before_first_day,
+        "records_too_late": result.records_too_late,
         "days_built": len(result.days_built),
     }
 
@@ -130,6 +125,10 @@ def _left_out(screen: Screen, answer: Answer, result: RunResult) -> None:
         facts.append(("Unmatched", f"the settings name '{setting}', but the logs have '{logged}'"))
     if result.records_before_first_day:
         facts.append(("Too early", f"{counted(result.records_before_first_day, 'record')} before `first_day`"))
+    if result.records_too_late:
+        facts.append(
+            ("Too late", f"{counted(result.records_too_late, 'record')} for sealed days; see table record_counts")
+        )
     screen.heading("Left out" if facts else "Nothing was skipped, quarantined or unpriced.")
     screen.facts(((f"{label:<12}", value) for label, value in facts), indent=2)
 

@@ -31,10 +31,12 @@ def show(session_id: str, is_full: bool, request: Request) -> None:
 
     screen = Screen(lake.timezone)
     events = answer["events"].to_dicts()
-    _header(screen, answer["summary"].row(0, named=True), events[0])
+    _header(screen, answer["summary"].row(0, named=True), events[0] if events else None)
+    if not events:
+        screen.line("\nIts events have been pruned.", "dim")
     shown = [event for event in events if is_full or not _is_plumbing(event)] or events
     turn, is_heard = None, False
-    for previous, event in pairwise([shown[0], *shown]):
+    for previous, event in pairwise([*shown[:1], *shown]):
         if event["ts"] and previous["ts"] and screen.time(event["ts"], "%F") != screen.time(previous["ts"], "%F"):
             screen.heading(screen.time(event["ts"], "%F"))
         if event["turn"] != turn:
@@ -54,7 +56,7 @@ def _is_plumbing(event: Row) -> bool:
     return event["kind"] in _PLUMBING and event["status"] not in FAILED and not event["is_aggregate"]
 
 
-def _header(screen: Screen, row: Row, first_event: Row) -> None:
+def _header(screen: Screen, row: Row, first_event: Row | None) -> None:
     failures = row["failed_llm_calls"] + row["failed_tool_calls"]
     tags = ", ".join(f"{key}={value}" for key, value in msgspec.json.decode(row["tags"] or "{}").items())
     facts = {
@@ -67,7 +69,7 @@ def _header(screen: Screen, row: Row, first_event: Row) -> None:
         "Calls": f"{count(row['llm_calls'])} model, {count(row['tool_calls'])} tool, {count(failures)} failed",
         "Cost": total_cost(row),
         "Tags": tags,
-        "Log": f"{first_event['source_file']}:{first_event['source_line']}",
+        "Log": first_event and f"{first_event['source_file']}:{first_event['source_line']}",
     }
     screen.line(f"Session {row['session_id']}", "bold")
     screen.facts((label, value) for label, value in facts.items() if value)

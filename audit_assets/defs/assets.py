@@ -1,25 +1,28 @@
 """The ingest asset, and an asset for each table."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import date
+from datetime import date, timedelta
+from functools import partial
 
 import dagster as dg
 
 from audit_assets.config import Settings, load_settings
+from audit_assets.defs.checks import check_results, check_specs, expectations
 from audit_assets.defs.metadata import column_schema, description, figures_by_day
 from audit_assets.defs.partitions import bounds
 from audit_assets.errors import AuditError
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.manifest import LEDGER, RECORDS
 from audit_assets.lake.sources import list_sources
-from audit_assets.lake.writing import writing
-from audit_assets.pipeline.build import build_days, verify
-from audit_assets.pipeline.checks import CHECKS, Check, Discrepancy
+from audit_assets.pipeline.build import update
+from audit_assets.pipeline.checks import all_results
 from audit_assets.pipeline.ingest import ingest
 from audit_assets.pipeline.progress import silent
+from audit_assets.pipeline.remembered import drops_settings
 from audit_assets.pipeline.run import records_before
+from audit_assets.pipeline.run_log import Run, running
 from audit_assets.pipeline.stage import Input, Stage
 from audit_assets.pipeline.stages import stages
 from audit_assets.pipeline.staleness import stale_days
@@ -29,6 +32,8 @@ CATCH_UP_TAG = "agent_audit/catch_up"
 """A run with this tag builds every stale day, whichever partitions it names."""
 
 _WAIT_FOR_LAKE_S = 3600
+# The schedule is daily: one late run warns, and one missed run fails.
+_FRESHNESS = dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=36), warn_window=timedelta(hours=26))
 
 Results = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
 
@@ -38,13 +43,14 @@ def logs_spec(settings: Settings) -> dg.AssetSpec:
     return dg.AssetSpec("logs", group_name="ingest", description="The agents' own logs.", metadata={"sources": sources})
 
 
-@dg.asset(name=RECORDS, deps=["logs"], group_name="ingest", kinds={"polars"})
+@dg.asset(name=RECORDS, deps=["logs"], group_name="ingest", kinds={"polars"}, freshness_policy=_FRESHNESS)
 def records(context: dg.AssetExecutionContext) -> dg.MaterializeResult:  # type: ignore[type-arg]
     """Reads the log files that are new or changed, masks them, and stages their records."""
-    with _open_lake() as (lake, settings):
+    with open_run(context) as run:
+        lake, settings = run.lake, run.settings
         if not settings.sources:
             raise AuditError("No logs to read. Set AUDIT_SOURCES, or `sources` in audit.toml.")
-        found = ingest(lake, list_sources(settings.sources, lake.store.url), settings, silent, os.cpu_count() or 1)
+        found = ingest(run, partial(list_sources, settings.sources, lake.store.url), silent, os.cpu_count() or 1)
         figures = {
             "files_read": sum(reading.status == "read" for reading in found.readings),
             "files_skipped": sum(reading.status == "skipped" for reading in found.readings),
@@ -58,36 +64,34 @@ def records(context: dg.AssetExecutionContext) -> dg.MaterializeResult:  # type:
         return dg.MaterializeResult(metadata={**figures, "days_touched": len(found.days), "dagster/row_count": total})
 
 
+def table_spec(table: str, deps: Sequence[dg.AssetDep], group: str, days: dg.DailyPartitionsDefinition) -> dg.AssetSpec:
+    return dg.AssetSpec(
+        table,
+        deps=deps,
+        group_name=group,
+        description=description(TABLES[table]),
+        metadata=column_schema(TABLES[table]),
+        kinds={"polars", "parquet"},
+        partitions_def=days,
+        freshness_policy=_FRESHNESS,
+        skippable=True,
+    )
+
+
 def stage_asset(declared: Stage, days: dg.DailyPartitionsDefinition) -> dg.AssetsDefinition:
     deps = [_dependency(source) for source in declared.inputs]
 
     @dg.multi_asset(
         name=declared.name,
-        specs=[
-            dg.AssetSpec(
-                table,
-                deps=deps,
-                group_name=declared.group,
-                description=description(TABLES[table]),
-                metadata=column_schema(TABLES[table]),
-                kinds={"polars", "parquet"},
-                partitions_def=days,
-                skippable=True,
-            )
-            for table in declared.outputs
-        ],
-        check_specs=[
-            dg.AssetCheckSpec(check.name, asset=check.table, description=check.description, blocking=True)
-            for check in CHECKS
-            if check.table in declared.outputs
-        ],
+        specs=[table_spec(table, deps, declared.group, days) for table in declared.outputs],
+        check_specs=[spec for table in declared.outputs for spec in check_specs(table)],
         backfill_policy=dg.BackfillPolicy.single_run(),
         can_subset=True,
     )
     def build(context: dg.AssetExecutionContext) -> Results:
-        with _open_lake() as (lake, settings):
-            stage = next(stage for stage in stages(settings, lake.timezone) if stage.name == declared.name)
-            results = list(_materialize(context, lake, stage, settings, bounds(days)))
+        with open_run(context) as run:
+            stage = next(stage for stage in stages(run.settings, run.lake.timezone) if stage.name == declared.name)
+            results = list(_materialize(context, run, stage, bounds(days)))
         yield from results
 
     return build
@@ -106,53 +110,50 @@ def _dependency(source: Input) -> dg.AssetDep:
     return dg.AssetDep(source.table, partition_mapping=window if before or source.days_after else None)
 
 
-def _materialize(
-    context: dg.AssetExecutionContext, lake: Lake, stage: Stage, settings: Settings, offered: tuple[date, date]
-) -> Results:
+def days_asked(context: dg.AssetExecutionContext) -> list[date]:
     is_for_days = context.has_partition_key or context.has_partition_key_range
-    asked = [date.fromisoformat(key) for key in context.partition_keys] if is_for_days else []
+    return [date.fromisoformat(key) for key in context.partition_keys] if is_for_days else []
+
+
+def _materialize(context: dg.AssetExecutionContext, run: Run, stage: Stage, offered: tuple[date, date]) -> Results:
+    lake, asked = run.lake, days_asked(context)
     is_catching_up = CATCH_UP_TAG in context.run.tags or not asked
     # Besides the days asked for: a day that is already published must not contradict them, as it would if a
     # session had moved out of it, and a day with no partition could never be asked for.
     due = {
         day: fingerprint
-        for day, fingerprint in stale_days(lake, stage, settings.first_day).items()
+        for day, fingerprint in stale_days(lake, stage, run.settings.first_day).items()
         if is_catching_up or day in asked or day in lake.manifest.of(stage.name) or not offered[0] <= day <= offered[1]
     }
     due = due if context.selected_asset_keys else {}
     before = {day: built.digest for day, built in lake.manifest.of(stage.name).items()}
-    build_days(lake, stage, due)
-    checked = verify(lake, stage, sorted({*asked, *due} or lake.manifest.of(stage.name)))
-    changed = [day for day in due if lake.manifest.of(stage.name)[day].digest != before.get(day)]
-    others = [day for day in changed if day not in asked and offered[0] <= day <= offered[1]]
+    checked = sorted({*asked, *due} or lake.manifest.of(stage.name))
+    results = all_results([update(run, stage, due, checked), expectations(context, lake, stage.outputs, checked)])
+    changed = [
+        day for day, built in lake.manifest.of(stage.name).items() if day in due and built.digest != before.get(day)
+    ]
+    yield from materialized(context, lake, [day for day in changed if offered[0] <= day <= offered[1]])
+    yield from check_results(context, results)
 
+
+def materialized(context: dg.AssetExecutionContext, lake: Lake, changed: Sequence[date] = ()) -> Results:
+    """Report each selected table, with its figures for the days asked for and for any others that changed."""
+    asked = days_asked(context)
     for key in sorted(context.selected_asset_keys):
-        for day, figures in figures_by_day(lake, key.path[-1], [*asked, *others]).items():
-            if day in others:
-                context.log_event(dg.AssetMaterialization(key, partition=str(day), metadata=figures))
-            else:
+        for day, figures in figures_by_day(lake, key.path[-1], sorted({*asked, *changed})).items():
+            if day in asked:
                 context.add_asset_metadata(figures, asset_key=key, partition_key=str(day))
+            else:
+                context.log_event(dg.AssetMaterialization(key, partition=str(day), metadata=figures))
         yield dg.MaterializeResult(asset_key=key)
-    for check, found in checked.items():
-        if dg.AssetCheckKey(dg.AssetKey(check.table), check.name) in context.selected_asset_check_keys:
-            yield _check_result(check, found)
-
-
-def _check_result(check: Check, found: list[Discrepancy]) -> dg.AssetCheckResult:
-    return dg.AssetCheckResult(
-        asset_key=check.table,
-        check_name=check.name,
-        passed=not found,
-        description="; ".join(map(str, found[:5])) or None,
-        metadata={"discrepancies": len(found)},
-    )
 
 
 @contextmanager
-def _open_lake() -> Iterator[tuple[Lake, Settings]]:
+def open_run(context: dg.AssetExecutionContext) -> Iterator[Run]:
     try:
-        settings = load_settings()
-        with writing(settings, wait_s=_WAIT_FOR_LAKE_S) as lake:
-            yield lake, settings
+        with running(load_settings(), "dagster", context.run.run_id, _WAIT_FOR_LAKE_S) as run:
+            if drops_settings(run.lake, run.settings):
+                context.log.warning("No settings file was found, so the defaults replace the lake's. Set AUDIT_CONFIG.")
+            yield run
     except AuditError as error:
         raise dg.Failure(str(error)) from error

@@ -12,6 +12,7 @@ import dagster as dg
 from audit_assets.config import load_settings
 from audit_assets.defs.assets import logs_spec, records, stage_asset
 from audit_assets.defs.automation import daily_schedule, late_files_sensor
+from audit_assets.defs.journal import journal_asset
 from audit_assets.defs.partitions import daily_partitions
 from audit_assets.pipeline.stages import stages
 
@@ -22,7 +23,11 @@ def build_definitions() -> dg.Definitions:
     days = daily_partitions(settings)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", dg.BetaWarning)
-        assets = [records, *(stage_asset(stage, days) for stage in stages(settings, days.timezone))]
+        assets = [
+            records,
+            *(stage_asset(stage, days) for stage in stages(settings, days.timezone)),
+            journal_asset(days),
+        ]
         job = dg.define_asset_job(
             "audit", dg.AssetSelection.assets(*assets), description="Read new logs and update the tables."
         )

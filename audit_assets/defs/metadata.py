@@ -17,7 +17,7 @@ _HEADLINES: dict[str, list[pl.Expr]] = {
         pl.col("records", "quarantined").sum(),
         (pl.col("status") == "skipped").sum().alias("skipped_files"),
     ],
-    "record_counts": [pl.col("used", "duplicates").sum()],
+    "record_counts": [pl.col("used", "duplicates", "late").sum()],
     "events": [pl.col("session_id").drop_nulls().n_unique().alias("sessions")],
     "llm_calls": [known_sum("cost_usd"), pl.col("is_unpriced").sum().alias("unpriced_calls")],
     "tool_calls": [is_failed.sum().alias("failed_tool_calls")],
@@ -29,6 +29,8 @@ _HEADLINES: dict[str, list[pl.Expr]] = {
     "reliability": [pl.col("failures").sum(), ratio(known_sum("active_s"), pl.col("failures").sum()).alias("mtbf_s")],
     "support": [pl.col("tasks_succeeded", "tasks_failed", "tasks_unknown", "handoffs").sum()],
     "incidents": [pl.col("failures").sum()],
+    "quality_checks": [(pl.col("status") == "failed").sum().alias("failed_checks")],
+    "restatements": [pl.col("change_usd").sum()],
 }
 
 

@@ -11,6 +11,7 @@ from audit_assets.config import Masking
 from audit_assets.governance import personal_data
 from audit_assets.governance.hashing import keyed_digest
 from audit_assets.recorder.credentials import BLANKS, CREDENTIAL_HINT, CREDENTIALS, NAME_OF_A_SECRET, QUOTE, QUOTED_TEXT
+from audit_assets.tables.events import TEXT_NAMES
 from audit_assets.tables.vocabulary import Kind
 
 # Apart from the other credentials because it keeps text on both sides of the secret.
@@ -27,6 +28,10 @@ _MARKER_FOR_A_NUMBER = rf"[:,\[]{BLANKS}{_MARKER.pattern}{BLANKS}[,}}\]]"
 _STRING_OR_MARKER = re.compile(rf'"(?:[^"\\]+|\\.)*"?|{_MARKER.pattern}')
 # A check digit is beyond a pattern, so the few texts with a candidate go through `re`.
 _CARD = re.compile(personal_data.CARD_IN_PYTHON)
+
+_TAGS = ("tags", "session_tags")
+_OURS = ("record_id", "copy_id", "thread", "input_hash", "output_hash", "kind", "phase", "status", "kept_as")
+_NOT_NAMES = {"trace_url", *_TAGS, *_OURS, *TEXT_NAMES}
 
 
 @dataclass(frozen=True)
@@ -69,8 +74,21 @@ class Masker:
         sensitive = distinct.filter(self.mask(distinct) != distinct)
         if sensitive.is_empty():
             return ids
-        stand_ins = pl.select("anon-" + keyed_digest(pl.lit(sensitive), self.hash_key).str.head(16)).to_series()
-        return ids.replace(sensitive, stand_ins)
+        return ids.replace(sensitive, self.pseudonyms(sensitive))
+
+    def pseudonyms(self, ids: pl.Series) -> pl.Series:
+        return pl.select("anon-" + keyed_digest(pl.lit(ids), self.hash_key).str.head(16)).to_series()
+
+    def pseudonymize_records(self, records: pl.DataFrame) -> pl.DataFrame:
+        """Every field that is not text. Masking these would merge what must stay apart."""
+        names = [name for name, dtype in records.schema.items() if dtype == pl.String and name not in _NOT_NAMES]
+        tools = records["requested_tools"].explode().drop_nulls().unique()
+        return records.with_columns(
+            self.mask(records["trace_url"]),
+            *(self.pseudonymize(records[name]) for name in names),
+            *(self.pseudonymize_tags(records[name]) for name in _TAGS),
+            pl.col("requested_tools").list.eval(pl.element().replace(tools, self.pseudonymize(tools))),
+        )
 
     def pseudonymize_tags(self, tags: pl.Series) -> pl.Series:
         """The same for JSON objects of tags. A value can be a secret by its key alone, as `api_key`'s is."""
@@ -90,7 +108,7 @@ class Masker:
         if sensitive.is_empty():
             return tags
         replacements = sensitive.with_columns(
-            value="anon-" + keyed_digest(pl.col("value"), self.hash_key).str.head(16),
+            value=self.pseudonyms(sensitive["value"]),
             new_key=self.pseudonymize(sensitive["key"]),
         )
         for number, key, value, new_key in replacements.iter_rows():

@@ -1,8 +1,9 @@
 """An open lake: its tables by day, and its manifest."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
 
 import msgspec
 import polars as pl
@@ -20,10 +21,17 @@ class Lake:
     store: Store
     manifest: Manifest
     lock: Lock | None = None
+    _committed: bytes = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self._committed = msgspec.json.encode(self.manifest) if self.lock else b""
 
     @property
     def timezone(self) -> str:
         return self.manifest.timezone
+
+    def today(self) -> date:
+        return datetime.now(ZoneInfo(self.timezone)).date()
 
     def files(self, table: str, days: Iterable[date] | None = None) -> list[str]:
         built = self.manifest.of(table).keys()
@@ -36,7 +44,13 @@ class Lake:
     def commit(self) -> None:
         assert self.lock, "only a writer commits"
         self.lock.confirm()
-        self.store.write(MANIFEST, msgspec.json.encode(self.manifest))
+        content = msgspec.json.encode(self.manifest)
+        self.store.write(MANIFEST, content)
+        self._committed = content
+
+    def roll_back(self) -> None:
+        """Undo what has been changed in the manifest since it was last committed."""
+        self.manifest = msgspec.json.decode(self._committed, type=Manifest)
 
 
 def file_of(table: str, day: date) -> str:

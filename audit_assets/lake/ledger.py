@@ -9,8 +9,9 @@ import msgspec
 import polars as pl
 from msgspec import Struct
 
+from audit_assets.errors import AuditError
 from audit_assets.lake.lake import Lake
-from audit_assets.lake.manifest import LEDGER, Partition
+from audit_assets.lake.manifest import LEDGER, Partition, load_manifest
 from audit_assets.tables.inputs import SOURCE_FILES
 
 _FOLDER = "_state/ledger"
@@ -51,9 +52,15 @@ def file_id(url: str) -> str:
 
 
 def load_ledger(lake: Lake) -> list[Reading]:
-    if lake.manifest.ledger is None:
-        return []
-    return msgspec.json.decode(lake.store.read(f"{_FOLDER}/{lake.manifest.ledger}") or b"", type=list[Reading])
+    name = lake.manifest.ledger
+    while name:
+        if (content := lake.store.read(f"{_FOLDER}/{name}")) is not None:
+            return msgspec.json.decode(content, type=list[Reading])
+        # A run may have replaced it since a reader opened the lake.
+        missing, name = name, (load_manifest(lake.store) or lake.manifest).ledger
+        if name == missing:
+            raise AuditError(f"{lake.store.url}/{_FOLDER}/{name} is missing. Restore it, or use a new lake.")
+    return []
 
 
 def replace_ledger(lake: Lake, readings: list[Reading]) -> None:

@@ -1,11 +1,14 @@
 """The one small file that says what the lake holds. Writing it is what commits a change."""
 
-from datetime import date
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from audit_assets.errors import AuditError
+from audit_assets.governance.forgetting import Forgotten
 from audit_assets.lake.store import Store
 
 FORMAT_VERSION = 1
@@ -26,17 +29,63 @@ class Partition(Struct, omit_defaults=True):
     """A fingerprint of the inputs and settings it was built from. Empty while it must be built again."""
     later_days: list[date] = []
     """For `events`: the other days on which its sessions went on."""
+    size_bytes: int | None = None
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Its file is being replaced, or has failed a check."""
+        return not self.digest
+
+    def doubt(self) -> None:
+        self.digest = self.built_from = ""
+
+
+class Statement(Struct, frozen=True):
+    """What the lake last said that one day cost."""
+
+    digest: str
+    cost_usd: float | None = None
+    unpriced_calls: float = 0
+    usage: str = ""
+    """A fingerprint of the calls and tokens behind it. Empty if there were none."""
+
+
+class Basis(Struct):
+    """When the statements were last known to hold, and at which prices."""
+
+    stated_at: datetime
+    prices: str
+    price_list: str
 
 
 class Manifest(Struct):
     format_version: int
     timezone: str
     hash_key_check: str
+    salt: str
+    migrating_from: int | None = None
+    settings: dict[str, Any] = {}
+    """Those of the last run, less the key, the locations and the patterns for masking."""
+    has_own_patterns: bool = False
     ledger: str | None = None
     batches: list[str] = []
     partitions: dict[str, dict[date, Partition]] = {}
     feed_checked: dict[date, str] = {}
     """For each day, a fingerprint of what the checks on the feed last judged."""
+    unfiled: dict[str, str] = {}
+    """By table, JSON Lines of the rows that wait to be added to it."""
+    statements: dict[date, Statement] = {}
+    stated_on: Basis | None = None
+    pruned_through: dict[str, date] = {}
+    """For `payloads` and `events`, the last day that rows have expired from."""
+    forgotten: list[Forgotten] = []
+    enforced: dict[str, str] = {}
+    """Fingerprints of the payload modes and forgotten users that all staged records obey."""
+
+    @property
+    def sealed_through(self) -> date:
+        """Up to this day the staged records are emptied, and new ones are too late."""
+        return self.pruned_through.get("payloads", date.min)
 
     def of(self, table: str) -> dict[date, Partition]:
         return self.partitions.setdefault(table, {})
@@ -48,6 +97,20 @@ class Manifest(Struct):
             for reached in (day, *self.later_days(day)):
                 reaching.setdefault(reached, []).append(day)
         return reaching
+
+    def in_groups(self, table: str, days: Iterable[date], most_rows: int) -> Iterator[list[date]]:
+        """The days in order, with as many together as have fewer than `most_rows` of the table."""
+        group: list[date] = []
+        rows = 0
+        for day in sorted(days):
+            size = self.of(table)[day].rows if day in self.of(table) else 0
+            if group and rows + size >= most_rows:
+                yield group
+                group, rows = [], 0
+            group.append(day)
+            rows += size
+        if group:
+            yield group
 
     def later_days(self, day: date) -> list[date]:
         events = self.of("events").get(day)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 
@@ -11,6 +11,8 @@ import polars as pl
 from audit_assets.lake.lake import Lake, file_of
 from audit_assets.lake.manifest import Partition
 from audit_assets.tables import Table
+
+_EDITED_ROWS = 100_000
 
 
 class Publication:
@@ -32,25 +34,25 @@ class Publication:
     def prepare(self) -> None:
         """Draft each day's file, and mark the days that will change as in doubt. Commit before `publish`."""
         partitions = self._lake.manifest.of(self._table.name)
-        present = self._lake.store.names_in(self._table.name)
+        present = self._lake.store.names_in(self._table.name) if self._days else set()
         for day in self._days:
             draft = self._join(self._pieces[day])
-            with draft.open("rb") as content:
-                self._drafts[day] = draft, hashlib.file_digest(content, "sha256").hexdigest()[:32]
+            self._drafts[day] = draft, digest_of(draft)
             if day in partitions and (
                 partitions[day].digest != self._drafts[day][1] or f"{day}.parquet" not in present
             ):
-                partitions[day].digest = partitions[day].built_from = ""
+                partitions[day].doubt()
 
     def publish(self, built_from: Mapping[date, str]) -> None:
         """Move in the files that differ. A day that comes out the same leaves what depends on it fresh."""
         partitions = self._lake.manifest.of(self._table.name)
         for day, (draft, digest) in self._drafts.items():
+            size = draft.stat().st_size
             if day in partitions and partitions[day].digest == digest:
                 draft.unlink()
             else:
                 self._lake.store.put(draft, file_of(self._table.name, day))
-            partitions[day] = Partition(digest, self._rows[day], built_from[day])
+            partitions[day] = Partition(digest, self._rows[day], built_from.get(day, ""), size_bytes=size)
 
     def _join(self, pieces: list[Path]) -> Path:
         if len(pieces) == 1:
@@ -64,3 +66,31 @@ class Publication:
         for piece in pieces:
             piece.unlink()
         return joined
+
+
+def digest_of(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()[:32]
+
+
+def edit_day(
+    lake: Lake, table: Table, day: date, edit: Callable[[pl.DataFrame], pl.DataFrame], is_forced: bool = False
+) -> None:
+    """Change a day's rows without building it again, and commit. A day that `edit` leaves alone is not written."""
+
+    def pieces() -> Iterator[pl.DataFrame]:
+        rows = lake.scan(table.name, [day])
+        total = rows.select(pl.len()).collect().item()
+        return (rows.slice(start, _EDITED_ROWS).collect() for start in range(0, total, _EDITED_ROWS))
+
+    before = lake.manifest.of(table.name)[day]
+    if not (is_forced or before.is_in_doubt) and all(edit(rows).equals(rows) for rows in pieces()):
+        return
+    built_from, publication = before.built_from, Publication(lake, table, [day])
+    for rows in pieces():
+        publication.add(edit(rows))
+    publication.prepare()
+    lake.commit()
+    publication.publish({day: built_from})
+    lake.manifest.of(table.name)[day].later_days = before.later_days
+    lake.commit()

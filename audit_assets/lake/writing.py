@@ -1,6 +1,7 @@
 """Opens the lake for its one writer."""
 
 import hashlib
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,7 @@ from audit_assets.lake.filesystems import locate
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.lock import acquire
 from audit_assets.lake.manifest import FORMAT_VERSION, Manifest, load_manifest
+from audit_assets.lake.migrations import migrate
 from audit_assets.lake.store import Store
 from audit_assets.tables import TABLES
 
@@ -25,6 +27,7 @@ def writing(settings: Settings, wait_s: float = 0) -> Iterator[Lake]:
         _require_same_identity(lake, settings)
         if manifest is None:
             lake.commit()
+        migrate(lake)
         yield lake
     finally:
         store.discard_drafts()
@@ -34,7 +37,7 @@ def writing(settings: Settings, wait_s: float = 0) -> Iterator[Lake]:
 def _new_manifest(store: Store, settings: Settings) -> Manifest:
     if taken := sorted(table for table in store.names_in("") & TABLES.keys() if store.names_in(table)):
         raise AuditError(f"{store.url} is not a lake, yet has a folder named {taken[0]}. Give --lake a new folder.")
-    return Manifest(FORMAT_VERSION, settings.timezone or "UTC", _key_check(settings.hash_key))
+    return Manifest(FORMAT_VERSION, settings.timezone or "UTC", _key_check(settings.hash_key), secrets.token_hex(16))
 
 
 def _require_same_identity(lake: Lake, settings: Settings) -> None:

@@ -1,27 +1,59 @@
 """Builds days of one stage, publishes them, and checks them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 
 import polars as pl
 
+from audit_assets.lake.journal import note
 from audit_assets.lake.lake import Lake
+from audit_assets.lake.manifest import Manifest, Partition
 from audit_assets.lake.publish import Publication
-from audit_assets.pipeline.checks import CHECKS, Check, Discrepancy
+from audit_assets.pipeline.accounting import CHECKS
+from audit_assets.pipeline.checks import all_results, in_words, is_failure
+from audit_assets.pipeline.restatements import restate
+from audit_assets.pipeline.run_log import Run, Step
 from audit_assets.pipeline.stage import Stage
+from audit_assets.pipeline.staleness import input_days, open_days
 from audit_assets.tables import TABLES
 from audit_assets.tables.expressions import day_of
+from audit_assets.tables.journal import QUALITY_CHECKS
 
 
-def build_days(lake: Lake, stage: Stage, fingerprints: Mapping[date, str]) -> None:
-    """Replace the days. They count as fresh only once `verify` has committed them."""
-    if not fingerprints:
-        return
-    days = sorted(fingerprints)
-    publications = {table: Publication(lake, TABLES[table], days) for table in stage.outputs}
+def update(run: Run, stage: Stage, due: Mapping[date, str], also_checked: Iterable[date] = ()) -> pl.DataFrame:
+    """Build the days that are due, each to its fingerprint. Returns the results of the stage's checks."""
+    lake = run.lake
+    with run.step(stage.name, has_work=bool(due)) as step:
+        if due:
+            _build(lake, stage, due)
+        _measure(step, lake.manifest, stage, sorted(due))
+        days = {*due, *also_checked}
+        results = all_results(check.results(lake, days) for check in CHECKS if check.table in stage.outputs)
+        note(lake, QUALITY_CHECKS, results)
+        failures = results.filter(is_failure)
+        doubt(lake.manifest, stage, stage.outputs, failures["date"])
+        for first in failures.head(1).to_dicts():
+            step.error = f"Check {first['check_name']} failed on {first['table_name']}: {in_words(first)}"
+        if stage.name == "cost_attribution" and not step.error:
+            restate(run)
+        if days:
+            lake.commit()
+    return results
+
+
+def doubt(manifest: Manifest, stage: Stage, tables: Iterable[str], days: Iterable[date]) -> None:
+    """Make the days stale, so that the next run builds and checks them again."""
+    for table in tables:
+        for day in open_days(manifest, stage, table, manifest.of(table).keys() & set(days)):
+            manifest.of(table)[day].doubt()
+
+
+def _build(lake: Lake, stage: Stage, fingerprints: Mapping[date, str]) -> None:
+    days = {table: open_days(lake.manifest, stage, table, fingerprints) for table in stage.outputs}
+    publications = {table: Publication(lake, TABLES[table], days[table]) for table in stage.outputs}
     later_days: dict[date, set[date]] = defaultdict(set)
-    for piece in stage.build(lake, stage, days):
+    for piece in stage.build(lake, stage, sorted(fingerprints)):
         for table, rows in piece.items():
             publications[table].add(rows)
         if "events" in piece:
@@ -33,20 +65,25 @@ def build_days(lake: Lake, stage: Stage, fingerprints: Mapping[date, str]) -> No
     lake.commit()
     for publication in publications.values():
         publication.publish(fingerprints)
-    for day in days:
-        lake.manifest.of(stage.name)[day].later_days = sorted(later_days[day])
+    for day in days.get("events", ()):
+        lake.manifest.of("events")[day].later_days = sorted(later_days[day])
 
 
-def verify(lake: Lake, stage: Stage, days: Sequence[date]) -> dict[Check, list[Discrepancy]]:
-    """Run the stage's checks and commit. A day that fails stays stale, so the next run checks it again."""
-    results = {check: check.discrepancies(lake, days) for check in CHECKS if check.table in stage.outputs}
-    doubted = {day for found in results.values() for each in found for day in ([each.day] if each.day else days)}
-    for table in stage.outputs:
-        for day in doubted & lake.manifest.of(table).keys():
-            partition = lake.manifest.of(table)[day]
-            partition.built_from = partition.digest = ""
-    lake.commit()
-    return results
+def _measure(step: Step, manifest: Manifest, stage: Stage, days: Sequence[date]) -> None:
+    read = [
+        manifest.of(source.table)[day]
+        for source in stage.inputs
+        for day in set().union(*input_days(manifest, stage, source, days).values())
+    ]
+    built = [manifest.of(table)[day] for table in stage.outputs for day in open_days(manifest, stage, table, days)]
+    step.days = len(days)
+    step.rows_in, step.bytes_in = _size(read)
+    step.rows_out, step.bytes_out = _size(built)
+
+
+def _size(partitions: Sequence[Partition]) -> tuple[int, int | None]:
+    sizes = [partition.size_bytes for partition in partitions if partition.size_bytes is not None]
+    return sum(partition.rows for partition in partitions), sum(sizes) if len(sizes) == len(partitions) else None
 
 
 def _days_reached(events: pl.DataFrame, timezone: str) -> pl.DataFrame:

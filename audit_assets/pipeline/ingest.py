@@ -1,23 +1,20 @@
 """Reads the files that are new or changed, and marks the days they touch."""
 
-import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime
-from zoneinfo import ZoneInfo
+from datetime import date
 
-import polars as pl
-
-from audit_assets.config import Settings
-from audit_assets.lake.batches import discard_uncommitted, scan_threads
 from audit_assets.lake.lake import Lake
-from audit_assets.lake.ledger import Reading, discard_old_ledgers, file_id, load_ledger, replace_ledger
+from audit_assets.lake.ledger import Reading, file_id
 from audit_assets.lake.manifest import LEDGER, RECORDS, Partition
 from audit_assets.lake.sources import SourceFile
+from audit_assets.pipeline.privacy import enforce, policy_of, tighten_conversations
 from audit_assets.pipeline.progress import Progress
 from audit_assets.pipeline.reading import READER_NAMES, ReadUnit, read_unit
+from audit_assets.pipeline.remembered import remember
+from audit_assets.pipeline.revision import Revision
+from audit_assets.pipeline.run_log import Run
 from audit_assets.pipeline.workers import in_parallel
-from audit_assets.sessions.threads import connected
 
 _UNIT_BYTES = 32 * 2**20
 _UNIT_FILES = 5000
@@ -32,39 +29,63 @@ class Ingested:
     """The days that their records touch."""
 
 
-def unread(files: Sequence[SourceFile], ledger: Sequence[Reading]) -> list[SourceFile]:
-    """Files that are new, have changed, or were skipped before some reader existed."""
+def unread(files: Sequence[SourceFile], ledger: Sequence[Reading], reread: bool = False) -> list[SourceFile]:
+    """Files that are new, have changed, or were skipped before some reader existed.
+
+    With `reread`, also all that were skipped or have records in quarantine.
+    """
     read = {
         (reading.file_id, reading.version)
         for reading in ledger
         if not reading.is_replaced and reading.readers_tried in (None, READER_NAMES)
+        if not (reread and (reading.quarantined or reading.status == "skipped"))
     }
     return [file for file in files if (file_id(file.url), file.version) not in read]
 
 
-def ingest(lake: Lake, files: Sequence[SourceFile], settings: Settings, progress: Progress, workers: int) -> Ingested:
-    ledger = load_ledger(lake)
-    pending = unread(files, ledger)
-    if not pending and lake.manifest.ledger:
-        return Ingested(len(files), [], [])
+def ingest(
+    run: Run, listed: Callable[[], Sequence[SourceFile]], progress: Progress, workers: int, reread: bool = False
+) -> Ingested:
+    lake = run.lake
+    with run.step("ingest") as step:
+        files, revision = listed(), Revision(lake)
+        remember(lake, run.settings)
+        enforce(revision, policy_of(lake, run.settings))
+        pending = unread(files, revision.ledger, reread)
+        readings, days = [], []
+        if pending or not lake.manifest.of(RECORDS):
+            readings = _read(run, pending, revision.ledger, progress, workers)
+            days = _commit(run, revision, readings)
+        else:
+            revision.tidy()
+        new = [reading for reading in readings if not reading.is_replaced]
+        step.days, step.bytes_in = len(days), sum(reading.size_bytes for reading in new)
+        step.rows_in, step.rows_out = sum(each.records for each in new), sum(each.accepted for each in new)
+    return Ingested(len(files) - len(pending), new, days)
 
-    current = {reading.file_id: reading for reading in ledger if not reading.is_replaced}
-    units = [_unit(group, current, lake, settings) for group in _groups(pending)]
+
+def _read(
+    run: Run, files: Sequence[SourceFile], ledger: list[Reading], progress: Progress, workers: int
+) -> list[Reading]:
+    lake, current = run.lake, {reading.file_id: reading for reading in ledger if not reading.is_replaced}
+    policy = policy_of(lake, run.settings)
+    units = [
+        ReadUnit(
+            group,
+            {key: current[key] for file in group if (key := file_id(file.url)) in current},
+            lake.store.url,
+            lake.timezone,
+            lake.manifest.sealed_through,
+            policy,
+        )
+        for group in _groups(files)
+    ]
     readings: list[Reading] = []
     progress("Reading logs", 0, len(units))
     for done, found in enumerate(in_parallel(read_unit, units, workers), 1):
         readings += found
         progress("Reading logs", done, len(units))
-
-    superseded = {current[reading.file_id].read_id for reading in readings if reading.file_id in current}
-    ledger = [reading for reading in ledger if reading.read_id not in superseded] + readings
-    days = _add_batches(lake, {batch for reading in readings for batch in reading.batches})
-    replace_ledger(lake, ledger)
-    _give_empty_lake_a_day(lake)
-    lake.commit()
-    discard_old_ledgers(lake)
-    discard_uncommitted(lake, (batch for reading in ledger for batch in reading.bad_batches))
-    return Ingested(len(files) - len(pending), [reading for reading in readings if not reading.is_replaced], days)
+    return readings
 
 
 def _groups(files: Sequence[SourceFile]) -> Iterator[list[SourceFile]]:
@@ -80,33 +101,19 @@ def _groups(files: Sequence[SourceFile]) -> Iterator[list[SourceFile]]:
         yield group
 
 
-def _unit(files: list[SourceFile], current: dict[str, Reading], lake: Lake, settings: Settings) -> ReadUnit:
-    previous = {key: current[key] for file in files if (key := file_id(file.url)) in current}
-    return ReadUnit(files, previous, lake.store.url, lake.timezone, settings)
+def _commit(run: Run, revision: Revision, readings: list[Reading]) -> list[date]:
+    read = {reading.file_id for reading in readings}
+    revision.ledger = [old for old in revision.ledger if old.is_replaced or old.file_id not in read] + readings
+    touched = revision.add_batches(batch for reading in readings for batch in reading.batches)
+    if touched is not None:
+        tighten_conversations(revision, policy_of(run.lake, run.settings), touched)
+    _give_empty_lake_a_day(run.lake, has_files=bool(revision.ledger))
+    revision.commit()
+    return [] if touched is None else touched["day"].unique().sort().to_list()
 
 
-def _add_batches(lake: Lake, batches: set[str]) -> list[date]:
-    """A new record can move its whole conversation to another day, so every day of that conversation is touched."""
-    new = sorted(batches - set(lake.manifest.batches))
-    if not new:
-        return []
-    threads = scan_threads(lake.store, new).collect()
-    touched = threads
-    if lake.manifest.batches:
-        touched = connected(scan_threads(lake.store, [*lake.manifest.batches, *new]), threads)
-    lake.manifest.batches += new
-    added = dict(threads.group_by("day").agg(pl.col("records").sum()).iter_rows())
-    days: list[date] = touched["day"].unique().sort().to_list()
-    partitions = lake.manifest.of(RECORDS)
-    for day in days:
-        partitions[day] = Partition(
-            uuid.uuid4().hex, added.get(day, 0) + (partitions[day].rows if day in partitions else 0)
-        )
-    return days
-
-
-def _give_empty_lake_a_day(lake: Lake) -> None:
+def _give_empty_lake_a_day(lake: Lake, has_files: bool) -> None:
     """So that every table has a file for a glob to find."""
-    for name in (RECORDS, LEDGER):
+    for name in (RECORDS,) if has_files else (RECORDS, LEDGER):
         if not lake.manifest.of(name):
-            lake.manifest.of(name)[datetime.now(ZoneInfo(lake.timezone)).date()] = Partition("empty", 0)
+            lake.manifest.of(name)[lake.today()] = Partition("empty", 0)

@@ -13,6 +13,7 @@ from audit_assets.lake.lake import find_lake
 from audit_assets.lake.ledger import file_id, load_ledger
 from audit_assets.lake.sources import SourceFile, list_sources, opened
 from audit_assets.pipeline.ingest import unread
+from audit_assets.pipeline.privacy import is_enforced
 from audit_assets.pipeline.reading import read_file, undated_day
 from audit_assets.pipeline.stages import stages
 from audit_assets.pipeline.staleness import stale_days
@@ -41,6 +42,8 @@ def pending_days(settings: Settings) -> list[date]:
     days |= {file.modified_at.astimezone(zone).date() for file in files if file_id(file.url) in known}
     if lake:
         days |= {day for stage in stages(settings, timezone) for day in stale_days(lake, stage, settings.first_day)}
+    if lake and not days and not is_enforced(lake, settings):
+        days = {lake.today()}
     return sorted(days or {undated_day(file, timezone) for file in files})
 
 

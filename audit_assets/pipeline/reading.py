@@ -10,7 +10,7 @@ from typing import IO
 from zoneinfo import ZoneInfo
 
 from audit_assets.config import Settings
-from audit_assets.governance.masking import Masker
+from audit_assets.governance.policy import Policy
 from audit_assets.lake.filesystems import explained
 from audit_assets.lake.ledger import Reading, file_id
 from audit_assets.lake.sources import SourceFile, opened
@@ -36,19 +36,21 @@ class ReadUnit:
     """The last reading of each of these files that has had one, by file id."""
     lake_url: str
     timezone: str
-    settings: Settings
+    sealed_through: date
+    policy: Policy
 
 
 def read_unit(unit: ReadUnit) -> list[Reading]:
     """The ledger's new rows for the unit's files, whose records are now staged but not yet committed."""
-    masker = Masker(unit.settings.masking, unit.settings.hash_key)
-    stager = Stager(Store(unit.lake_url, is_writer=True), masker, unit.timezone, unit.previous)
+    stager = Stager(
+        Store(unit.lake_url, is_writer=True), unit.policy, unit.timezone, unit.sealed_through, unit.previous
+    )
     for file, stream in opened(unit.files):
         reading = _new_reading(file, unit)
         stager.begin(reading)
         with explained("read", file.url):
             try:
-                reading.format, lines = read_file(file, stream, unit.settings)
+                reading.format, lines = read_file(file, stream, unit.policy.settings)
             except NotALogError as why:
                 reading.status, reading.reason, reading.readers_tried = "skipped", str(why), READER_NAMES
                 continue

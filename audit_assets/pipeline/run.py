@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import date
+from functools import cache, partial
+
+import polars as pl
 
 from audit_assets.config import Settings
 from audit_assets.errors import AuditError, CheckFailedError
@@ -9,10 +12,11 @@ from audit_assets.lake.filesystems import locate
 from audit_assets.lake.lake import Lake, find_lake
 from audit_assets.lake.manifest import RECORDS
 from audit_assets.lake.sources import list_sources
-from audit_assets.lake.writing import writing
-from audit_assets.pipeline.build import build_days, verify
+from audit_assets.pipeline.build import update
 from audit_assets.pipeline.ingest import Ingested, ingest
 from audit_assets.pipeline.progress import Progress, silent
+from audit_assets.pipeline.remembered import drops_settings
+from audit_assets.pipeline.run_log import Run, running
 from audit_assets.pipeline.stages import stages
 from audit_assets.pipeline.staleness import stale_days
 
@@ -22,29 +26,48 @@ class RunResult:
     ingested: Ingested
     days_built: list[date]
     records_before_first_day: int
+    records_too_late: int
+    dropped_settings: bool
 
 
-def run(settings: Settings, progress: Progress = silent, workers: int = 1) -> RunResult:
+def run(settings: Settings, progress: Progress = silent, workers: int = 1, reread: bool = False) -> RunResult:
     """With no sources, it only brings an existing lake in line with the settings."""
-    if not settings.sources and find_lake(settings.lake) is None:
+    files = cache(partial(list_sources, settings.sources, locate(settings.lake)))
+    existing = find_lake(settings.lake)
+    if not settings.sources and (reread or not existing):
         raise AuditError("No logs to read. Name a file, folder or s3:// prefix: agent-audit run LOGS")
-    files = list_sources(settings.sources, locate(settings.lake))
-    with writing(settings) as lake:
-        ingested = ingest(lake, files, settings, progress, workers)
-        built: set[date] = set()
-        steps = stages(settings, lake.timezone)
-        for done, stage in enumerate(steps):
-            progress(f"Building {stage.name}", done, len(steps))
-            if stale := stale_days(lake, stage, settings.first_day):
-                build_days(lake, stage, stale)
-                for check, found in verify(lake, stage, list(stale)).items():
-                    if found:
-                        raise CheckFailedError(
-                            f"Check {check.name} failed on {check.table}: {found[0]}. Later tables were not updated."
-                        )
-                built.update(() if stage.group == "ingest" or stage.reads_whole_lake else stale)
-        return RunResult(ingested, sorted(built), records_before(lake, settings.first_day))
+    if not existing:
+        # A mistyped source must not leave a new lake behind.
+        files()
+    dropped_settings = existing is not None and drops_settings(existing, settings)
+    with running(settings, "run") as current:
+        ingested = ingest(current, files, progress, workers, reread)
+        built = catch_up(current, progress)
+        too_early, too_late = records_before(current.lake, settings.first_day), records_too_late(current.lake)
+        return RunResult(ingested, built, too_early, too_late, dropped_settings)
+
+
+def catch_up(run: Run, progress: Progress = silent) -> list[date]:
+    """Build whatever is stale. Returns the days of sessions and metrics among that."""
+    built: set[date] = set()
+    steps = stages(run.settings, run.lake.timezone)
+    for done, stage in enumerate(steps):
+        progress(f"Building {stage.name}", done, len(steps))
+        stale = stale_days(run.lake, stage, run.settings.first_day)
+        update(run, stage, stale)
+        if problem := run.steps[-1].error:
+            raise CheckFailedError(f"{problem}. Later tables were not updated.")
+        if stage.group != "ingest" and not stage.reads_whole_lake:
+            built.update(day for day in stale if stage.group != "events" or day > run.lake.manifest.sealed_through)
+    return sorted(built)
 
 
 def records_before(lake: Lake, first_day: date | None) -> int:
     return sum(partition.rows for day, partition in lake.manifest.of(RECORDS).items() if day < (first_day or date.min))
+
+
+def records_too_late(lake: Lake) -> int:
+    """Those left out because their day had been pruned."""
+    if not lake.manifest.pruned_through:
+        return 0
+    return int(lake.scan("record_counts").select(pl.col("late").sum()).collect().item())

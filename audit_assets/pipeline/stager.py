@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from datetime import date
 
 import msgspec
 import polars as pl
 
-from audit_assets.governance.masking import Masker
+from audit_assets.governance.policy import Policy
 from audit_assets.lake.batches import scan_records, write_bad_records, write_batch
 from audit_assets.lake.ledger import Reading
 from audit_assets.lake.store import Store
 from audit_assets.readers.record import BadRecord, Record
 from audit_assets.readers.staging import encode_record, staged_frame
+from audit_assets.sessions.sealing import marked_late
 from audit_assets.sessions.threads import index_threads
 from audit_assets.tables.expressions import day_of
 
@@ -25,8 +27,11 @@ _BAD_SCHEMA = pl.Schema(
 
 
 class Stager:
-    def __init__(self, store: Store, masker: Masker, timezone: str, previous: Mapping[str, Reading]) -> None:
-        self._store, self._masker, self._timezone, self._previous = store, masker, timezone, previous
+    def __init__(
+        self, store: Store, policy: Policy, timezone: str, sealed_through: date, previous: Mapping[str, Reading]
+    ) -> None:
+        self._store, self._policy, self._previous = store, policy, previous
+        self._timezone, self._sealed_through = timezone, sealed_through
         self._readings: list[Reading] = []
         self._encoded: list[bytes] = []
         self._lines: list[int] = []
@@ -85,7 +90,7 @@ class Stager:
         ).with_row_index("file")
         day = day_of("ts", self._timezone)
         records = (
-            staged_frame(self._encoded, self._masker)
+            self._policy.protect(staged_frame(self._encoded, self._policy.settings.hash_key))
             .hstack(files[self._files])
             .with_columns(
                 source_line=pl.Series(self._lines), day=pl.coalesce(day, day.min().over("thread"), "undated_day")
@@ -95,7 +100,8 @@ class Stager:
         self._count(records)
         fresh = self._without_unchanged(records)
         if not fresh.is_empty():
-            batch = write_batch(self._store, fresh.drop("file", "undated_day"), index_threads(fresh))
+            stored = marked_late(fresh.drop("file", "undated_day"), self._sealed_through)
+            batch = write_batch(self._store, stored, index_threads(stored))
             for number, staged in fresh.group_by("file").len().iter_rows():
                 self._readings[number].staged += staged
                 self._readings[number].batches.append(batch)
@@ -137,8 +143,8 @@ class Stager:
             return
         bad = pl.DataFrame(self._bad, schema=_BAD_SCHEMA, orient="row")
         self._bad = []
-        masked = bad.with_columns(
-            self._masker.mask(bad[name]).str.head(_EXCERPT_CHARS) for name in ("reason", "excerpt")
+        masked = self._policy.protect_bad_records(bad).with_columns(
+            pl.col("reason", "excerpt").str.head(_EXCERPT_CHARS)
         )
         batch, affected = write_bad_records(self._store, masked), set(bad["read_id"])
         for reading in self._readings:
@@ -146,4 +152,5 @@ class Stager:
                 reading.bad_batches.append(batch)
 
     def _masked_names(self) -> pl.Series:
-        return self._masker.mask(pl.Series([reading.source_file for reading in self._readings], dtype=pl.String))
+        names = pl.Series([reading.source_file for reading in self._readings], dtype=pl.String)
+        return self._policy.masker.mask(self._policy.eraser.erase_mentions(names))

@@ -1,7 +1,7 @@
 """Which days are stale: those whose inputs or settings are not the ones they were built from."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 
 import msgspec
@@ -24,18 +24,38 @@ def stale_days(lake: Lake, stage: Stage, first_day: date | None) -> dict[date, s
         for source in stage.inputs
         if source.is_whole
     ]
-    basis = hashlib.sha256(msgspec.json.encode([LOGIC_REVISION, stage.settings, whole])).digest()
+    basis = fingerprint(LOGIC_REVISION, stage.settings, whole)
     present = {table: lake.store.names_in(table) for table in stage.outputs}
+    sealed = {table: _sealed_through(manifest, stage, table) for table in stage.outputs}
 
     stale = {}
     for day in days:
-        digests = [[manifest.of(table)[other].digest for other in wanted[day]] for table, wanted in read]
-        fingerprint = hashlib.sha256(basis + msgspec.json.encode(digests)).hexdigest()[:32]
+        due = fingerprint(
+            basis, [[manifest.of(table)[other].digest for other in wanted[day]] for table, wanted in read]
+        )
         for table in stage.outputs:
             built = manifest.of(table).get(day)
-            if built is None or built.built_from != fingerprint or f"{day}.parquet" not in present[table]:
-                stale[day] = fingerprint
+            is_fresh = built is not None and built.built_from == due and f"{day}.parquet" in present[table]
+            if day > sealed[table] and not is_fresh:
+                stale[day] = due
     return stale
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:32]
+
+
+def open_days(manifest: Manifest, stage: Stage, table: str, days: Iterable[date]) -> list[date]:
+    """Those of the days for which the stage may still build the table, in order."""
+    sealed = _sealed_through(manifest, stage, table)
+    return sorted(day for day in days if day > sealed)
+
+
+def _sealed_through(manifest: Manifest, stage: Stage, table: str) -> date:
+    """Nothing is built from what a prune has left."""
+    if table in ("events", "payloads"):
+        return manifest.sealed_through
+    return max(manifest.pruned_through.get(source.table, date.min) for source in stage.inputs)
 
 
 def input_days(manifest: Manifest, stage: Stage, source: Input, days: Sequence[date]) -> dict[date, list[date]]:

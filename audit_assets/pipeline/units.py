@@ -25,7 +25,7 @@ def from_tables(compute: Callable[..., pl.DataFrame]) -> Callable[..., Pieces]:
 
     def build(lake: Lake, stage: Stage, days: Sequence[date]) -> Pieces:
         wanted = {source.table: input_days(lake.manifest, stage, source, days) for source in stage.inputs}
-        for group in [list(days)] if stage.reads_whole_lake else _groups_of_days(lake, days):
+        for group in [list(days)] if stage.reads_whole_lake else lake.manifest.in_groups("events", days, _UNIT_ROWS):
             inputs = {
                 table: lake.scan(table, (filed for day in group for filed in by_day[day]))
                 for table, by_day in wanted.items()
@@ -36,50 +36,28 @@ def from_tables(compute: Callable[..., pl.DataFrame]) -> Callable[..., Pieces]:
     return build
 
 
-def _groups_of_days(lake: Lake, days: Sequence[date]) -> Iterator[list[date]]:
-    events = lake.manifest.of("events")
-    group: list[date] = []
-    rows = 0
-    for day in days:
-        size = events[day].rows if day in events else 0
-        if group and rows + size >= _UNIT_ROWS:
-            yield group
-            group, rows = [], 0
-        group.append(day)
-        rows += size
-    yield group
-
-
 def from_records(settings: Settings) -> Callable[..., Pieces]:
-    """Builds events from every conversation that has a record on the days, a run of conversations at a time.
-
-    Units follow the order in which conversations began. Logs come roughly in that order, so a unit reads few batches.
-    """
-
     def build(lake: Lake, stage: Stage, days: Sequence[date]) -> Pieces:
-        if not lake.manifest.batches:
-            return
         counts = []
-        for threads in _units_of_threads(lake, days):
-            members = threads.select("thread", "conversation", "is_named", "rank").unique()
-            records = scan_records(lake.store, threads["batch"]).filter(
-                pl.col("thread").is_in(members["thread"].implode())
-            )
-            members_records = records.collect().join(members, on="thread")
-            is_excluded = pl.col("day") < (settings.first_day or date.min)
-            built = build_events(
-                members_records.filter(~is_excluded),
-                members_records.filter(is_excluded),
-                settings.errors,
-                settings.sessions.max_days,
-                lake.timezone,
-            )
+        for records, _ in conversations_on(lake, days):
+            built = build_events(records, settings, lake.timezone)
             counts.append(built.pop("record_counts"))
             yield built
         if counts:
             yield {"record_counts": pl.concat(counts).group_by("date", "source_file").sum().sort("date", "source_file")}
 
     return build
+
+
+def conversations_on(lake: Lake, days: Sequence[date]) -> Iterator[tuple[pl.DataFrame, set[str]]]:
+    """The records of every conversation that has one on the days, and their batches, a run of conversations at a time.
+
+    Units follow the order in which conversations began. Logs come roughly in that order, so a unit reads few batches.
+    """
+    for threads in _units_of_threads(lake, days) if lake.manifest.batches else ():
+        members = threads.select("thread", "conversation", "is_named", "rank").unique()
+        records = scan_records(lake.store, threads["batch"]).filter(pl.col("thread").is_in(members["thread"].implode()))
+        yield records.collect().join(members, on="thread"), set(threads["batch"].unique())
 
 
 def _units_of_threads(lake: Lake, days: Sequence[date]) -> list[pl.DataFrame]:

@@ -68,11 +68,13 @@ class Scope:
     def period(self) -> tuple[date, date] | None:
         """The scope's first and last day, within those that the lake has events for."""
         manifest = self.lake.manifest
+        sessions = manifest.of("sessions")
         days = [
             other
             for day, partition in manifest.of("events").items()
             for other in (day, *partition.later_days)
-            if partition.rows
+            # A pruned day may have sessions and no events.
+            if partition.rows or (day in sessions and sessions[day].rows)
         ]
         first, last = max(self.since, min(days, default=date.max)), min(self.until, max(days, default=date.min))
         return (first, last) if first <= last else None

@@ -1,5 +1,7 @@
 """Which sessions were there, and what happened in one?"""
 
+from datetime import date
+
 import polars as pl
 
 from audit_assets.errors import AuditError, unknown_name
@@ -32,7 +34,7 @@ def session(lake: Lake, name: str) -> Answer:
     """One session and its events with their text and cost. The start of its id will do."""
     summary = _find(lake, name)
     day, is_this = [summary["date"].item()], pl.col("session_id") == summary["session_id"].item()
-    texts = lake.scan("payloads", day).filter(is_this).drop("date", "session_id", "agent")
+    texts = _payloads(lake, day).filter(is_this).drop("date", "session_id", "agent", "kept_as")
     costs = pl.concat(
         lake.scan(table, day).filter(is_this).select("event_id", "cost_usd") for table in ("llm_calls", "tool_calls")
     )
@@ -43,6 +45,14 @@ def session(lake: Lake, name: str) -> Answer:
         .join(texts, on="event_id", how="left")
     )
     return {"summary": summary, "events": events.sort("seq").collect()}
+
+
+def _payloads(lake: Lake, days: list[date]) -> pl.LazyFrame:
+    """None, to someone who may not read them or once a bucket's lifecycle rule has taken them."""
+    try:
+        return lake.scan("payloads", days)
+    except AuditError:
+        return lake.scan("payloads", [])
 
 
 def _find(lake: Lake, name: str) -> pl.DataFrame:

@@ -2,8 +2,6 @@
 
 import polars as pl
 
-from audit_assets.tables.events import TEXT_NAMES
-
 
 def drop_copies(records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The most complete copy of each record, and the copies that were dropped.
@@ -15,11 +13,7 @@ def drop_copies(records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     is_copied = records.select(key).is_duplicated()
     if not is_copied.any():
         return records, records.clear()
-    completeness = (
-        pl.col("output_tokens"),
-        pl.sum_horizontal(pl.all().is_not_null()),
-        pl.sum_horizontal(pl.col(TEXT_NAMES).str.len_bytes()),
-    )
+    completeness = ("sealed_as", "output_tokens", "known_fields", "text_bytes")
     copies = (
         records.filter(is_copied)
         .sort(

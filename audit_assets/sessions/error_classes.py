@@ -55,7 +55,10 @@ _LONGEST_TEMPLATE = 160
 
 
 def describe_failures(events: pl.DataFrame, settings: Errors) -> pl.DataFrame:
-    """Apply the user's failure patterns, then add `error_class` and `template` to every failed call."""
+    """Apply the user's failure patterns, then add `error_class` and `template` to every failed call.
+
+    A record whose text was not kept has both already.
+    """
     if settings.failure_patterns:
         matches = pl.any_horizontal(pl.col("output").str.contains(pattern) for pattern in settings.failure_patterns)
         is_hidden_failure = is_kind(Kind.TOOL_CALL) & is_ok & matches
@@ -64,10 +67,16 @@ def describe_failures(events: pl.DataFrame, settings: Errors) -> pl.DataFrame:
         )
     message = pl.col("message")
     described = (
-        events.select("row", "kind", "status", "error_type", message=pl.coalesce("error", "output"))
+        events.select(
+            "row", "kind", "status", "error_type", "error_class", "template", message=pl.coalesce("error", "output")
+        )
         .filter(is_failed, is_kind(Kind.LLM_CALL, Kind.TOOL_CALL))
         .with_columns(headline=_headline(message))
-        .select("row", error_class=_error_class(settings), template=_template(pl.col("headline")))
+        .select(
+            "row",
+            pl.coalesce("error_class", _error_class(settings)),
+            pl.coalesce("template", _template(pl.col("headline"))),
+        )
     )
     return events.with_columns(events.select("row").join(described, on="row", how="left", maintain_order="left"))
 

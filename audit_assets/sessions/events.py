@@ -1,9 +1,13 @@
 """From staged records to the `events`, `payloads` and `record_counts` tables."""
 
+from datetime import date
+from typing import NamedTuple
+
 import polars as pl
 
-from audit_assets.config import Errors
+from audit_assets.config import Masking, Settings
 from audit_assets.governance.hashing import digest
+from audit_assets.governance.masking import Masker
 from audit_assets.sessions.attempts import number_tasks
 from audit_assets.sessions.copies import drop_copies
 from audit_assets.sessions.error_classes import describe_failures
@@ -12,6 +16,7 @@ from audit_assets.sessions.inheritance import inherit
 from audit_assets.sessions.ordering import in_order, number_sessions, number_turns
 from audit_assets.sessions.pairing import pair_calls
 from audit_assets.sessions.restarts import number_runs
+from audit_assets.sessions.sealing import after_sealed, is_sealed
 from audit_assets.sessions.usage import count_once
 from audit_assets.tables.events import TEXT_NAMES
 from audit_assets.tables.expressions import is_kind
@@ -23,40 +28,71 @@ _LAYERS = {
     "reasoning": (Kind.LLM_CALL, Kind.THOUGHT),
     "output": (Kind.RESPONSE, Kind.PROGRESS),
 }
+_FATES = ("used", "duplicates", "excluded", "late")
 
 
-def build_events(
-    records: pl.DataFrame, excluded: pl.DataFrame, errors: Errors, max_days: int, timezone: str
-) -> dict[str, pl.DataFrame]:
+class Sessionized(NamedTuple):
+    events: pl.DataFrame
+    numbered: pl.DataFrame
+    """The records that were considered, copies too, each with its `run`."""
+    others: list[tuple[str, pl.DataFrame]]
+    """The records that are in none of the events, by their fate."""
+
+
+def build_events(records: pl.DataFrame, settings: Settings, timezone: str) -> dict[str, pl.DataFrame]:
     """`records` holds whole conversations, each with its `conversation` name and its `rank` in the output."""
-    kept, copies = drop_copies(number_runs(records.with_columns(first_day="day")))
+    events, _, others = sessionize(records, settings, timezone)
     events = (
-        pair_calls(kept)
-        .pipe(in_order)
-        .pipe(link_parents)
-        .pipe(_measure_skew)
-        .pipe(count_once)
-        .pipe(number_sessions, max_days, timezone)
-        .pipe(number_turns)
+        events.pipe(number_turns)
         .pipe(number_tasks)
         .pipe(inherit)
-        .pipe(describe_failures, errors)
+        .pipe(_describe_as_masked, settings)
         .pipe(_identify)
         .pipe(_fill_defaults)
     )
     return {
         "events": events,
-        "payloads": events.select(
-            "date", "event_id", "session_id", "agent", *TEXT_NAMES, kept_as=pl.lit("masked")
-        ).filter(pl.any_horizontal(pl.col(TEXT_NAMES).is_not_null())),
-        "record_counts": _count_records(events, copies, excluded),
+        "payloads": events.select("date", "event_id", "session_id", "agent", "kept_as", *TEXT_NAMES).filter(
+            pl.any_horizontal(pl.col(TEXT_NAMES).is_not_null())
+        ),
+        "record_counts": _count_records(events, others),
     }
+
+
+def sessionize(records: pl.DataFrame, settings: Settings, timezone: str) -> Sessionized:
+    is_excluded = (pl.col("day") < (settings.first_day or date.min)) & ~is_sealed
+    numbered = number_runs(records.filter(~is_excluded, ~pl.col("is_late")).with_columns(first_day="day"))
+    kept, copies = drop_copies(numbered)
+    live, remarks = after_sealed(kept)
+    events = (
+        pair_calls(live)
+        .pipe(in_order)
+        .pipe(link_parents)
+        .pipe(_measure_skew)
+        .pipe(count_once)
+        .pipe(number_sessions, settings.sessions.max_days, timezone)
+    )
+    late = records.filter(~is_excluded, "is_late")
+    others = [
+        *(("used", kept.filter(is_sealed)), ("duplicates", copies), ("excluded", records.filter(is_excluded))),
+        ("duplicates", late.join(kept, on="record_id", how="semi")),
+        *(("late", late.join(kept, on="record_id", how="anti")), ("late", remarks)),
+    ]
+    return Sessionized(events, numbered, others)
 
 
 def _measure_skew(events: pl.DataFrame) -> pl.DataFrame:
     lead_ms = (pl.col("ts").gather("parent_row") - pl.col("ts")).dt.total_microseconds() / 1000
     before_parent = pl.when(pl.col("instrumentor").is_not_null(), lead_ms > 0).then(lead_ms)
     return events.with_columns(clock_skew_ms=pl.max_horizontal("clock_skew_ms", before_parent))
+
+
+def _describe_as_masked(events: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """Personal data that `payloads` may keep must not reach a template, or change a class."""
+    if not (events["kept_as"] == "full").any():
+        return describe_failures(events, settings.errors)
+    messages, masker = events.select("error", "output"), Masker(Masking(settings.masking.personal_data))
+    return describe_failures(events.with_columns(map(masker.mask, messages)), settings.errors).with_columns(messages)
 
 
 def _identify(events: pl.DataFrame) -> pl.DataFrame:
@@ -75,12 +111,12 @@ def _fill_defaults(events: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _count_records(events: pl.DataFrame, copies: pl.DataFrame, excluded: pl.DataFrame) -> pl.DataFrame:
+def _count_records(events: pl.DataFrame, others: list[tuple[str, pl.DataFrame]]) -> pl.DataFrame:
     """Counted from the finished events, so that a record lost on the way shows as missing."""
     ends = events.select(day="end_day", source_file="end_source_file").drop_nulls()
-    fates = (("used", events), ("used", ends), ("duplicates", copies), ("excluded", excluded))
+    fates = (("used", events), ("used", ends), *others)
     return (
         pl.concat(rows.select("source_file", date="day").with_columns(fate=pl.lit(fate)) for fate, rows in fates)
         .group_by("date", "source_file")
-        .agg((pl.col("fate") == fate).sum().alias(fate) for fate in ("used", "duplicates", "excluded", "late"))
+        .agg((pl.col("fate") == fate).sum().alias(fate) for fate in _FATES)
     )

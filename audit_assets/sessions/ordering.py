@@ -8,7 +8,7 @@ from audit_assets.tables.expressions import day_of, is_kind
 from audit_assets.tables.vocabulary import Kind
 
 _is_span = pl.col("instrumentor").is_not_null()
-_AFTERWORDS = (Kind.FEEDBACK, Kind.TASK_END, Kind.MEASURE, Kind.SESSION_END)
+is_afterword = is_kind(Kind.FEEDBACK, Kind.TASK_END, Kind.MEASURE, Kind.SESSION_END)
 
 
 def in_order(events: pl.DataFrame) -> pl.DataFrame:
@@ -25,18 +25,19 @@ def in_order(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def number_sessions(events: pl.DataFrame, max_days: int, timezone: str) -> pl.DataFrame:
-    """Add `session` (a key), `session_id`, `seq` and `date`, to events that are in order."""
-    age = (pl.col("ts") - pl.col("ts").min().over("run")).dt.total_microseconds()
+    """Add `session` (a key), `session_number`, `session_id`, `seq` and `date`, to events that are in order."""
+    age = (pl.col("ts") - pl.coalesce("sealed_from", pl.col("ts").min().over("run"))).dt.total_microseconds()
     limit = timedelta(days=max_days) // timedelta(microseconds=1)
     # Feedback and outcomes join the session they are about, however late they come.
-    part = pl.when(~is_kind(*_AFTERWORDS)).then(age // limit).forward_fill().over("run").fill_null(0)
-    number = pl.col("session") - pl.col("session").min().over("rank") + 1
+    part = pl.when(~is_afterword).then(age // limit).forward_fill().over("run").fill_null(0)
+    number = pl.col("session") - pl.col("session").min().over("rank") + 1 + pl.col("sealed_sessions")
     is_session = pl.col("is_named") | (~is_kind(Kind.OTHER, Kind.HEARTBEAT)).any().over("rank")
     own_day = day_of("ts", timezone)
     return (
         events.with_columns(part=part, is_session=is_session)
         .with_columns(session=pl.struct("run", "part").rle_id())
         .with_columns(
+            session_number=number,
             session_id=pl.when("is_session").then(
                 pl.when(number == 1).then("conversation").otherwise(pl.format("{}#{}", "conversation", number))
             ),

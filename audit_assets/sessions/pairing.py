@@ -24,7 +24,7 @@ _FROM_THE_START |= {"source_index", "source_file", "source_line", "day", "first_
 def pair_calls(records: pl.DataFrame) -> pl.DataFrame:
     """One row for each event. A start with no end is unfinished; an end with no start is a call all the same.
 
-    A pair keeps its end's `end_producer_id`, `end_day` and `end_source_file`.
+    A pair keeps its end's `end_record_id`, `end_producer_id`, `end_day` and `end_source_file`.
     """
     pairs = _find_pairs(records)
     starts, ends = records[pairs["start"]], records[pairs["end"]]
@@ -33,6 +33,11 @@ def pair_calls(records: pl.DataFrame) -> pl.DataFrame:
         for name in records.columns
     ).with_columns(
         ended_at=pl.coalesce(ends["ended_at"], ends["ts"]),
+        end_record_id=ends["record_id"],
+        # The looser of the two. They differ where the settings were loosened between them.
+        kept_as=pl.when((starts["kept_as"] == "full") | (ends["kept_as"] == "hashes"))
+        .then(starts["kept_as"])
+        .otherwise(ends["kept_as"]),
         end_producer_id=ends["producer_id"],
         end_day=ends["day"],
         end_source_file=ends["source_file"],

@@ -8,8 +8,8 @@ import polars as pl
 
 
 def index_threads(records: pl.DataFrame) -> pl.DataFrame:
-    """One row for each thread, session id that its records state, and day."""
-    return records.group_by("thread", "session_id", "day").agg(
+    """One row for each thread, session id that its records state, day, and whatever decides how text is kept."""
+    return records.group_by("thread", "session_id", "day", "agent", "service", "user_id", "kept_as").agg(
         trace_id=pl.col("trace_id").min(),
         first_ts=pl.col("ts").min(),
         last_ts=pl.col("ts").max(),

@@ -97,7 +97,7 @@ PAYLOADS = Table(
         c.EVENT_ID,
         c.SESSION_ID,
         c.AGENT,
-        text("kept_as", "`masked`, or `full` if personal data was left in.").one_of("masked", "full"),
+        text("kept_as", "The payload mode it was stored in: `masked` or `full`.").one_of("masked", "full"),
         *TEXTS,
     ),
 )

@@ -62,6 +62,9 @@ def test_the_graph_reads_like_the_flow(load):
     }
     assert graph == {
         "logs": ("ingest", ""),
+        "pipeline_runs": ("quality", "records"),
+        "quality_checks": ("quality", "sessions source_files"),
+        "restatements": ("quality", "cost_attribution"),
         "records": ("ingest", "logs"),
         **dict.fromkeys(("source_files", "quarantine"), ("ingest", "records")),
         **dict.fromkeys(("events", "payloads", "record_counts"), ("events", "records")),
@@ -90,7 +93,11 @@ def test_from_s3_to_s3_with_a_late_file_gives_the_tables_of_the_command(audit, l
     [backfill] = tick(defs, instance)
     result = launch(defs, instance, backfill)
     assert result.success
-    assert [check.passed for check in result.get_asset_check_evaluations()] == [True] * 4
+    checks = [check for check in result.get_asset_check_evaluations() if check.severity == dg.AssetCheckSeverity.ERROR]
+    assert all(check.passed for check in checks)
+    assert {check.check_name for check in checks if check.metadata["passed"].value} == {
+        *("records_accounted_for", "unique_keys", "calls_have_sessions", "cost_reconciles", "expectations")
+    }
     sessions = {each.partition: each.metadata for each in result.asset_materializations_for_node("sessions")}
     assert [sessions[str(day(n))]["dagster/partition_row_count"].value for n in range(3)] == [1, 1, 1]
     assert sessions[str(day(0))]["cost_usd"].value == 0.03

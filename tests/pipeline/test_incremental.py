@@ -9,7 +9,10 @@ from tests.logs import DAY, MIDNIGHT, agent, chat, day, llm, request, span
 
 
 def written(audit):
-    return {path.relative_to(audit.lake).as_posix(): path.stat().st_mtime_ns for path in audit.lake.glob("*/*.parquet")}
+    paths = [
+        path for path in audit.lake.glob("*/*.parquet") if path.parent.name not in ("pipeline_runs", "quality_checks")
+    ]
+    return {path.relative_to(audit.lake).as_posix(): path.stat().st_mtime_ns for path in paths}
 
 
 def test_a_second_run_reads_and_writes_nothing(audit):

@@ -1,0 +1,57 @@
+"""The lake's checks, as asset checks."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+
+import dagster as dg
+import polars as pl
+
+from audit_assets.lake.journal import note
+from audit_assets.lake.lake import Lake
+from audit_assets.pipeline.accounting import CHECKS
+from audit_assets.pipeline.checks import all_results, in_words, is_failure
+from audit_assets.pipeline.verification import expectation_results, new_validator
+from audit_assets.tables.journal import QUALITY_CHECKS
+
+_DESCRIBED = 5
+_EXPECTATIONS = "expectations"
+
+
+def check_specs(table: str) -> list[dg.AssetCheckSpec]:
+    return [
+        *(
+            dg.AssetCheckSpec(check.name, asset=table, description=check.description, blocking=True)
+            for check in CHECKS
+            if check.table == table
+        ),
+        dg.AssetCheckSpec(_EXPECTATIONS, asset=table, description="The suite that its declaration yields passes."),
+    ]
+
+
+def expectations(
+    context: dg.AssetExecutionContext, lake: Lake, tables: Sequence[str], days: Sequence[date]
+) -> pl.DataFrame:
+    selected = context.selected_asset_check_keys
+    wanted = [table for table in tables if dg.AssetCheckKey(dg.AssetKey(table), _EXPECTATIONS) in selected]
+    results = all_results(expectation_results(lake, new_validator(), table, days) for table in wanted)
+    note(lake, QUALITY_CHECKS, results)
+    return results
+
+
+def check_results(context: dg.AssetExecutionContext, results: pl.DataFrame) -> Iterator[dg.AssetCheckResult]:
+    """One for each selected check, from rows of `quality_checks`."""
+    for key in sorted(context.selected_asset_check_keys):
+        table = key.asset_key.path[-1]
+        is_of_feed = table == QUALITY_CHECKS.name and key.name != _EXPECTATIONS
+        own = results.filter(pl.col("check_name") == key.name, is_of_feed | (pl.col("table_name") == table))
+        failures = own.filter(is_failure).sort("date", descending=True)
+        counts = {status: len(own.filter(status=status)) for status in ("passed", "failed", "skipped")}
+        problems = "; ".join(map(in_words, failures.head(_DESCRIBED).to_dicts()))
+        yield dg.AssetCheckResult(
+            asset_key=key.asset_key,
+            check_name=key.name,
+            passed=failures.is_empty(),
+            severity=dg.AssetCheckSeverity.WARN if is_of_feed else dg.AssetCheckSeverity.ERROR,
+            description=problems or (None if counts["passed"] else "There was nothing to judge."),
+            metadata=counts,
+        )

@@ -1,0 +1,95 @@
+"""Finds and replaces the ids of forgotten users, of which only a hash and a shape are kept."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+import polars as pl
+from msgspec import Struct
+
+from audit_assets.governance.hashing import keyed_digest
+from audit_assets.tables.events import TEXT_NAMES
+from audit_assets.tables.vocabulary import CALLS
+
+_ALNUM, _NOT_ASCII = "A-Za-z0-9", r"^\x00-\x7f"
+# The names of agents, tools and models are not among these: prices and settings go by them.
+_MAY_MENTION = {
+    *TEXT_NAMES,
+    *("session_id", "task_id", "producer_id", "producer_parent_id", "call_id", "trace_id", "trace_url"),
+    *("tags", "session_tags", "subagent", "intent", "task_kind", "name", "milestones", "prompt_version"),
+    *("business_impact", "error_type", "template", "source_file", "late_files", "reason", "subject", "detail", "field"),
+}
+
+
+class Forgotten(Struct, frozen=True):
+    """One spelling of one user's id."""
+
+    digest: str
+    shape: str
+    """A pattern with its length and punctuation. Empty for a short number, which turns up everywhere by chance."""
+    stand_in: str
+
+
+@dataclass(frozen=True)
+class Eraser:
+    forgotten: tuple[Forgotten, ...]
+    key: str
+
+    @property
+    def stand_ins(self) -> list[str]:
+        return [each.stand_in for each in self.forgotten]
+
+    def describe(self, spelling: str, stand_in: str) -> Forgotten:
+        shape = "" if re.fullmatch(r"\d{1,5}", spelling) else _shape_of(spelling)
+        return Forgotten(self._digests(pl.Series([spelling])).item(), shape, stand_in)
+
+    def erase(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows of any table, or staged records, with a stand-in for each id and each mention of one."""
+        if not self.forgotten:
+            return rows
+        erased = rows.with_columns(self.erase_mentions(column) for column in rows if column.name in _MAY_MENTION)
+        if {"kind", "name"} <= set(rows.columns):
+            erased = erased.with_columns(pl.when(pl.col("kind").is_in(CALLS)).then(rows["name"]).otherwise("name"))
+        if "user_id" in rows.columns:
+            erased = erased.with_columns(rows["user_id"].replace(dict(self._recognise(rows["user_id"]))))
+        return erased
+
+    def erase_mentions(self, texts: pl.Series) -> pl.Series:
+        """An id counts where no letter or digit is beside it."""
+        is_list = texts.dtype == pl.List
+        flat = texts.explode() if is_list else texts
+        erased = pl.element() if is_list else pl.first()
+        for shape in sorted({each.shape for each in self.forgotten} - {""}) if flat.count() else ():
+            for spelling, stand_in in self._recognise(_candidates(flat, shape)):
+                mention = rf"(^|[^{_ALNUM}]|\\[ntr]){pl.escape_regex(spelling)}($|[^{_ALNUM}])"
+                # Twice, because a match uses up the one character that may part it from the next.
+                for _ in range(2):
+                    erased = erased.str.replace_all(mention, f"${{1}}{stand_in}${{2}}")
+        return texts.list.eval(erased) if is_list else texts.to_frame().select(erased).to_series()
+
+    def _recognise(self, candidates: pl.Series) -> Iterator[tuple[str, str]]:
+        """Those that are forgotten ids, each with its stand-in."""
+        stand_ins = {each.digest: each.stand_in for each in self.forgotten}
+        distinct = candidates.drop_nulls().unique()
+        hashed = pl.DataFrame({"spelling": distinct, "digest": self._digests(distinct)})
+        for spelling, digest in hashed.filter(pl.col("digest").is_in(list(stand_ins))).sort("spelling").iter_rows():
+            yield spelling, stand_ins[digest]
+
+    def _digests(self, texts: pl.Series) -> pl.Series:
+        return texts.to_frame("text").select(keyed_digest(pl.col("text"), self.key)).to_series()
+
+
+def _shape_of(spelling: str) -> str:
+    def class_of(char: str) -> str:
+        return _NOT_ASCII if not char.isascii() else _ALNUM if char.isalnum() else rf"\x{ord(char):02x}"
+
+    return "".join(f"[{chars}]{{{len(list(run))}}}" for chars, run in groupby(spelling, class_of))
+
+
+def _candidates(texts: pl.Series, shape: str) -> pl.Series:
+    """Everything of that shape. Matches may overlap, so Polars only finds the distinct words that hold any."""
+    letter = "|".join(sorted({*re.findall(r"\[.*?\]", shape), rf"[{_ALNUM}\\]"}))
+    words = texts.drop_nulls().unique().str.extract_all(f"(?:{letter})*{shape}(?:{letter})*").explode()
+    whole = rf"(?:(?<![{_ALNUM}])|(?<=\\[ntr]))(?=({shape})(?![{_ALNUM}]))"
+    return pl.Series(re.findall(whole, "\n".join(words.drop_nulls().unique())), dtype=pl.String)

@@ -1,0 +1,110 @@
+"""How much of each record's text the lake may keep."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import get_args
+
+import polars as pl
+
+from audit_assets.config import Masking, PayloadMode, Settings
+from audit_assets.governance.forgetting import Eraser
+from audit_assets.governance.hashing import keyed_digest
+from audit_assets.governance.masking import Masker
+from audit_assets.sessions.error_classes import describe_failures
+from audit_assets.tables.events import TEXT_NAMES
+
+MODES: tuple[PayloadMode, ...] = get_args(PayloadMode)
+"""From the loosest to the strictest. A mode's place here is its strictness."""
+_FULL, _MASKED, _HASHES = range(len(MODES))
+
+kept_strictness = pl.col("kept_as").replace_strict(MODES, range(len(MODES)), return_dtype=pl.Int64)
+no_excerpt = pl.lit(None, pl.String).alias("excerpt")
+
+
+@dataclass(frozen=True)
+class Policy:
+    settings: Settings
+    eraser: Eraser
+
+    @cached_property
+    def masker(self) -> Masker:
+        return Masker(self.settings.masking, self.settings.hash_key)
+
+    @property
+    def loosest(self) -> PayloadMode:
+        return min(self.settings.payload_modes, key=MODES.index)
+
+    @property
+    def is_uniform(self) -> bool:
+        return len(self.settings.payload_modes) == 1 and not self.eraser.forgotten
+
+    @property
+    def keeps_excerpts(self) -> bool:
+        """Whose a record is cannot be told if it cannot be read."""
+        return "hashes" not in self.settings.payload_modes and not self.eraser.forgotten
+
+    def strictness(self, group: str, unnamed: PayloadMode) -> pl.Expr:
+        """The strictest mode of any agent or user in the group. `unnamed` is that of a group that names no agent."""
+        named = {name: agent.payloads for name, agent in self.settings.agents.items() if agent.payloads}
+        stored_names = self.masker.pseudonymize(pl.Series(list(named), dtype=pl.String))
+        own = dict(zip(stored_names, map(MODES.index, named.values()), strict=True))
+
+        def asked_by(column: str, otherwise: PayloadMode | None) -> pl.Expr:
+            default = None if otherwise is None else MODES.index(otherwise)
+            asked = pl.col(column).replace_strict(own, default=default, return_dtype=pl.Int64)
+            return pl.when(pl.col(column).is_not_null()).then(asked).max().over(group)
+
+        return pl.max_horizontal(
+            pl.coalesce(asked_by("agent", self.settings.payloads), asked_by("service", unnamed), MODES.index(unnamed)),
+            asked_by("service", None),
+            pl.when(pl.col("user_id").is_in(self.eraser.stand_ins).any().over(group)).then(_HASHES),
+        )
+
+    def protect(self, records: pl.DataFrame) -> pl.DataFrame:
+        """New records, hashed but with their text as logged, as they may be staged.
+
+        A thread's agent may be named in other records than these, so one that names none keeps what any agent may.
+        """
+        is_full = self.loosest == "full"
+        masker = Masker(Masking(False, self.settings.masking.patterns)) if is_full else self.masker
+        records = _masked(records, masker).with_columns(kept_as=pl.lit("full" if is_full else "masked"))
+        records = self.eraser.erase(self.masker.pseudonymize_records(records))
+        if self.is_uniform and self.loosest != "hashes":
+            return records
+        return self.tighten(records, self.strictness("thread", self.loosest))
+
+    def protect_bad_records(self, bad: pl.DataFrame) -> pl.DataFrame:
+        bad = self.eraser.erase(bad if self.keeps_excerpts else bad.with_columns(no_excerpt))
+        return bad.with_columns(self.masker.mask(bad[name]) for name in ("reason", "excerpt"))
+
+    def tighten(self, records: pl.DataFrame, strictness: pl.Expr) -> pl.DataFrame:
+        """The records, with no more text than each one's strictness allows."""
+        rows = records.with_row_index("row").with_columns(asked=strictness.fill_null(_FULL))
+        for level, edit in ((_MASKED, self._mask), (_HASHES, self._reduce_to_hashes)):
+            is_due = (kept_strictness < level) & (pl.col("asked") >= level)
+            if not (due := rows.filter(is_due)).is_empty():
+                edited = edit(due).with_columns(kept_as=pl.lit(MODES[level]))
+                rows = pl.concat([rows.filter(~is_due), edited.select(rows.columns)]).sort("row")
+        return rows.select(records.columns)
+
+    def hashed_template(self) -> pl.Expr:
+        """Failures still group by it. A template that is only the error's code is no text."""
+        template = pl.col("template")
+        is_text = ~template.str.contains("^hash-[0-9a-f]{16}$") & template.ne_missing(pl.col("error_type"))
+        hashed = "hash-" + keyed_digest(template, self.settings.hash_key).str.head(16)
+        return pl.when(is_text).then(hashed).otherwise(template).alias("template")
+
+    def _mask(self, records: pl.DataFrame) -> pl.DataFrame:
+        return _masked(records, self.masker)
+
+    def _reduce_to_hashes(self, records: pl.DataFrame) -> pl.DataFrame:
+        """What the metrics need from the text is worked out while it is still there."""
+        described = describe_failures(records, self.settings.errors)
+        return described.with_columns(
+            self.hashed_template(), *(pl.lit(None, pl.String).alias(name) for name in TEXT_NAMES)
+        )
+
+
+def _masked(records: pl.DataFrame, masker: Masker) -> pl.DataFrame:
+    records = masker.mask_memories(records)
+    return records.with_columns(masker.mask(records[name]) for name in TEXT_NAMES)

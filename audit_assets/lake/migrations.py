@@ -1,0 +1,44 @@
+"""Brings a lake of an older format up to this one."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from audit_assets.lake.lake import Lake, file_of
+from audit_assets.lake.manifest import FORMAT_VERSION
+from audit_assets.lake.publish import edit_day
+from audit_assets.tables import TABLES
+
+ADDED_COLUMNS: dict[int, Mapping[str, Sequence[pl.Expr]]] = {}
+"""For each format after the first, the columns it adds to each table, as expressions over the older columns."""
+
+
+def migrate(lake: Lake) -> None:
+    """One day at a time. A run that is stopped goes on from the first day that lacks the columns."""
+    manifest = lake.manifest
+    if manifest.format_version < FORMAT_VERSION:
+        # First, so that an older release refuses the lake rather than write files without the columns.
+        manifest.migrating_from = manifest.migrating_from or manifest.format_version
+        manifest.format_version = FORMAT_VERSION
+        lake.commit()
+    if manifest.migrating_from:
+        formats = range(manifest.migrating_from + 1, FORMAT_VERSION + 1)
+        for table in TABLES:
+            if added := [column for number in formats for column in ADDED_COLUMNS.get(number, {}).get(table, ())]:
+                _add_columns(lake, table, added)
+        manifest.migrating_from = None
+        lake.commit()
+
+
+def _add_columns(lake: Lake, table: str, added: Sequence[pl.Expr]) -> None:
+    def fill(rows: pl.DataFrame) -> pl.DataFrame:
+        for column in added:
+            rows = rows.with_columns(column)
+        return rows
+
+    present = lake.store.names_in(table)
+    for day, partition in list(lake.manifest.of(table).items()):
+        if f"{day}.parquet" in present:
+            is_old = lake.store.scan([file_of(table, day)]).collect_schema() != TABLES[table].schema
+            if is_old or partition.is_in_doubt:
+                edit_day(lake, TABLES[table], day, fill, is_forced=True)

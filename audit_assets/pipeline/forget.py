@@ -1,0 +1,59 @@
+"""`forget`: removes one user's text and id."""
+
+import secrets
+from dataclasses import dataclass
+
+import polars as pl
+
+from audit_assets.config import Settings
+from audit_assets.errors import AuditError
+from audit_assets.lake.lake import Lake, open_lake
+from audit_assets.pipeline.privacy import enforce, policy_of
+from audit_assets.pipeline.progress import Progress, silent
+from audit_assets.pipeline.revision import Revision
+from audit_assets.pipeline.run import catch_up
+from audit_assets.pipeline.run_log import running
+
+
+@dataclass(frozen=True)
+class Forgetting:
+    sessions: int
+    stand_in: str | None
+    """What their sessions now have as `user_id`."""
+
+
+def forget(settings: Settings, user: str, is_dry_run: bool = False, progress: Progress = silent) -> Forgetting:
+    if not user.strip() or not user.isprintable():
+        raise AuditError("That is no user's id. Give it as the logs have it, or as `agent-audit sessions` shows it.")
+    if is_dry_run:
+        lake = open_lake(settings.lake)
+        spellings, stand_in = _spellings(lake, settings, user)
+        return Forgetting(_sessions_of(lake, [*spellings, *filter(None, [stand_in])]), stand_in)
+    with running(settings, "forget") as run:
+        lake = run.lake
+        with run.step("forget"):
+            spellings, stand_in = _spellings(lake, settings, user)
+            stand_in = stand_in or f"forgotten-{secrets.token_hex(8)}"
+            new = (policy_of(lake, settings).eraser.describe(spelling, stand_in) for spelling in spellings)
+            lake.manifest.forgotten = list(dict.fromkeys([*lake.manifest.forgotten, *new]))
+            # From here on, any run finishes the work if this one does not.
+            lake.commit()
+            revision = Revision(lake)
+            enforce(revision, policy_of(lake, settings))
+            revision.tidy()
+        catch_up(run, progress)
+        return Forgetting(_sessions_of(lake, [stand_in]), stand_in)
+
+
+def _spellings(lake: Lake, settings: Settings, user: str) -> tuple[list[str], str | None]:
+    """The id and its pseudonym, and the stand-in if either has one already."""
+    policy = policy_of(lake, settings)
+    if user in policy.eraser.stand_ins:
+        return [], user
+    spellings = [user, policy.masker.pseudonyms(pl.Series([user])).item()]
+    erased = policy.eraser.erase(pl.DataFrame({"user_id": spellings}))["user_id"]
+    return spellings, next((name for name in erased if name not in spellings), None)
+
+
+def _sessions_of(lake: Lake, ids: list[str]) -> int:
+    return int(lake.scan("sessions").filter(pl.col("user_id").is_in(ids)).select(pl.len()).collect().item())

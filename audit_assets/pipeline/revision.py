@@ -1,0 +1,80 @@
+"""A change to the staged records and the ledger. None of it counts until all of it is committed."""
+
+import uuid
+from collections.abc import Callable, Iterable
+
+import polars as pl
+
+from audit_assets.lake.batches import (
+    discard_uncommitted,
+    scan_bad_records,
+    scan_records,
+    scan_threads,
+    write_bad_records,
+    write_batch,
+)
+from audit_assets.lake.lake import Lake
+from audit_assets.lake.ledger import discard_old_ledgers, load_ledger, replace_ledger
+from audit_assets.lake.manifest import RECORDS, Partition
+from audit_assets.sessions.threads import connected, index_threads
+
+Edit = Callable[[pl.DataFrame], pl.DataFrame]
+
+
+class Revision:
+    def __init__(self, lake: Lake) -> None:
+        self.lake = lake
+        self.ledger = load_ledger(lake)
+
+    def index(self) -> pl.LazyFrame:
+        return scan_threads(self.lake.store, self.lake.manifest.batches)
+
+    def add_batches(self, batches: Iterable[str]) -> pl.DataFrame | None:
+        """Returns the index of every conversation that they touch, if there are any."""
+        manifest = self.lake.manifest
+        new = sorted(set(batches) - set(manifest.batches))
+        if not new:
+            return None
+        threads, is_first = scan_threads(self.lake.store, new).collect(), not manifest.batches
+        manifest.batches += new
+        for day, added in threads.group_by("day").agg(pl.col("records").sum()).iter_rows():
+            manifest.of(RECORDS).setdefault(day, Partition("", 0)).rows += added
+        return self._touch(threads if is_first else connected(self.index(), threads))
+
+    def edit_records(self, batches: Iterable[str], edit: Edit) -> None:
+        """`edit` changes values. It keeps every row, and each row's thread and day."""
+        store, renamed = self.lake.store, {}
+        for batch in sorted(set(batches)):
+            records = scan_records(store, [batch]).collect()
+            if not (edited := edit(records)).equals(records):
+                renamed[batch] = write_batch(store, edited, index_threads(edited))
+        if renamed:
+            self.lake.manifest.batches = [renamed.get(batch, batch) for batch in self.lake.manifest.batches]
+            for reading in self.ledger:
+                reading.batches = [renamed.get(batch, batch) for batch in reading.batches]
+            self._touch(connected(self.index(), scan_threads(store, renamed.values()).collect()))
+
+    def edit_bad_records(self, edit: Edit) -> None:
+        store, renamed = self.lake.store, {}
+        for batch in {batch for reading in self.ledger for batch in reading.bad_batches}:
+            records = scan_bad_records(store, [batch]).collect()
+            if not (edited := edit(records)).equals(records):
+                renamed[batch] = write_bad_records(store, edited)
+        for reading in self.ledger:
+            reading.bad_batches = [renamed.get(batch, batch) for batch in reading.bad_batches]
+
+    def commit(self) -> None:
+        replace_ledger(self.lake, self.ledger)
+        self.lake.commit()
+        self.tidy()
+
+    def tidy(self) -> None:
+        """Delete what has been replaced, and what a killed run left. Either may hold text that is to be gone."""
+        discard_old_ledgers(self.lake)
+        discard_uncommitted(self.lake, (batch for reading in self.ledger for batch in reading.bad_batches))
+
+    def _touch(self, conversations: pl.DataFrame) -> pl.DataFrame:
+        """One record can move its whole conversation to another day, so every day of that conversation is stale."""
+        for day in conversations["day"].unique():
+            self.lake.manifest.of(RECORDS)[day].digest = uuid.uuid4().hex
+        return conversations

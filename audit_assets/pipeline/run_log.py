@@ -1,0 +1,95 @@
+"""Holds the lake for one command, and records each of its steps in `pipeline_runs`."""
+
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from importlib.metadata import version
+
+import polars as pl
+from msgspec import Struct, structs
+
+from audit_assets.config import Settings
+from audit_assets.errors import AuditError
+from audit_assets.governance.masking import Masker
+from audit_assets.lake.journal import file_notes, note
+from audit_assets.lake.lake import Lake
+from audit_assets.lake.writing import writing
+from audit_assets.tables.journal import PIPELINE_RUNS
+
+
+class Step(Struct):
+    """A row of `pipeline_runs`."""
+
+    date: date
+    run_id: str
+    command: str
+    stage: str
+    started_at: datetime
+    version: str
+    status: str = "interrupted"
+    duration_s: float | None = None
+    days: int | None = None
+    rows_in: int | None = None
+    rows_out: int | None = None
+    bytes_in: int | None = None
+    bytes_out: int | None = None
+    error: str | None = None
+
+
+@dataclass
+class Run:
+    lake: Lake
+    settings: Settings
+    command: str
+    id: str
+    steps: list[Step] = field(default_factory=list)
+
+    @contextmanager
+    def step(self, stage: str, has_work: bool = True) -> Iterator[Step]:
+        """It fails if its body raises, or sets `error`."""
+        step = Step(self.lake.today(), self.id, self.command, stage, datetime.now(UTC), version("agent-audit"))
+        self.steps.append(step)
+        began = time.monotonic()
+        try:
+            if has_work:
+                # A process that is killed can record nothing, so the row says so beforehand.
+                self.note_steps()
+                self.lake.commit()
+            yield step
+        except Exception as error:
+            # Another library's message may quote the logs.
+            step.error = str(error) if isinstance(error, AuditError) else type(error).__name__
+            self._end(step, began)
+            raise
+        self._end(step, began)
+
+    def note_steps(self) -> None:
+        note(self.lake, PIPELINE_RUNS, pl.DataFrame(list(map(structs.asdict, self.steps)), PIPELINE_RUNS.schema))
+
+    def _end(self, step: Step, began: float) -> None:
+        step.duration_s, step.status = time.monotonic() - began, "failed" if step.error else "ok"
+        if step.error:
+            step.error = Masker(self.settings.masking).mask(pl.Series([step.error])).item()
+
+
+@contextmanager
+def running(settings: Settings, command: str, run_id: str | None = None, wait_s: float = 0) -> Iterator[Run]:
+    with writing(settings, wait_s) as lake:
+        run = Run(lake, settings, command, run_id or str(uuid.uuid4()))
+        try:
+            yield run
+        except Exception:
+            lake.roll_back()
+            # What stopped the run may stop this too, and is the error worth reporting.
+            with suppress(AuditError):
+                _close(run)
+            raise
+        _close(run)
+
+
+def _close(run: Run) -> None:
+    run.note_steps()
+    file_notes(run.lake)

@@ -1,0 +1,79 @@
+"""The state of the audit itself."""
+
+from datetime import date, datetime
+
+import polars as pl
+
+from audit_assets.config import Settings
+from audit_assets.lake.journal import read_journal
+from audit_assets.lake.lake import Lake
+from audit_assets.lake.ledger import as_table, load_ledger
+from audit_assets.pipeline.checks import failing
+from audit_assets.pipeline.run import records_too_late
+from audit_assets.pipeline.stages import stages
+from audit_assets.pipeline.staleness import stale_days
+from audit_assets.tables.declaration import TIMESTAMP
+from audit_assets.tables.journal import PIPELINE_RUNS, QUALITY_CHECKS, RESTATEMENTS
+
+
+def status(lake: Lake, settings: Settings, now: datetime) -> dict[str, pl.DataFrame]:
+    """Sections by name. `summary` has one row, and `last_run` at most one."""
+    files = as_table(load_ledger(lake))
+    runs = _runs(read_journal(lake, PIPELINE_RUNS))
+    results = read_journal(lake, QUALITY_CHECKS)
+    # Freshness is judged anew each day, and only its latest verdict stands.
+    is_outdated = (pl.col("check_name") == "freshness") & (pl.col("date") < pl.col("date").max().over("check_name"))
+    summary = files.select(
+        last_event_at=pl.col("last_event_at").max(),
+        age_s=(pl.lit(now) - pl.col("last_event_at").max()).dt.total_seconds(),
+        last_read_at=pl.col("read_at").max(),
+        last_success_at=pl.lit(runs.filter(status="ok")["started_at"].max(), TIMESTAMP),
+        records=pl.col("records").sum(),
+        records_too_late=records_too_late(lake),
+        sealed_through=pl.lit(lake.manifest.pruned_through.get("payloads"), pl.Date),
+        format_version=lake.manifest.format_version,
+    ).with_columns(is_fresh=(pl.col("age_s") <= settings.feed.max_age_hours * 3600).fill_null(False))
+    return {
+        "summary": summary,
+        "last_run": runs.tail(1),
+        "stale_days": _stale(lake, settings),
+        "failing_checks": failing(results.filter(~is_outdated)),
+        "quarantine": _by_reason(_present(lake, "quarantine"), "records"),
+        "skipped": _by_reason(files.filter(~pl.col("is_replaced"), status="skipped").lazy(), "files"),
+        "restatements": read_journal(lake, RESTATEMENTS).sort("restated_at", "date", descending=True),
+    }
+
+
+def _runs(steps: pl.DataFrame) -> pl.DataFrame:
+    """Those that update the tables, oldest first, each with the first of its stages that did not end well."""
+    unsound = pl.col("status") != "ok"
+    return (
+        steps.filter(pl.col("command").is_in(["run", "dagster"]))
+        .sort("started_at")
+        .group_by("run_id", "command", maintain_order=True)
+        .agg(
+            pl.col("started_at").first(),
+            pl.when(pl.col("duration_s").is_not_null().all()).then(pl.col("duration_s").sum()),
+            pl.col("status").filter(unsound).first().fill_null("ok"),
+            pl.col("stage", "error").filter(unsound).first(),
+        )
+    )
+
+
+def _stale(lake: Lake, settings: Settings) -> pl.DataFrame:
+    """Each day with the first stage at which it is stale. Building that makes later ones stale in turn."""
+    first: dict[date, str] = {}
+    for stage in stages(settings, lake.timezone):
+        first = dict.fromkeys(stale_days(lake, stage, settings.first_day), stage.name) | first
+    return pl.DataFrame(sorted(first.items()), {"date": pl.Date, "stage": pl.String}, orient="row")
+
+
+def _present(lake: Lake, table: str) -> pl.LazyFrame:
+    """A missing day is reported as stale, and must not hide the rest of the status."""
+    names = lake.store.names_in(table)
+    return lake.scan(table, (day for day in lake.manifest.of(table) if f"{day}.parquet" in names))
+
+
+def _by_reason(rows: pl.LazyFrame, what: str) -> pl.DataFrame:
+    counts = rows.group_by("reason").agg(pl.len().alias(what), example_file=pl.col("source_file").min())
+    return counts.sort(what, "reason", descending=[True, False]).collect()

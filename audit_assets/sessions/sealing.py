@@ -1,0 +1,65 @@
+"""What is left of a record once its day is pruned, and how the records that remain go on without it.
+
+A *sealed* record was in a session of a pruned day: `sealed_as` is that session's number in its conversation, or 0
+if it had none. A *late* record came after its day was pruned. Both keep only enough to be recognised and counted.
+"""
+
+from datetime import date
+
+import polars as pl
+
+from audit_assets.sessions.ordering import is_afterword
+
+_KEPT = (
+    *("thread", "session_id", "trace_id", "record_id", "copy_id", "known_fields", "text_bytes"),
+    *("kind", "phase", "ts", "ended_at", "task_id", "agent", "service", "user_id"),
+    *("day", "file_id", "source_file", "source_line", "sealed_as", "is_late", "kept_as"),
+)
+
+is_sealed = pl.col("sealed_as").is_not_null()
+
+
+def marked_late(records: pl.DataFrame, sealed_through: date) -> pl.DataFrame:
+    """New records. A late one names no session, so that it cannot move the rest of its thread to another."""
+    records = records.with_columns(sealed_as=pl.lit(None, pl.Int64), is_late=pl.col("day") <= sealed_through)
+    if not records["is_late"].any():
+        return records
+    return emptied(records).with_columns(pl.when(~pl.col("is_late")).then("session_id"))
+
+
+def emptied(records: pl.DataFrame) -> pl.DataFrame:
+    """The records, with all else gone from those that are sealed or late."""
+    is_whole = ~(is_sealed | pl.col("is_late"))
+    return records.with_columns(
+        pl.when(is_whole).then(pl.exclude(_KEPT)).name.keep(),
+        kept_as=pl.when(is_whole).then("kept_as").otherwise(pl.lit("hashes")),
+    )
+
+
+def after_sealed(records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The records that still make events, and those that only remark on a sealed session.
+
+    The first get `sealed_sessions`, their conversation's count, and `sealed_from`, when their run began if sealed.
+    """
+    if records["sealed_as"].count() == 0:
+        return records.with_columns(sealed_sessions=0, sealed_from=pl.lit(None, records["ts"].dtype)), records.clear()
+    was_session = pl.col("sealed_as") > 0
+    live = records.with_columns(
+        sealed_sessions=pl.col("sealed_as").max().over("rank").fill_null(0),
+        sealed_from=pl.when(was_session).then("ts").min().over("run"),
+        is_remark=(was_session.any() & (is_sealed | is_afterword).all()).over("run"),
+    ).filter(~is_sealed)
+    return live.filter(~pl.col("is_remark")), live.filter("is_remark")
+
+
+def session_numbers(events: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:
+    """`sealed_as` for each `copy_id` of the records that the events were made from."""
+    number = pl.when("is_session").then("session_number").otherwise(0).cast(pl.Int64)
+    halves = pl.concat(
+        events.select("run", record_id=name, sealed_as=number) for name in ("record_id", "end_record_id")
+    )
+    return (
+        records.select("run", "record_id", "copy_id")
+        .join(halves, on=["run", "record_id"])
+        .select("copy_id", "sealed_as")
+    )
