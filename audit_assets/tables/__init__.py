@@ -2,6 +2,7 @@
 
 from audit_assets.tables.declaration import Table
 from audit_assets.tables.events import EVENTS, PAYLOADS
+from audit_assets.tables.feed import FEED_HEALTH, FIELD_COUNTS
 from audit_assets.tables.inputs import QUARANTINE, RECORD_COUNTS, SOURCE_FILES
 from audit_assets.tables.journal import JOURNAL
 from audit_assets.tables.metrics import (
@@ -24,6 +25,7 @@ TABLES: dict[str, Table] = {
         *(SESSIONS, TASKS, LLM_CALLS, TOOL_CALLS, ACTIVE_PERIODS),
         *(COST_ATTRIBUTION, ERROR_DISTRIBUTION, RELIABILITY, CALL_HEALTH, SUPPORT, FAILED_CALLS, INCIDENTS),
         *(SOURCE_FILES, QUARANTINE, RECORD_COUNTS),
+        *(FEED_HEALTH, FIELD_COUNTS),
         *JOURNAL,
     )
 }

@@ -78,6 +78,8 @@ def test_the_graph_reads_like_the_flow(load):
         "reliability": ("metrics", "active_periods llm_calls sessions tool_calls"),
         "support": ("metrics", "tasks"),
         "incidents": ("metrics", "call_health failed_calls"),
+        "feed_health": ("quality", "events llm_calls"),
+        "field_counts": ("quality", "events payloads"),
     }
     for name, table in TABLES.items():
         assert [column.name for column in specs[name].metadata["dagster/column_schema"].columns] == list(table.schema)

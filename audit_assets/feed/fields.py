@@ -1,0 +1,126 @@
+"""The `field_counts` table: which fields a sample of each day's events and tool results has."""
+
+import msgspec
+import polars as pl
+
+from audit_assets.config import Masking
+from audit_assets.governance.masking import Masker
+from audit_assets.tables.columns import TOKEN_NAMES
+from audit_assets.tables.expressions import is_failed, is_kind, is_unfinished
+from audit_assets.tables.vocabulary import Kind
+
+WHOLE = "(value)"
+RARE = 0.1
+
+_SAMPLE = 200
+_MOST_KEYS = 100
+_LONGEST_NAME = 80
+_GROUP = ["date", "agent", "source", "name"]
+# What producers state, as opposed to what is worked out from it.
+_STATED = (
+    *("ts", "duration_ms", "name", "agent_version", "user_id", "tags", "provider", "service_tier", "prompt_version"),
+    *("input_hash", "output_hash", "reported_cost_usd", "confidence", "task_id", "reward", "value", *TOKEN_NAMES),
+)
+_TYPES = {"{": "object", "[": "array", '"': "string", "t": "boolean", "f": "boolean", "n": "null"}
+
+_decode_value = msgspec.json.Decoder(msgspec.Raw).decode
+_decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def field_counts(events: pl.LazyFrame, payloads: pl.LazyFrame, masking: Masking) -> pl.DataFrame:
+    # A call that failed or never ended has another shape, and an outage is no change of format.
+    events = events.filter(~is_failed, ~is_unfinished)
+    by_kind = _sample(events.select("date", "agent", "event_id", name="kind"))
+    by_tool = _sample(
+        events.filter(is_kind(Kind.TOOL_CALL), pl.col("output_hash").is_not_null()).select(
+            "date", "agent", "event_id", "name"
+        )
+    )
+    # Where an agent's text is not kept, its attributes are unknown rather than absent.
+    with_text = payloads.select("date", "agent").unique().collect()
+    attributes = by_kind.join(with_text, on=["date", "agent"], how="semi", nulls_equal=True)
+    values = pl.concat(
+        [
+            _with_text(attributes, payloads, "attributes").with_columns(
+                pl.col("text").fill_null("{}"), source=pl.lit("attributes")
+            ),
+            _with_text(by_tool, payloads, "output").drop_nulls("text").with_columns(source=pl.lit("tool_result")),
+        ]
+    )
+    counts = pl.concat([_count_columns(by_kind, events), _count_keys(values, masking)], how="diagonal_relaxed")
+    is_whole = pl.col("field") == WHOLE
+    objects = pl.col("present").filter(is_whole, pl.col("type") == "object").sum().over(_GROUP)
+    with_field = pl.col("present").sum().over(*_GROUP, "field")
+    return (
+        counts.with_columns(sampled=pl.when(is_whole).then(with_field).otherwise(objects))
+        .filter(with_field / pl.col("sampled") >= RARE)
+        .sort(*_GROUP, "field", "type")
+    )
+
+
+def _sample(events: pl.LazyFrame) -> pl.DataFrame:
+    """An id is a hash, so the lowest are a fair sample, and the same one in whatever order the logs came."""
+    return (
+        events.group_by("date", "agent", "name").agg(pl.col("event_id").bottom_k(_SAMPLE)).explode("event_id").collect()
+    )
+
+
+def _is_among(sample: pl.DataFrame) -> pl.Expr:
+    return pl.col("event_id").is_in(sample["event_id"].implode())
+
+
+def _with_text(sample: pl.DataFrame, payloads: pl.LazyFrame, column: str) -> pl.DataFrame:
+    texts = payloads.filter(_is_among(sample)).select("event_id", text=column).collect(engine="streaming")
+    return sample.join(texts, on="event_id", how="left")
+
+
+def _count_columns(sample: pl.DataFrame, events: pl.LazyFrame) -> pl.DataFrame:
+    return (
+        events.filter(_is_among(sample))
+        .group_by("date", "agent", "kind")
+        .agg(pl.col(_STATED).count(), pl.len().alias(WHOLE))
+        .collect()
+        .unpivot(index=["date", "agent", "kind"], variable_name="field", value_name="present")
+        .rename({"kind": "name"})
+        .with_columns(
+            source=pl.lit("event"),
+            type=pl.when(pl.col("field") == WHOLE).then(pl.lit("object")).otherwise(pl.lit("any")),
+        )
+    )
+
+
+def _count_keys(values: pl.DataFrame, masking: Masking) -> pl.DataFrame:
+    texts = values.group_by(*_GROUP, "text").len("events").with_row_index("number")
+    fields = pl.DataFrame(
+        [(number, *field) for number, text in enumerate(texts["text"]) for field in _shape(text).items()],
+        schema={"number": pl.UInt32, "field": pl.String, "type": pl.String},
+        orient="row",
+    )
+    # Keys are text from the log, which `payloads` may hold unmasked. Cut first, a secret would go unrecognised.
+    keys = fields["field"].filter(fields["field"] != WHOLE).unique()
+    names = Masker(masking).mask(keys).str.head(_LONGEST_NAME)
+    return (
+        fields.with_columns(pl.col("field").replace(keys, names))
+        .unique(["number", "field"], keep="first")
+        .join(texts.drop("text"), on="number")
+        .group_by(*_GROUP, "field", "type")
+        .agg(present=pl.col("events").sum())
+    )
+
+
+def _shape(text: str) -> dict[str, str]:
+    """The type of the whole, and of each key at the top of an object."""
+    try:
+        whole = _type_of(_decode_value(text))
+        members = _decode_object(text) if whole == "object" else {}
+    except (msgspec.DecodeError, RecursionError):
+        return {WHOLE: "text"}
+    if len(members) > _MOST_KEYS:
+        # So many keys are data, such as ids.
+        return {WHOLE: "map"}
+    types = {key: _type_of(value) for key, value in members.items()}
+    return {key: kind for key, kind in types.items() if kind != "null"} | {WHOLE: whole}
+
+
+def _type_of(value: msgspec.Raw) -> str:
+    return _TYPES.get(chr(memoryview(value)[0]), "number")
