@@ -1,5 +1,6 @@
 """How much of each record's text the lake may keep."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import get_args
@@ -18,7 +19,6 @@ MODES: tuple[PayloadMode, ...] = get_args(PayloadMode)
 _FULL, _MASKED, _HASHES = range(len(MODES))
 
 kept_strictness = pl.col("kept_as").replace_strict(MODES, range(len(MODES)), return_dtype=pl.Int64)
-no_excerpt = pl.lit(None, pl.String).alias("excerpt")
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,10 @@ class Policy:
             return records
         return self.tighten(records, self.strictness("thread", self.loosest))
 
-    def protect_bad_records(self, bad: pl.DataFrame) -> pl.DataFrame:
-        bad = self.eraser.erase(bad if self.keeps_excerpts else bad.with_columns(no_excerpt))
+    def protect_bad_records(self, bad: pl.DataFrame, expired: Collection[str] = ()) -> pl.DataFrame:
+        """`expired` has the `read_id` of each file of a sealed day."""
+        keeps_excerpt = ~pl.col("read_id").is_in(list(expired)) & self.keeps_excerpts
+        bad = self.eraser.erase(bad.with_columns(pl.when(keeps_excerpt).then("excerpt")))
         return bad.with_columns(self.masker.mask(bad[name]) for name in ("reason", "excerpt"))
 
     def tighten(self, records: pl.DataFrame, strictness: pl.Expr) -> pl.DataFrame:
@@ -88,9 +90,9 @@ class Policy:
         return rows.select(records.columns)
 
     def hashed_template(self) -> pl.Expr:
-        """Failures still group by it. A template that is only the error's code is no text."""
+        """Failures still group by it."""
         template = pl.col("template")
-        is_text = ~template.str.contains("^hash-[0-9a-f]{16}$") & template.ne_missing(pl.col("error_type"))
+        is_text = ~template.str.contains("^hash-[0-9a-f]{16}$")
         hashed = "hash-" + keyed_digest(template, self.settings.hash_key).str.head(16)
         return pl.when(is_text).then(hashed).otherwise(template).alias("template")
 

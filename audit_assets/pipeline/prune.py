@@ -6,7 +6,6 @@ import polars as pl
 
 from audit_assets.config import Settings
 from audit_assets.errors import AuditError
-from audit_assets.governance.policy import no_excerpt
 from audit_assets.governance.retention import PRUNED_TABLES, days_kept, is_expired
 from audit_assets.lake.lake import Lake, open_lake
 from audit_assets.lake.manifest import RECORDS
@@ -96,7 +95,7 @@ def _seal(revision: Revision, settings: Settings, days: list[date]) -> None:
                 .pipe(emptied)
             ),
         )
-    is_old = pl.col("read_id").is_in([reading.read_id for reading in revision.ledger if reading.date <= through])
-    revision.edit_bad_records(lambda bad: bad.with_columns(pl.when(is_old).then(no_excerpt).otherwise("excerpt")))
+    expired = [reading.read_id for reading in revision.ledger if reading.date <= through]
+    revision.edit_bad_records(lambda bad: policy_of(lake, settings).protect_bad_records(bad, expired))
     lake.manifest.pruned_through["payloads"] = through
     revision.commit()

@@ -143,7 +143,8 @@ class Stager:
             return
         bad = pl.DataFrame(self._bad, schema=_BAD_SCHEMA, orient="row")
         self._bad = []
-        masked = self._policy.protect_bad_records(bad).with_columns(
+        expired = [reading.read_id for reading in self._readings if reading.date <= self._sealed_through]
+        masked = self._policy.protect_bad_records(bad, expired).with_columns(
             pl.col("reason", "excerpt").str.head(_EXCERPT_CHARS)
         )
         batch, affected = write_bad_records(self._store, masked), set(bad["read_id"])

@@ -1,12 +1,15 @@
 """Each check is shown a fault of the kind it exists to catch."""
 
+import shutil
+from functools import wraps
+
 import polars as pl
 import pytest
 
 from audit_assets.metrics import attribution
-from audit_assets.pipeline import stager
+from audit_assets.pipeline import accounting, stager, stages
 from audit_assets.sessions import events, summary
-from tests.logs import llm
+from tests.logs import DAY, day, event, llm
 
 
 def lose_an_event(monkeypatch):
@@ -29,12 +32,29 @@ def lose_a_dimension(monkeypatch):
     )
 
 
+def repeat_an_id(monkeypatch):
+    monkeypatch.setattr(events, "_identify", lambda rows: rows.with_columns(event_id=pl.lit("e"), parent_id=None))
+
+
+def lose_the_sessions(monkeypatch):
+    monkeypatch.setattr(
+        stages, "sessions", wraps(summary.sessions)(lambda **tables: summary.sessions(**tables).clear())
+    )
+
+
+def lose_the_cost_of_sessions(monkeypatch):
+    monkeypatch.setattr(summary, "known_sum", lambda name: pl.lit(None).alias(name))
+
+
 @pytest.mark.parametrize(
     ("plant", "failure"),
     [
         (lose_a_bad_record, "records_accounted_for failed on source_files"),
         (lose_an_event, "records_accounted_for failed on events"),
+        (repeat_an_id, "unique_keys failed on events"),
+        (lose_the_sessions, "calls_have_sessions failed on sessions"),
         (inflate_sessions, "cost_reconciles failed on sessions"),
+        (lose_the_cost_of_sessions, "cost over sessions on 2026-03-02: nothing, expected 0.06"),
         (lose_a_dimension, "cost_reconciles failed on cost_attribution: cost by user"),
     ],
 )
@@ -45,6 +65,8 @@ def test_a_failed_check_blocks_later_tables_on_every_run(audit, monkeypatch, pla
         printed = audit.cli("run", audit.logs)
         assert (printed.code, failure in printed.err) == (1, True)
     assert not (audit.lake / "support").exists()
+    assert audit.rows("pipeline_runs", "status").count("failed") == 2
+    assert audit.rows("quality_checks", "severity", status="failed")[0] == "error"
 
 
 def test_the_lake_mends_once_the_fault_is_gone(audit, monkeypatch):
@@ -52,3 +74,81 @@ def test_the_lake_mends_once_the_fault_is_gone(audit, monkeypatch):
         lose_an_event(planted)
         assert audit.write([llm(0), llm(1)]).cli("run", audit.logs).code == 1
     assert audit.run().only("sessions")["llm_calls"] == 2
+    assert audit.rows("quality_checks", "check_name", status="failed", severity="error") == []
+
+
+def test_each_result_has_its_day_and_both_figures(audit):
+    audit.run(llm(0), llm(1), llm(DAY, "t"))
+    results = audit.rows("quality_checks", "date", "status", "observed", "expected", subject="cost over sessions")
+    assert results == [(day(0), "passed", 0.06, 0.06), (day(1), "passed", 0.03, 0.03)]
+
+
+@pytest.mark.parametrize("lines", [[], [llm(0, model="no-such-model")]], ids=["no rows", "all null"])
+def test_nothing_to_add_up_is_not_a_pass(audit, lines):
+    assert set(audit.run(*lines).rows("quality_checks", "status", check_name="cost_reconciles")) == {"skipped"}
+
+
+def rewrite(audit, table, number, edit):
+    path = audit.lake / table / f"{day(number)}.parquet"
+    edit(pl.read_parquet(path)).write_parquet(path)
+
+
+def failures(audit, *flags):
+    printed = audit.cli("check", "--csv", *flags)
+    results = pl.read_csv(printed.out.encode(), infer_schema=False).filter(status="failed", severity="error")
+    return printed.code, set(results.select("check_name", "table_name", "date").rows())
+
+
+@pytest.fixture
+def two_days(audit):
+    return audit.run(llm(0), llm(1), event("TASK_COMPLETED", 2), llm(DAY, "t"))
+
+
+def test_check_passes_on_a_sound_lake_and_writes_data_docs(two_days, tmp_path):
+    printed = two_days.cli("check", "--docs")
+    assert (printed.code, printed.err) == (0, "")
+    assert (tmp_path / "data_docs" / "index.html").exists()
+    assert two_days.rows("quality_checks", "status", check_name="expectations", table_name="events") == ["passed"] * 2
+
+
+def test_check_finds_each_kind_of_damage_and_a_run_mends_it(two_days, monkeypatch):
+    monkeypatch.setattr(accounting, "_ROWS_AT_ONCE", 1)
+    sound = {name: two_days.table(name) for name in ("sessions", "tasks", "llm_calls", "support", "payloads")}
+    rewrite(two_days, "sessions", 1, lambda rows: rows.with_columns(session_id=pl.lit("s")))
+    rewrite(two_days, "tasks", 0, lambda rows: rows.with_columns(outcome=pl.lit("great")))
+    rewrite(two_days, "llm_calls", 0, lambda rows: rows.with_columns(pl.col("cost_usd") * 2))
+    rewrite(two_days, "support", 0, lambda rows: rows.with_columns(pl.col("tasks").cast(pl.String)))
+    (two_days.lake / "payloads" / f"{day(0)}.parquet").unlink()
+    (two_days.lake / "reliability" / f"{day(1)}.parquet").write_bytes(b"PAR1")
+    first, second = str(day(0)), str(day(1))
+    assert failures(two_days) == (
+        1,
+        {
+            *(("files_intact", table, first) for table in ("tasks", "llm_calls", "support", "payloads")),
+            *(("files_intact", table, second) for table in ("sessions", "reliability")),
+            *(("unique_keys", "sessions", each) for each in (first, second)),
+            ("calls_have_sessions", "sessions", second),
+            ("expectations", "tasks", first),
+            ("cost_reconciles", "sessions", first),
+            ("cost_reconciles", "cost_attribution", first),
+        },
+    )
+    assert "files_intact" in two_days.cli("status").out
+    two_days.run()
+    assert all(two_days.table(name).equals(rows) for name, rows in sound.items())
+    assert failures(two_days) == (0, set())
+
+
+def test_a_stray_copy_that_a_glob_would_count_fails(two_days):
+    shutil.copy(two_days.lake / "sessions" / f"{day(0)}.parquet", two_days.lake / "sessions" / "copy.parquet")
+    assert failures(two_days) == (1, {("files_intact", "sessions", str(day(1)))})
+
+
+def test_check_keeps_to_the_days_asked_for(two_days):
+    rewrite(two_days, "tasks", 0, lambda rows: rows.with_columns(outcome=None))
+    assert failures(two_days, "--since", day(1)) == (0, set())
+
+
+def test_an_empty_lake_does_not_pass(audit):
+    printed = audit.run().cli("check")
+    assert (printed.code, "nothing to check" in printed.err) == (1, True)

@@ -1,0 +1,59 @@
+from dataclasses import replace
+
+import polars as pl
+import pytest
+
+from audit_assets.lake import manifest, migrations, writing
+from audit_assets.lake.store import Store
+from audit_assets.tables import TABLES
+from audit_assets.tables.declaration import count
+from tests.logs import DAY, llm, tool
+from tests.privacy.world import keep, pruned
+
+
+class KilledError(BaseException):
+    pass
+
+
+def release_format_2(monkeypatch):
+    """A release whose `sessions` has one more column."""
+    sessions = TABLES["sessions"]
+    monkeypatch.setitem(TABLES, "sessions", replace(sessions, columns=(*sessions.columns, count("calls", "Calls."))))
+    added = (pl.col("llm_calls") + pl.col("tool_calls")).alias("calls")
+    monkeypatch.setitem(migrations.ADDED_COLUMNS, 2, {"sessions": [added]})
+    for module in (manifest, migrations, writing):
+        monkeypatch.setattr(module, "FORMAT_VERSION", 2)
+
+
+@pytest.mark.parametrize("writes", range(12))
+def test_a_migration_that_is_stopped_at_any_write_is_resumed(audit, monkeypatch, writes):
+    audit.run(llm(0), tool("t", 1), llm(DAY, "t"), llm(2 * DAY, "u"))
+    # Sealed days cannot be built again, so only the migration can give them the column.
+    before = pruned(audit, keep("events", 3)).table("sessions")
+    release_format_2(monkeypatch)
+    put, allowed = Store.put, iter(range(writes))
+
+    def put_or_die(store, draft, name):
+        if next(allowed, None) is None:
+            raise KilledError
+        put(store, draft, name)
+
+    with monkeypatch.context() as dying:
+        dying.setattr(Store, "put", put_or_die)
+        with pytest.raises(KilledError):
+            audit.run()
+    assert len(audit.ask("sessions")) == 3
+    assert audit.run().table("sessions").equals(before.with_columns(calls=pl.Series([2, 1, 1])))
+    assert audit.ask("status")["summary"]["format_version"] == 2
+    assert not any(
+        built.is_in_doubt for built in manifest.load_manifest(Store(str(audit.lake))).of("sessions").values()
+    )
+
+
+def test_an_older_release_refuses_a_migrated_lake(audit, monkeypatch):
+    pruned(audit.run(llm(0)), keep("events", 1))
+    with monkeypatch.context() as upgraded:
+        release_format_2(upgraded)
+        audit.run()
+    for command in ("run", "cost", "status"):
+        assert "has format 2, which is newer" in audit.cli(command).err

@@ -1,0 +1,114 @@
+import shutil
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from audit_assets.governance.forgetting import Eraser
+from tests.harness import cli
+from tests.logs import DAY, event, llm
+from tests.privacy.world import answers, conversation, files_with, keep, pruned
+
+USER = "cust-4711"
+
+
+def with_traces_of(audit, user):
+    theirs = [*conversation("ann", user=user), llm(7, "ann", tags={"owner": user}), f'{{"user": "{user}", "said-ann']
+    others = [
+        *conversation("bob", DAY, user=f"{user}0"),
+        event("USER_MESSAGE", DAY + 7, "bob", text=f"ask\n{user} please"),
+        llm(DAY, f"chat_{user}_1"),
+    ]
+    return audit.write(theirs, f"{user}.jsonl").write(others, "others").run()
+
+
+def assert_forgotten(audit, user=USER):
+    kept = audit.table("sessions")["user_id"].unique().drop_nulls()
+    assert files_with(audit.lake, "said-ann") == set()
+    for mention in (f'"{user}"', f"{user} ", f"{user}_", f"{user}.", f'{user}\\"'):
+        assert files_with(audit.lake, mention) == set()
+    assert (len(kept), kept.str.starts_with("forgotten-").sum()) == (2, 1)
+    assert "payloads" in files_with(audit.lake, "said-bob")
+
+
+@pytest.mark.parametrize("user", [USER, "alice", "王小明"])
+def test_the_text_and_the_id_go_and_the_totals_stay(audit, user):
+    before = answers(with_traces_of(audit, user))
+    assert "the text of 1 session" in audit.cli("forget", "--user", user).out
+    assert_forgotten(audit, user)
+    assert answers(audit) == before
+    assert audit.table("restatements").is_empty()
+
+
+def test_it_holds_when_the_logs_are_read_again_and_for_new_ones(audit):
+    before = answers(with_traces_of(audit, USER))
+    audit.ask("forget", "--user", USER)
+    shutil.copytree(audit.logs, audit.logs / "again")
+    assert audit.cli("run", audit.logs, "--reread").code == 0
+    assert_forgotten(audit)
+    assert answers(audit) == before
+    audit.write([llm(8, "ann", response="said-ann")], "more").write(conversation("ann2", user=USER), "new").run()
+    assert_forgotten(audit)
+
+
+@pytest.mark.parametrize("settings", [keep("payloads", 5, "agents.other"), keep("events", 1, "agents.other")])
+def test_it_reaches_sealed_days_and_the_journal(audit, settings):
+    audit.write(conversation("old", agent="other") + conversation("old2", DAY, agent="other"), "first").run()
+    with_traces_of(audit, USER)
+    assert "restatements" in files_with(audit.lake, USER)
+    before = answers(pruned(audit, settings))
+    audit.ask("forget", "--user", USER)
+    assert_forgotten(audit)
+    assert answers(audit) == before
+    assert audit.cli("check").code == 0
+
+
+@pytest.mark.parametrize("is_given_as_pseudonym", [False, True])
+def test_an_id_that_became_a_pseudonym_goes_too(audit, is_given_as_pseudonym):
+    audit.configure('payloads = "full"\nhash_key = "k"').run(*conversation("ann", user="ann@example.com"))
+    pseudonym = audit.only("sessions")["user_id"]
+    assert audit.ask("forget", "--user", pseudonym if is_given_as_pseudonym else "ann@example.com")["sessions"] == 1
+    shutil.copytree(audit.logs, audit.logs / "again")
+    audit.run()
+    assert files_with(audit.lake, pseudonym) == files_with(audit.lake, "ann@example.com") == set()
+
+
+def test_a_short_number_is_replaced_only_as_an_id(audit):
+    audit.run(*conversation("ann", user="42"), event("USER_MESSAGE", 0, "order-42", text="size 42"))
+    audit.ask("forget", "--user", "42")
+    assert (audit.rows("payloads", "session_id", "input"), "42" in audit.rows("events", "user_id")) == (
+        [("order-42", "size 42")],
+        False,
+    )
+
+
+def test_a_dry_run_and_a_repeat_change_nothing(audit):
+    with_traces_of(audit, USER)
+    assert audit.ask("forget", "--user", USER, "--dry-run")["sessions"] == 1
+    assert files_with(audit.lake, "said-ann")
+    assert audit.ask("forget", "--user", USER) == audit.ask("forget", "--user", USER)
+    assert "no session" in audit.cli("forget", "--user", "nobody").out
+    assert audit.cli("forget", "--user", " ").code == 2
+
+
+def test_with_no_file_it_keeps_the_lakes_prices(audit):
+    before = answers(with_traces_of(audit.configure('tools.find.cost_usd = 1\nmasking.patterns = ["x{9}"]'), USER))
+    assert cli("forget", "--user", USER, "--lake", audit.lake).code == 0
+    assert answers(audit) == before
+    assert cli("run", "--lake", audit.lake).code == 2
+
+
+WORDS = st.text("ab1-_.@[]\\ 王", min_size=1, max_size=6)
+
+
+@given(WORDS.filter(lambda id_: not id_.isdigit() and id_.strip() == id_), WORDS, WORDS)
+def test_an_id_is_found_in_any_text_by_its_hash_and_shape(spelling, before, after):
+    eraser = Eraser((Eraser((), "key").describe(spelling, "GONE"),), "key")
+    assert "GONE" in eraser.erase_mentions(pl.Series([f"{before} {spelling} {after}", None]))[0]
+
+
+def test_only_the_whole_id_is_replaced():
+    eraser = Eraser((Eraser((), "key").describe("ab-cd", "X"),), "key")
+    texts = pl.Series(["zz-ab-cd", "ab-cd ab-cd,ab-cd", "zab-cd ab-cd1 ab-ce"])
+    assert eraser.erase_mentions(texts).to_list() == ["zz-X", "X X,X", "zab-cd ab-cd1 ab-ce"]

@@ -1,0 +1,116 @@
+import shutil
+
+import pytest
+from polars.testing import assert_frame_equal
+
+from audit_assets.pipeline import stager
+from audit_assets.tables import TABLES
+from tests.harness import ABOUT_THE_PIPELINE, Audit, cli
+from tests.logs import agent, chat, claude_reply, event, request, span
+from tests.privacy.world import conversation, files_with
+
+TEXT = {"payloads", "_state/records"}
+
+
+def test_masked_is_the_default(audit):
+    audit.run(*conversation("ann"))
+    assert files_with(audit.lake, "said-ann") >= TEXT
+    assert files_with(audit.lake, "ann@example.com") == files_with(audit.lake, "hunter2") == set()
+
+
+def test_full_keeps_personal_data_in_the_text_alone_and_never_a_credential(audit):
+    audit.configure('payloads = "full"').run(*conversation("ann", user="ann@example.com"), "bad ann@example.com")
+    assert files_with(audit.lake, "ann@example.com") == TEXT
+    assert files_with(audit.lake, "hunter2") == set()
+    assert set(audit.rows("payloads", "kept_as")) == {"full"}
+
+
+def test_hashes_stores_no_text(audit):
+    audit.configure('payloads = "hashes"').run(*conversation("ann"), '{"cut": "said-ann')
+    assert files_with(audit.lake, "said-ann") == set()
+    assert (len(audit.table("payloads")), audit.rows("quarantine", "source_line", "excerpt")) == (0, [(7, None)])
+    assert audit.rows("tool_calls", "error_class", "is_retry") == [("not_found", False), (None, True)]
+    assert "find" in audit.cli("session", "ann").out
+
+
+@pytest.mark.parametrize("mode", ["full", "hashes"])
+def test_every_mode_gives_the_same_metrics(sample, tmp_path, mode):
+    logs = shutil.copytree(sample.logs, tmp_path / "logs")
+    rules = '\n[errors]\nfailure_patterns = ["^NO STOCK"]\nclasses.stock = ["NO STOCK"]\n'
+    for name in ("masked", mode):
+        (tmp_path / name).mkdir()
+    lakes = [Audit(tmp_path / name, logs) for name in ("masked", mode)]
+    lakes[0].write(conversation("ann"), "native").write(
+        [claude_reply(1, "m", {"type": "text", "text": text}) for text in ("a@example.com", "ten chars.")], "copies"
+    )
+    for audit, name in zip(lakes, ("masked", mode), strict=True):
+        audit.configure(f'payloads = "{name}"\n{sample.config.read_text()}{rules}').run()
+    assert "stock" in lakes[1].rows("error_distribution", "error_class")
+    for name in TABLES.keys() - ABOUT_THE_PIPELINE - {"payloads", "field_counts"}:
+        left, right = (audit.table(name) for audit in lakes)
+        if mode == "hashes" and "template" in left.columns:
+            assert left["template"].n_unique() == right["template"].n_unique()
+            left, right = left.drop("template"), right.drop("template")
+        assert_frame_equal(left, right, check_row_order=False)
+
+
+@pytest.fixture
+def by_agent(audit):
+    return audit.configure('agents.clinic.payloads = "hashes"\nagents.lab.payloads = "full"')
+
+
+def assert_kept_by_agent(audit):
+    assert files_with(audit.lake, "said-cal") == set()
+    assert files_with(audit.lake, "said-ann") >= TEXT
+    assert files_with(audit.lake, "ann@example.com") == set()
+    assert files_with(audit.lake, "lou@example.com") == TEXT
+
+
+def three_agents():
+    return [*conversation("ann"), *conversation("cal", agent="clinic"), *conversation("lou", agent="lab")]
+
+
+@pytest.mark.parametrize("batch_records", [1000, 2])
+def test_each_agent_has_its_own_mode_however_its_records_are_batched(by_agent, monkeypatch, batch_records):
+    monkeypatch.setattr(stager, "BATCH_RECORDS", batch_records)
+    assert_kept_by_agent(by_agent.run(*reversed(three_agents())))
+
+
+def test_text_goes_when_a_later_file_names_its_agent(by_agent):
+    start, *rest = conversation("cal", agent="clinic")
+    assert files_with(by_agent.run(*rest).lake, "said-cal")
+    assert files_with(by_agent.write([start], "late").run().lake, "said-cal") == set()
+
+
+def test_a_later_record_takes_the_mode_of_its_session(by_agent):
+    start, *rest = conversation("cal", agent="clinic")
+    assert files_with(by_agent.run(start).write(rest, "late").run().lake, "said-cal") == set()
+
+
+def test_a_session_takes_the_strictest_mode_of_its_agents(by_agent):
+    by_agent.run(*conversation("lou", agent="lab"), event("PLAN", 2, "lou", agent="clinic"))
+    assert files_with(by_agent.lake, "said-lou") == set()
+
+
+@pytest.mark.parametrize("root", [agent("planner"), {}])
+def test_a_service_stands_for_its_agent(by_agent, root):
+    call = chat(5) | {"gen_ai.input.messages": "said-cal"}
+    by_agent.run(
+        request(span("root", 0, 3, root), span("call", 1, 2, call, "root"), resource={"service.name": "clinic"})
+    )
+    assert files_with(by_agent.lake, "said-cal") == set()
+
+
+def test_a_stricter_mode_applies_to_what_is_already_stored(audit, by_agent):
+    settings = by_agent.config.read_text()
+    audit.configure('payloads = "full"').run(*three_agents(), '{"cut": "said-cal')
+    shutil.rmtree(audit.logs)
+    assert audit.configure(settings).cli("run").code == 0
+    assert_kept_by_agent(audit)
+
+
+@pytest.mark.parametrize("settings", ['payloads = "hashes"', 'masking.patterns = ["said-ann"]'])
+def test_a_run_that_has_lost_its_settings_does_not_keep_more(audit, settings):
+    audit.configure(settings).run().write(conversation("ann"))
+    printed = cli("run", audit.logs, "--lake", audit.lake)
+    assert (printed.code, "--config" in printed.err, files_with(audit.lake, "said-ann")) == (2, True, set())

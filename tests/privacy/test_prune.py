@@ -1,0 +1,141 @@
+import shutil
+
+import pytest
+from polars.testing import assert_frame_equal
+
+from audit_assets.pipeline import prune, stager
+from tests.harness import Audit, cli
+from tests.logs import DAY, MIDNIGHT, day, event, llm
+from tests.privacy.world import answers, conversation, files_with, keep, pruned
+
+
+@pytest.fixture
+def lake(audit):
+    old = [*conversation("ann"), *conversation("cal", agent="clinic"), '{"cut": "said-ann']
+    return audit.write(old, "old").write(conversation("neo", 10 * DAY), "new").run()
+
+
+def test_payloads_expire_everywhere_and_events_stay(lake):
+    before, events = answers(lake), lake.table("events")
+    pruned(lake, keep("payloads", 5))
+    # The message of a failure is part of the metrics.
+    assert files_with(lake.lake, "said-ann") == {"events", "tool_calls", "error_distribution"}
+    assert set(lake.rows("payloads", "session_id")) == {"neo"}
+    assert_frame_equal(lake.table("events"), events)
+    assert answers(lake) == before
+
+
+def test_events_expire_with_their_payloads_and_sessions_stay(lake):
+    before, sessions = answers(lake), lake.table("sessions")
+    pruned(lake, keep("events", 5))
+    assert set(lake.rows("events", "session_id")) == set(lake.rows("payloads", "session_id")) == {"neo"}
+    assert_frame_equal(lake.table("sessions"), sessions)
+    assert answers(lake) == before
+    assert "pruned" in lake.cli("session", "ann").out
+    assert lake.cli("check").code == 0
+
+
+@pytest.mark.parametrize(("from_day", "left"), [(0, 3), (1, 1), (10, 1), (11, 0)])
+def test_the_last_day_kept_is_the_limit(lake, from_day, left):
+    assert len(set(pruned(lake, keep("events", from_day)).rows("events", "session_id"))) == left
+
+
+def test_an_agent_has_its_own_limits(lake):
+    pruned(lake, keep("events", 5, "agents.clinic"))
+    assert set(lake.rows("events", "session_id")) == set(lake.rows("payloads", "session_id")) == {"ann", "neo"}
+    pruned(lake, keep("payloads", 20) + keep("payloads", 5, "agents.shop"))
+    assert set(lake.rows("payloads", "session_id")) == {"neo"}
+    assert set(lake.run().rows("sessions", "session_id")) == {"ann", "cal", "neo"}
+
+
+def test_a_dry_run_tells_what_would_go_and_changes_nothing(lake):
+    before = {path: path.read_bytes() for path in lake.lake.rglob("*.*")}
+    planned = lake.configure(keep("events", 5)).ask("prune", "--dry-run")["expired"]
+    assert {path: path.read_bytes() for path in lake.lake.rglob("*.*")} == before
+    assert [(row["agent"], row["rows"]) for row in planned if row["table"] == "events"] == [("clinic", 6), ("shop", 6)]
+    assert "Would expire" in lake.cli("prune", "--dry-run").out
+    assert lake.ask("prune")["expired"] == planned
+    assert "Nothing is old enough" in lake.cli("prune").out
+
+
+def test_with_no_limit_set_it_says_what_to_set(lake):
+    printed = lake.cli("prune")
+    assert (printed.code, "payloads_days" in printed.err) == (2, True)
+
+
+def test_with_no_file_it_uses_the_lakes_own_settings(lake):
+    lake.configure(keep("events", 5) + "tools.find.cost_usd = 1").run()
+    assert cli("prune", "--lake", lake.lake).code == 0
+    assert (set(lake.rows("events", "session_id")), set(lake.rows("tool_calls", "cost_usd"))) == ({"neo"}, {1})
+
+
+@pytest.mark.parametrize("table", ["payloads", "events"])
+def test_the_same_logs_read_again_bring_nothing_back_and_are_not_late(lake, table):
+    before = answers(lake)
+    pruned(lake, keep(table, 5))
+    shutil.copy(lake.logs / "old", lake.logs / "old.1")
+    (lake.logs / "old").touch()
+    assert lake.ask("run", lake.logs)["run"]["records_too_late"] == 0
+    assert not files_with(lake.lake, "said-ann") & {"payloads", "_state/records", "quarantine"}
+    assert answers(lake) == before
+    assert lake.rows("record_counts", "used", "duplicates", date=day(0)) == [(12, 0), (0, 12)]
+
+
+def test_new_prices_reach_a_day_only_while_it_has_its_events(lake):
+    pruned(lake, keep("payloads", 5)).configure("tools.find.cost_usd = 1").run()
+    assert set(lake.rows("tool_calls", "cost_usd")) == {1}
+    pruned(lake, keep("events", 5) + "tools.find.cost_usd = 1").configure("tools.find.cost_usd = 2").run()
+    assert set(lake.rows("tool_calls", "session_id", "cost_usd")) == {("ann", 1), ("cal", 1), ("neo", 2)}
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        llm(9, "ann", response="said-late"),
+        llm(9, "new"),
+        llm(-DAY, "neo"),
+        event("USER_FEEDBACK", 9 * DAY, "ann", rating="up"),
+    ],
+    ids=["of a sealed session", "of a new one", "that would move an open one", "feedback on a later day"],
+)
+def test_late_input_for_a_sealed_day_is_reported_and_left_out(lake, late):
+    sessions = pruned(lake, keep("payloads", 5)).table("sessions")
+    printed = lake.write([late], "late").cli("run", lake.logs)
+    assert ("Too late" in printed.out, "1 late record" in printed.err) == (True, True)
+    assert_frame_equal(lake.table("sessions"), sessions)
+    assert files_with(lake.lake, "said-late") == set()
+    assert lake.ask("status")["summary"]["records_too_late"] == 1
+    assert lake.ask("status")["stale_days"] == []
+
+
+def test_a_session_that_ran_past_the_sealed_day_is_not_counted_twice(audit):
+    lines = [llm(MIDNIGHT - 1, event_id="a"), llm(MIDNIGHT + 1, event_id="b", response="said-b"), llm(DAY, "next")]
+    pruned(audit.run(*lines), keep("events", 1))
+    assert files_with(audit.lake, "said-b") == set()
+    audit.write([*lines, llm(MIDNIGHT + 9, event_id="c")], "again").run()
+    assert audit.rows("sessions", "session_id", "llm_calls") == [("s", 2), ("s#2", 1), ("next", 1)]
+    assert audit.rows("cost_attribution", "cost_usd", dimension="agent") == [0.03, 0.09]
+
+
+def test_later_sessions_of_a_reused_id_keep_their_names_and_event_ids(audit):
+    lines = [
+        event(kind, n * DAY + t, event_id=f"{n}{t}") if kind else llm(n * DAY + t, event_id="call")
+        for n in range(4)
+        for t, kind in enumerate(["SESSION_START", None, "SESSION_END"])
+    ]
+    before = audit.run(*lines).table("events")
+    for from_day in (1, 3):
+        pruned(audit, keep("events", from_day)).configure("errors.failure_patterns = ['rebuild']").run()
+        assert_frame_equal(audit.table("events"), before.filter(before["date"] >= day(from_day)))
+    assert audit.rows("sessions", "session_id") == ["s", "s#2", "s#3", "s#4"]
+
+
+def test_the_sample_answers_the_same_after_pruning_in_small_steps(sample, tmp_path, monkeypatch):
+    monkeypatch.setattr(stager, "BATCH_RECORDS", 5000)
+    monkeypatch.setattr(prune, "_RECORDS_AT_ONCE", 3000)
+    audit = Audit(tmp_path, sample.logs).configure(sample.config.read_text()).run()
+    before, events = answers(audit), audit.table("events")
+    pruned(audit, keep("events", 10) + keep("payloads", 15) + sample.config.read_text()).run()
+    assert answers(audit) == before
+    assert_frame_equal(audit.table("events"), events.filter(events["date"] >= day(10)))
+    assert min(audit.rows("payloads", "date")) == day(15)
