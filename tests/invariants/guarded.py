@@ -8,7 +8,6 @@ import os
 import socket
 import sys
 from importlib import import_module
-from pathlib import Path
 
 LOOKUPS = {"socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr", "socket.getnameinfo"}
 SENDS = {"socket.connect", "socket.sendto", "socket.sendmsg"}
@@ -24,15 +23,6 @@ def refuse_the_network(event, arguments):
 
 def command(*arguments):
     return import_module("tests.harness").cli(*arguments)
-
-
-def expectations(location, docs):
-    lake = import_module("audit_assets.lake.lake").open_lake(location)
-    validator = import_module("audit_assets.quality.validator").Validator(Path(docs))
-    table = import_module("audit_assets.tables").TABLES["sessions"]
-    days = {day: partition.rows for day, partition in lake.manifest.of(table.name).items()}
-    checks = validator.validate(table, days, lambda asked: lake.scan(table.name, asked))
-    return "passed" in checks["status"] and validator.write_docs().is_file()
 
 
 def definitions(logs, lake):

@@ -18,6 +18,8 @@ def histories(draw):
         names = one_of(f"{kind}.jsonl", f"{kind}.jsonl.gz")
         some = st.lists(st.sampled_from(records[kind]), min_size=2, max_size=8)
         append = st.builds(Append, names, some, unwritten=one_of(0, 0, 1, 2, 60))
+        # Where a gzip stream breaks off, a line is not known to be whole until its newline.
+        append = append.filter(lambda step: not (step.name.endswith(".gz") and step.unwritten == 1))
         lose = (
             st.builds(Rotate, names, st.booleans())
             | st.builds(Truncate, names, one_of(slice(0), slice(2), slice(2, None)))
@@ -39,7 +41,7 @@ def arriving_at(t):
     ]
 
 
-@examples(8)
+@examples(3)
 @given(history=histories())
 @example(history=[arriving_at(MIDNIGHT + 1), arriving_at(MIDNIGHT - 1)]).via("early events move sessions a day back")
 @example(

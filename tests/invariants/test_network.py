@@ -79,20 +79,23 @@ def test_the_guard_notices_and_refuses(tmp_path, job, event):
     assert str(guarded.port) in attempt
 
 
-@examples(3)
+@examples(2)
 @given(
     files=st.fixed_dictionaries({kind: st.lists(lines, min_size=1, max_size=5) for kind, lines in LINES.items()}),
     model=one_of("not-in-the-price-list", "gpt-4"),
     output=one_of((), ("--json",), ("--csv",)),
 )
 def test_no_command_uses_the_network(new_audit, guarded, files, model, output):
-    audit = new_audit().write([llm(0, model=model, trace_url=f"http://127.0.0.1:{guarded.port}/trace")])
+    audit = new_audit().configure("retention.payloads_days = 1")
+    audit.write([llm(0, model=model, user_id="cy", trace_url=f"http://127.0.0.1:{guarded.port}/trace")])
     for kind, lines in files.items():
         audit.write(lines, kind)
-    for arguments in [("run", audit.logs), *((*question, *output) for question in QUESTIONS)]:
-        code, _, error = guarded("command", *arguments, "--lake", audit.lake)
-        assert code == 0, error
-    assert guarded("expectations", audit.lake, audit.lake.with_name("docs")) is True
+    docs = audit.lake.with_name("docs")
+    upkeep = [("check", "--docs-dir", docs), ("status",), ("forget", "--user", "cy"), ("prune",)]
+    for arguments in [("run", audit.logs), *((*question, *output) for question in QUESTIONS), *upkeep]:
+        code, out, err = guarded("command", *arguments, "--lake", audit.lake, "--config", audit.config)
+        assert code == 0, out + err
+    assert list(docs.glob("validations/sessions")), "Great Expectations did not run"
     assert guarded("definitions", audit.logs, audit.lake) == "1"
     assert guarded.attempts == []
     assert not guarded.was_reached

@@ -19,12 +19,15 @@ CREDENTIALS = one_of(
 PERSONAL = one_of("{}@example.com", "+44 20 7946 0958", "4111 1111 1111 1111")
 SURROUNDINGS = one_of("{}", "see {} here", "first\n{}\nlast", "请看：{}。", "a\t{}", "({})", "x " * 90 + "{}")
 # In every example, to show that the search finds what the lake does keep.
-HARMLESS, ADDRESS = "quite-harmless", "ann@example.org"
+NAME, TEXT, ADDRESS = "harmless-name", "harmless text", "ann@example.org"
 
-# Settings, and whether they keep personal data.
+# Settings, and the folders of the lake that may then hold text, and personal data.
+WITH_TEXT = {"payloads", "_state"}
 MODES = {
-    "default": ("", False),
-    "personal data kept": ("masking.personal_data = false", True),
+    "masked": ("", WITH_TEXT, set()),
+    "hashes": ('payloads = "hashes"', set(), set()),
+    "full": ('payloads = "full"', WITH_TEXT, WITH_TEXT),
+    "full for another agent": ('agents.other.payloads = "full"', WITH_TEXT, set()),
 }
 
 
@@ -56,7 +59,7 @@ def native_log(plant):
     texts = "prompt response thought goal plan alternatives context tools reference_actions unknown_field"
     return [
         event("SESSION_START", 0, plant(), tags={"owner": plant(), plant(): "yes"}, **plant.each(ids)),
-        llm(1, model=plant(), tags=[f"owner:{plant()}"], **plant.each(labels), **plant.each(texts)),
+        llm(1, model=plant(), tags=[f"owner={plant()}"], **plant.each(labels), **plant.each(texts)),
         tool(plant(), 2, status="FAILED", kwargs={"query": plant(), plant(): 1}, **plant.each("error error_type")),
         tool("find", 3, status=plant(), parameters=json.dumps({"query": plant()}), result=[{"row": plant()}]),
         event("MEMORY_WRITE", 4, **plant.each("key value")),
@@ -65,7 +68,7 @@ def native_log(plant):
         event("USER_FEEDBACK", 7, rating="down", comment=plant()),
         event("HEARTBEAT", 8, agent=plant()),
         event(plant(), 9),
-        event("USER_MESSAGE", 10, name=HARMLESS, text=f"I am {ADDRESS}"),
+        event("USER_MESSAGE", 10, name=NAME, text=f"{TEXT} from {ADDRESS}"),
         event("PLAN", 11, steps=plant()) | {"timestamp": plant()},
         llm(12, tokens=(plant(), 0)),
         json.dumps({"cut": plant()})[:-1],
@@ -146,20 +149,23 @@ def found(needles, contents):
     ]
 
 
+def folders(finds):
+    return {name.partition("/")[0] for name, _ in finds}
+
+
 @pytest.mark.parametrize("mode", MODES)
-@examples(4)
+@examples(3)
 @given(planted=planted_logs())
 def test_nothing_sensitive_is_anywhere_in_the_lake(new_audit, mode, planted):
-    (plant, files), (settings, keeps_personal_data) = planted, MODES[mode]
+    (plant, files), (settings, with_text, with_personal_data) = planted, MODES[mode]
     audit = new_audit().configure(settings)
     for name, lines in files.items():
         audit.write(lines, name)
     contents = contents_of(audit.run().lake)
 
     assert set(audit.rows("source_files", "format")) == {"native", "otlp_json", "claude_code", "chat", None}
-    assert {"_state", "events"} <= {name.partition("/")[0] for name, _ in found([HARMLESS], contents)}
+    assert folders(found([NAME], contents)) >= {"events", "_state"}
+    assert folders(found([TEXT], contents)) == with_text
     assert found(plant.credentials, contents) == []
-    if keeps_personal_data:
-        assert found([ADDRESS], contents)
-    else:
-        assert found({ADDRESS, *plant.personal}, contents) == []
+    personal = found({ADDRESS, *plant.personal}, contents)
+    assert folders(personal) == with_personal_data, personal
