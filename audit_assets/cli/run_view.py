@@ -55,6 +55,8 @@ def show(sources: Sequence[str], reread: bool, request: Request) -> None:
         output.write(screen.text())
     if result.dropped_settings:
         output.warn("no settings file was found, so the defaults replaced the lake's settings. Name it with --config.")
+    if result.warnings:
+        output.warn(f"the logs are in doubt ({', '.join(result.warnings)}). See `agent-audit status`.")
     # Whoever sent the answers to a file still hears of these.
     if request.as_json or not sys.stdout.isatty():
         if tally["quarantined"]:

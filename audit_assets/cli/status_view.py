@@ -46,7 +46,7 @@ def show(request: Request) -> None:
 def _freshness(screen: Screen, row: Row) -> str:
     if row["last_event_at"] is None:
         return "none with a time"
-    age = f"{duration(row['age_s'])} ago" if row["age_s"] >= 0 else "in the future"
+    age = f"{duration(row['age_s'])} ago"
     return f"{screen.time(row['last_event_at'])}, {age}{'' if row['is_fresh'] else ': not fresh'}"
 
 

@@ -42,7 +42,7 @@ def check_results(context: dg.AssetExecutionContext, results: pl.DataFrame) -> I
     """One for each selected check, from rows of `quality_checks`."""
     for key in sorted(context.selected_asset_check_keys):
         table = key.asset_key.path[-1]
-        is_of_feed = table == QUALITY_CHECKS.name and key.name != _EXPECTATIONS
+        is_of_feed = table == QUALITY_CHECKS.name
         own = results.filter(pl.col("check_name") == key.name, is_of_feed | (pl.col("table_name") == table))
         failures = own.filter(is_failure).sort("date", descending=True)
         counts = {status: len(own.filter(status=status)) for status in ("passed", "failed", "skipped")}

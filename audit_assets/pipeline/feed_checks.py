@@ -12,16 +12,26 @@ from audit_assets.feed.checks import DAILY_CHECKS
 from audit_assets.feed.clocks import freshness
 from audit_assets.feed.drift import BASELINE_DAYS
 from audit_assets.feed.verdicts import HISTORY_DAYS, Evidence
+from audit_assets.lake.journal import note
 from audit_assets.lake.lake import Lake
+from audit_assets.pipeline.run_log import Run
 from audit_assets.pipeline.staleness import LOGIC_REVISION, fingerprint
 from audit_assets.tables.declaration import TIMESTAMP
 from audit_assets.tables.journal import QUALITY_CHECKS
 
 FEED_CHECKS = {"freshness": "The newest event is recent."} | {check.name: check.description for check in DAILY_CHECKS}
-FEED_CHECK_TABLES = {"freshness": "feed_health"} | {check.name: check.table for check in DAILY_CHECKS}
 
 _DAYS_BACK = {"feed_health": HISTORY_DAYS, "field_counts": BASELINE_DAYS, "source_files": 0}
 _DAYS_AT_ONCE = 100
+
+
+def check_feed(run: Run, days: Collection[date] | None = None) -> pl.DataFrame:
+    """Judge the feed as a step of the run, and note the results."""
+    with run.step(QUALITY_CHECKS.name, has_work=False) as step:
+        results = judge_feed(run.lake, run.settings, datetime.now(UTC), days)
+        note(run.lake, QUALITY_CHECKS, results)
+        step.days, step.rows_out = results["date"].n_unique(), len(results)
+    return results
 
 
 def judge_feed(lake: Lake, settings: Settings, now: datetime, days: Collection[date] | None = None) -> pl.DataFrame:
@@ -68,7 +78,7 @@ def _freshness(lake: Lake, settings: Settings, now: datetime, today: date) -> pl
     has_no_times = (pl.len() > 0) & pl.col("last_event_at").is_null().all()
     is_untimed = newest is None and lake.scan("feed_health").select(has_no_times).collect().item()
     return freshness(newest, is_untimed, settings.feed, now, today).with_columns(
-        table_name=pl.lit(FEED_CHECK_TABLES["freshness"]), check_name=pl.lit("freshness")
+        table_name=pl.lit("feed_health"), check_name=pl.lit("freshness")
     )
 
 

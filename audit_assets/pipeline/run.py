@@ -13,6 +13,8 @@ from audit_assets.lake.lake import Lake, find_lake
 from audit_assets.lake.manifest import RECORDS
 from audit_assets.lake.sources import list_sources
 from audit_assets.pipeline.build import update
+from audit_assets.pipeline.checks import is_failure
+from audit_assets.pipeline.feed_checks import check_feed
 from audit_assets.pipeline.ingest import Ingested, ingest
 from audit_assets.pipeline.progress import Progress, silent
 from audit_assets.pipeline.remembered import drops_settings
@@ -28,6 +30,8 @@ class RunResult:
     records_before_first_day: int
     records_too_late: int
     dropped_settings: bool
+    warnings: list[str]
+    """The checks on the feed that failed on what this run judged."""
 
 
 def run(settings: Settings, progress: Progress = silent, workers: int = 1, reread: bool = False) -> RunResult:
@@ -43,8 +47,9 @@ def run(settings: Settings, progress: Progress = silent, workers: int = 1, rerea
     with running(settings, "run") as current:
         ingested = ingest(current, files, progress, workers, reread)
         built = catch_up(current, progress)
+        warnings = check_feed(current).filter(is_failure)["check_name"].unique().sort().to_list()
         too_early, too_late = records_before(current.lake, settings.first_day), records_too_late(current.lake)
-        return RunResult(ingested, built, too_early, too_late, dropped_settings)
+        return RunResult(ingested, built, too_early, too_late, dropped_settings, warnings)
 
 
 def catch_up(run: Run, progress: Progress = silent) -> list[date]:

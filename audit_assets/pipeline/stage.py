@@ -28,7 +28,7 @@ class Input:
 class Stage:
     outputs: tuple[str, ...]
     group: str
-    """Its place in the flow: `ingest`, `events`, `sessions` or `metrics`."""
+    """Its place in the flow: `ingest`, `events`, `sessions`, `metrics` or `quality`."""
     inputs: tuple[Input, ...]
     build: Callable[[Lake, "Stage", Sequence[date]], Pieces]
     settings: object = ()

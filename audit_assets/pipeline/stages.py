@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 import polars as pl
 
-from audit_assets.config import Settings
+from audit_assets.config import Masking, Settings
 from audit_assets.feed.fields import field_counts
 from audit_assets.feed.health import feed_health
 from audit_assets.lake.manifest import LEDGER, RECORDS
@@ -71,7 +71,9 @@ def stages(settings: Settings, timezone: str) -> list[Stage]:
             "metrics", partial(incidents), Input("failed_calls", is_whole=True), Input("call_health", is_whole=True)
         ),
         _table("quality", partial(feed_health), events, Input("llm_calls")),
-        _table("quality", partial(field_counts, masking=settings.masking), events, Input("payloads")),
+        _table(
+            "quality", partial(field_counts, masking=Masking(settings.masking.personal_data)), events, Input("payloads")
+        ),
     ]
 
 

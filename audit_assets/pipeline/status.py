@@ -9,6 +9,7 @@ from audit_assets.lake.journal import read_journal
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.ledger import as_table, load_ledger
 from audit_assets.pipeline.checks import failing
+from audit_assets.pipeline.feed_checks import last_event_at
 from audit_assets.pipeline.run import records_too_late
 from audit_assets.pipeline.stages import stages
 from audit_assets.pipeline.staleness import stale_days
@@ -19,13 +20,14 @@ from audit_assets.tables.journal import PIPELINE_RUNS, QUALITY_CHECKS, RESTATEME
 def status(lake: Lake, settings: Settings, now: datetime) -> dict[str, pl.DataFrame]:
     """Sections by name. `summary` has one row, and `last_run` at most one."""
     files = as_table(load_ledger(lake))
+    newest = last_event_at(lake, now)
     runs = _runs(read_journal(lake, PIPELINE_RUNS))
     results = read_journal(lake, QUALITY_CHECKS)
     # Freshness is judged anew each day, and only its latest verdict stands.
     is_outdated = (pl.col("check_name") == "freshness") & (pl.col("date") < pl.col("date").max().over("check_name"))
     summary = files.select(
-        last_event_at=pl.col("last_event_at").max(),
-        age_s=(pl.lit(now) - pl.col("last_event_at").max()).dt.total_seconds(),
+        last_event_at=pl.lit(newest, TIMESTAMP),
+        age_s=pl.lit(newest and (now - newest).total_seconds(), pl.Float64),
         last_read_at=pl.col("read_at").max(),
         last_success_at=pl.lit(runs.filter(status="ok")["started_at"].max(), TIMESTAMP),
         records=pl.col("records").sum(),

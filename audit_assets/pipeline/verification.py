@@ -1,8 +1,9 @@
 """`check`: every check there is, on the lake as it stands."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +17,7 @@ from audit_assets.lake.lake import Lake
 from audit_assets.pipeline.accounting import CHECKS, unique_keys
 from audit_assets.pipeline.build import doubt
 from audit_assets.pipeline.checks import Check, Comparison, all_results, is_failure
+from audit_assets.pipeline.feed_checks import judge_feed
 from audit_assets.pipeline.integrity import files_intact
 from audit_assets.pipeline.progress import Progress, silent
 from audit_assets.pipeline.run_log import running
@@ -42,13 +44,17 @@ def verify(
     with running(settings, "check") as run, run.step("check") as step:
         lake, validator = run.lake, new_validator(docs_dir)
         file_notes(lake)
-        days = sorted({day for table in TABLES for day in lake.manifest.of(table) if since <= day <= until})
+        known = {day for table in TABLES for day in lake.manifest.of(table)}
+        days = sorted(day for day in known if since <= day <= until)
         found = []
         for done, table in enumerate(TABLES):
             progress(f"Checking {table}", done, len(TABLES))
             found.append(_table_results(lake, validator, table, days))
+        # It may need a file that has just been found damaged.
+        with suppress(AuditError, pl.exceptions.PolarsError):
+            found.append(judge_feed(lake, settings, datetime.now(UTC), lake.manifest.feed_checked.keys() & days))
         results = all_results(found)
-        mendable = results.filter(is_failure, pl.col("check_name") != "expectations")
+        mendable = results.filter(is_failure, pl.col("check_name") != "expectations", severity="error")
         for stage in stages(settings, lake.timezone):
             for table in stage.outputs:
                 doubt(lake.manifest, stage, [table], mendable.filter(table_name=table)["date"])

@@ -54,6 +54,8 @@ def span_record(span: Span, tag_attributes: tuple[str, ...]) -> Record:
     )
     if span.ended_at is not None and span.ended_at >= span.started_at:
         record.ended_at, record.duration_ms = span.ended_at, (span.ended_at - span.started_at) / 1000
+    elif span.ended_at:
+        record.clock_skew_ms = (span.started_at - span.ended_at) / 1000
     resource_rest = span_attributes.RESOURCE_FIELDS.fill(record, span.resource)
     fields = span_attributes.TOOL_FIELDS if kind is Kind.TOOL_CALL else span_attributes.FIELDS
     rest = fields.fill(record, span.attributes)

@@ -45,7 +45,7 @@ def pair_calls(records: pl.DataFrame) -> pl.DataFrame:
     elapsed_ms = (pl.col("ended_at") - pl.col("ts")).dt.total_microseconds() / 1000
     merged = merged.with_columns(
         duration_ms=pl.coalesce("duration_ms", pl.when(elapsed_ms >= 0, starts["ts"].is_not_null()).then(elapsed_ms)),
-        clock_skew_ms=pl.when(elapsed_ms < 0).then(-elapsed_ms),
+        clock_skew_ms=pl.when(elapsed_ms < 0).then(-elapsed_ms).otherwise("clock_skew_ms"),
         # An end that names its own start as its parent says nothing of the call's parent.
         producer_parent_id=pl.when(pl.col("producer_parent_id").ne_missing(pl.col("producer_id"))).then(
             "producer_parent_id"

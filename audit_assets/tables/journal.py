@@ -15,7 +15,7 @@ PIPELINE_RUNS = Table(
         c.DATE,
         _RUN_ID,
         text("command", "`run`, `dagster`, `check`, `prune` or `forget`."),
-        text("stage", "`ingest`, the first table that the stage builds, or the command."),
+        text("stage", "`ingest`, the first table that the stage writes, or the command."),
         moment("started_at", "When it started."),
         number("duration_s", "How long it took. Null if it was interrupted."),
         text("status", "`ok`, `failed` or `interrupted`.").one_of("ok", "failed", "interrupted"),

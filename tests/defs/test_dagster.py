@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import dagster as dg
 import pytest
 
+import audit_assets
 from audit_assets.sessions import events
 from audit_assets.tables import TABLES
 from tests.harness import assert_same_tables, jsonl
@@ -63,7 +64,7 @@ def test_the_graph_reads_like_the_flow(load):
     assert graph == {
         "logs": ("ingest", ""),
         "pipeline_runs": ("quality", "records"),
-        "quality_checks": ("quality", "sessions source_files"),
+        "quality_checks": ("quality", "feed_health field_counts source_files"),
         "restatements": ("quality", "cost_attribution"),
         "records": ("ingest", "logs"),
         **dict.fromkeys(("source_files", "quarantine"), ("ingest", "records")),
@@ -83,6 +84,7 @@ def test_the_graph_reads_like_the_flow(load):
     }
     for name, table in TABLES.items():
         assert [column.name for column in specs[name].metadata["dagster/column_schema"].columns] == list(table.schema)
+        assert specs[name].freshness_policy
         assert specs[name].partitions_def.get_first_partition_key() == str(day(0))
     assert specs["events"].partitions_def.has_partition_key(str(datetime.now(UTC).date()))
 
@@ -100,6 +102,10 @@ def test_from_s3_to_s3_with_a_late_file_gives_the_tables_of_the_command(audit, l
     assert {check.check_name for check in checks if check.metadata["passed"].value} == {
         *("records_accounted_for", "unique_keys", "calls_have_sessions", "cost_reconciles", "expectations")
     }
+    warned = {check.check_name for check in result.get_asset_check_evaluations() if not check.passed}
+    assert warned == {"freshness", "quarantined_share", "orphaned_share"}
+    steps = audit_assets.scan("pipeline_runs", lake=f"{url}/lake").collect()
+    assert set(steps.select("run_id", "command", "status").rows()) == {(result.run_id, "dagster", "ok")}
     sessions = {each.partition: each.metadata for each in result.asset_materializations_for_node("sessions")}
     assert [sessions[str(day(n))]["dagster/partition_row_count"].value for n in range(3)] == [1, 1, 1]
     assert sessions[str(day(0))]["cost_usd"].value == 0.03
@@ -141,6 +147,15 @@ def test_the_sensor_notices_new_prices(audit, load, instance):
     audit.configure("tools.find.cost_usd = 1")
     assert launch(defs, instance, *tick(defs, instance)).success
     assert audit.rows("tool_calls", "cost_usd") == [1]
+    assert audit.rows("restatements", "change_usd", "reason") == [(1, "prices")]
+
+
+def test_a_broken_expectation_fails_its_asset_check(audit, load, instance, monkeypatch):
+    monkeypatch.setattr(events, "_fill_defaults", lambda rows: rows.with_columns(retry_count=-1))
+    defs = load()
+    checks = launch(defs, instance, *tick(defs, instance)).get_asset_check_evaluations()
+    [failed] = [check for check in checks if check.check_name == "expectations" and not check.passed]
+    assert (failed.asset_key.path, "retry_count" in failed.description) == (["events"], True)
 
 
 def test_the_schedule_asks_for_yesterday_and_catches_up(audit, load, instance):

@@ -9,7 +9,7 @@ import pytest
 from audit_assets.metrics import attribution
 from audit_assets.pipeline import accounting, stager, stages
 from audit_assets.sessions import events, summary
-from tests.logs import DAY, day, event, llm
+from tests.logs import DAY, chat, day, event, llm, request, span
 
 
 def lose_an_event(monkeypatch):
@@ -152,3 +152,16 @@ def test_check_keeps_to_the_days_asked_for(two_days):
 def test_an_empty_lake_does_not_pass(audit):
     printed = audit.run().cli("check")
     assert (printed.code, "nothing to check" in printed.err) == (1, True)
+
+
+def test_a_doubtful_feed_warns_and_fails_only_a_strict_check(audit):
+    printed = audit.write([llm(0, model="no-such-model")]).cli("run", audit.logs)
+    assert (printed.code, "in doubt (freshness, unpriced_share)" in printed.err) == (0, True)
+    assert "unpriced_share" in audit.cli("status").out
+    assert [audit.cli("check", *flags).code for flags in ([], ["--strict"])] == [0, 1]
+    audit.configure('aliases.no-such-model = "gpt-4"').run()
+    assert "unpriced_share" not in audit.cli("status").out
+
+
+def test_a_span_that_ends_before_it_starts_is_skew(audit):
+    assert audit.run(request(span("call", 100, 0, chat(1)))).rows("feed_health", "clock_skew_s") == [100]
