@@ -16,7 +16,7 @@ import polars as pl
 
 from audit_assets.errors import AuditError
 from audit_assets.lake.filesystems import S3, download, explained, filesystem
-from audit_assets.lake.pinning import pinned
+from audit_assets.lake.pinning import Files, pinned
 
 _STATE = "_state/"
 _SCRATCH = "_state/scratch"
@@ -86,6 +86,12 @@ class Store:
         """A reader gets the files as they are now, whenever it collects. A column that a file lacks is null."""
         if not names:
             return pl.LazyFrame(schema=schema)
+        with self.held(names) as files:
+            return _scan_parquet(files, schema=schema, missing_columns="raise" if schema is None else "insert")
+
+    @contextmanager
+    def held(self, names: Sequence[str]) -> Iterator[Files]:
+        """Parquet files, in a form that no run can change."""
         paths = self.local_paths(names)
         with explained("read", self.url), ExitStack() as open_files:
             files = paths if self.is_writer else open_files.enter_context(pinned(paths))
@@ -95,7 +101,7 @@ class Store:
                     _scan_parquet(files[number]).collect_schema()
                 except pl.exceptions.PolarsError as error:
                     raise self._unusable(name, "damaged") from error
-            return _scan_parquet(files, schema=schema, missing_columns="raise" if schema is None else "insert")
+            yield files
 
     def local_paths(self, names: Sequence[str]) -> list[Path]:
         """The files on this machine. From a bucket, each is fetched once."""

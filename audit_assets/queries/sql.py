@@ -1,12 +1,14 @@
 """Any question, in DuckDB's SQL."""
 
 import re
+from contextlib import ExitStack
 from datetime import date
 
 import duckdb
 import polars as pl
 
 from audit_assets.errors import AuditError
+from audit_assets.lake.pinning import PinnedFileSystem
 from audit_assets.queries.scope import Scope
 from audit_assets.tables import TABLES
 
@@ -20,16 +22,9 @@ _OFFLINE: dict[str, str | bool | int | float | list[str]] = {
 def sql(scope: Scope, query: str) -> pl.DataFrame:
     """Each table is a view of the scope. The query can read nothing else, and write nothing."""
     words = set(re.findall(r"\w+", query.lower()))
-    is_filtered = scope != Scope(scope.lake)
-    with duckdb.connect(config=_OFFLINE) as database:
-        for name, table in TABLES.items():
-            if name in words:
-                # Not by path, since DuckDB too would fail on a day that is replaced as it reads.
-                database.register(name, scope.rows(name) if is_filtered else scope.lake.scan(name))
-            else:
-                # It is there only to be listed, or suggested after a typo.
-                database.register(name, pl.DataFrame(schema=table.schema).to_arrow())
+    with ExitStack() as open_files, duckdb.connect(config=_OFFLINE) as database:
         try:
+            _add_views(database, scope, words, open_files)
             database.execute("SET TimeZone = ?", [scope.lake.timezone])
             database.execute("SET enable_external_access = false")
             statements = database.extract_statements(query)
@@ -41,6 +36,23 @@ def sql(scope: Scope, query: str) -> pl.DataFrame:
     for column in rows:
         _require_calendar_times(column, column.name)
     return rows
+
+
+def _add_views(database: duckdb.DuckDBPyConnection, scope: Scope, named: set[str], open_files: ExitStack) -> None:
+    pinned = PinnedFileSystem()
+    database.register_filesystem(pinned)
+    for name, table in TABLES.items():
+        # The others are there only to be listed, or suggested after a typo.
+        files = scope.lake.files(name) if name in named else []
+        if files and scope == Scope(scope.lake):
+            # DuckDB streams files, but would collect a LazyFrame even for a LIMIT.
+            urls = pinned.add(files, open_files.enter_context(scope.lake.store.held(files)))
+            days = database.read_parquet(urls, hive_partitioning=False, union_by_name=True)
+            if set(days.columns) == set(table.schema):
+                days.select(*map(duckdb.ColumnExpression, table.schema)).create_view(name)
+                continue
+        database.register(name, scope.rows(name) if files else pl.DataFrame(schema=table.schema).to_arrow())
+    database.execute("SET allowed_paths = ?", [list(pinned.files)])
 
 
 def _require_calendar_times(column: pl.Series, name: str) -> None:

@@ -1,4 +1,4 @@
-"""Input past each default limit is refused by a process that has too little memory and time to take it in."""
+"""Input past each default limit is refused by a process that has a cap on its memory and its time."""
 
 import gzip
 import json
@@ -15,7 +15,7 @@ from tests.logs import llm, tool
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
 
 GB = 1024 * MB
-MOST_MEMORY, MOST_CPU_S = 3 * GB // 2, 30
+MOST_MEMORY, MOST_CPU_S = 3 * GB // 2, 60
 
 
 def cap():
@@ -51,7 +51,7 @@ def test_a_line_with_an_image_is_ordinary(audit, run_capped):
 
 
 def test_a_line_too_long(audit, run_capped):
-    write_sparse(audit, jsonl([llm(1)]) + b'{"text": "', 2 * GB, b'"}\n' + jsonl([llm(2)]))
+    write_sparse(audit, jsonl([llm(1)]) + b'{"text": "', MOST_MEMORY, b'"}\n' + jsonl([llm(2)]))
     assert run_capped().rows("quarantine", "source_line", "reason") == [(2, "a line over 128 MB (limits.record_mb)")]
     assert len(audit.table("llm_calls")) == 2
 

@@ -12,6 +12,7 @@ import pytest
 
 import audit_assets
 from audit_assets.lake.store import Store
+from audit_assets.queries import sql
 from tests.faults.processes import Command
 from tests.faults.servers import Request, on_both_servers
 from tests.harness import Audit
@@ -49,6 +50,15 @@ def test_no_reader_fails_while_a_day_is_replaced(audit):
         codes = {audit.cli(question).code for question in ("cost", "reliability") * 3}
     assert (answers, codes) == ({1000, 300_000}, {0})
     assert replacements
+
+
+def test_sql_streams_the_files_it_began_with(audit, monkeypatch):
+    """Here they are replaced after every check on their paths, and before they are read."""
+    readable = sql._readable
+    audit.run(llm(0))
+    assert "PARQUET" in str(audit.ask("sql", "SELECT sql FROM duckdb_views() WHERE view_name = 'llm_calls'")).upper()
+    monkeypatch.setattr(sql, "_readable", lambda result: audit.run(*map(llm, range(50))) and readable(result))
+    assert audit.ask("sql", "SELECT count(ts) AS n FROM llm_calls") == [{"n": 1}]
 
 
 def test_a_scan_keeps_the_days_it_began_with(audit):
