@@ -1,8 +1,6 @@
 """Opens a local or S3 location, and explains what goes wrong there."""
 
 import errno
-import os
-import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -73,17 +71,10 @@ def explained(action: str, url: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = _os_error_in(error) or error
-        if not isinstance(cause, OSError) and not _is_from_s3(cause):
+        if not isinstance(error, OSError) and not _is_from_s3(error):
             raise
-        problem = " ".join(str(getattr(cause, "strerror", None) or cause).split()).rstrip(".")
-        raise AuditError(f"Cannot {action} {url}: {problem}. {_advice(cause, url)}") from error
-
-
-def _os_error_in(error: Exception) -> OSError | None:
-    """Polars has the system's error only in the text of its own."""
-    found = re.search(r"\(os error (\d+)\)", str(error))
-    return OSError(int(found[1]), os.strerror(int(found[1]))) if found else None
+        problem = " ".join(str(getattr(error, "strerror", None) or error).split()).rstrip(".")
+        raise AuditError(f"Cannot {action} {url}: {problem}. {_advice(error, url)}") from error
 
 
 def _is_from_s3(error: Exception) -> bool:

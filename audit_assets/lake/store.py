@@ -21,6 +21,7 @@ from audit_assets.lake.pinning import Files, pinned
 _STATE = "_state/"
 _SCRATCH = "_state/scratch"
 _PARALLEL_FETCHES = 8
+_PROBE_BYTES = 2**20
 
 _scan_parquet = partial(pl.scan_parquet, glob=False, hive_partitioning=False)
 
@@ -62,10 +63,16 @@ class Store:
 
     def draft_frame(self, frame: pl.DataFrame | pl.LazyFrame) -> Path:
         with self._drafting() as draft:
-            if isinstance(frame, pl.DataFrame):
-                frame.rechunk().write_parquet(draft, compression_level=1)
-            else:
-                frame.sink_parquet(draft, compression_level=1)
+            try:
+                if isinstance(frame, pl.DataFrame):
+                    frame.rechunk().write_parquet(draft, compression_level=1)
+                else:
+                    frame.sink_parquet(draft, compression_level=1)
+            except pl.exceptions.PolarsError:
+                # Polars may call a full disk a "transport error". A write of our own raises the real one.
+                with draft.open("ab") as file:
+                    file.write(bytes(_PROBE_BYTES))
+                raise
         return draft
 
     def put(self, draft: Path, name: str) -> None:

@@ -15,7 +15,7 @@ from tests.harness import cli
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["audit_assets.cli.run_view", "audit_assets.cli.main", "pytest", "s3fs", "scipy.stats"])
 
-_PATIENCE_S = 300
+_PATIENCE_S = 180
 
 
 class Command:

@@ -1,4 +1,5 @@
 import os
+import resource
 import stat
 import tempfile
 from functools import partial
@@ -57,6 +58,22 @@ def test_a_write_with_no_space_keeps_the_old_file_and_leaves_no_draft(tmp_path, 
     with pytest.raises(AuditError, match=r"No space left on device\. Free some space and run again"):
         write(store)
     assert (store.read("kept"), draft.is_symlink()) == (b"old", False)
+
+
+def write_with_little_room(lake):
+    """The space runs out at one place after another: in the rows, the indexes, the footer and its last byte."""
+    store, rows = Store(str(lake), is_writer=True), pl.DataFrame({f"column {n}": [n] for n in range(150)})
+    for frame in (rows, rows.lazy()):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        size = store.draft_frame(frame).stat().st_size
+        for room in range(size - 1, 0, -size // 20):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
+            with pytest.raises(AuditError, match="Free some space"):
+                store.draft_frame(frame)
+
+
+def test_polars_is_understood_wherever_in_a_file_the_space_runs_out(tmp_path):
+    assert Command("--help", prepare=partial(write_with_little_room, tmp_path)).result()
 
 
 def test_for_a_lake_on_s3_the_full_disk_is_the_temporary_folder(bucket, full_disk):

@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from audit_assets.lake import lease
-from audit_assets.pipeline import ingest
+from audit_assets.pipeline import ingest, reading
 from tests.faults.processes import Command, die_at, pause, paused, wait_until
 from tests.faults.servers import Request, on_minio
 from tests.faults.story import assert_next_run_recovers, assert_one_line, assert_only_whole_files
@@ -72,6 +72,7 @@ def use_workers_that_pause(signals):
 
 def pause_unit(signals, unit):
     pause(signals)
+    return reading.read_unit(unit)
 
 
 def is_running(pid):
@@ -94,5 +95,7 @@ def test_workers_end_with_a_killed_run_and_never_hold_its_lock(audit, clean, tmp
 def test_a_killed_worker_gets_one_line(audit, clean, tmp_path):
     with Command("run", clean.logs, "--lake", audit.lake, prepare=partial(use_workers_that_pause, tmp_path)) as command:
         os.kill(paused(tmp_path, 2)[0], signal.SIGKILL)
+        # The pool may not notice until its other worker reports.
+        (tmp_path / "go").touch()
         assert_one_line(command.result(), "A worker process was killed")
     assert_next_run_recovers(clean.logs, audit.lake, clean)
