@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 import shutil
@@ -10,6 +11,7 @@ from audit_assets import config
 from audit_assets.readers.native import EVENT_TYPES
 from scripts.make_docs import DOCS, pages
 from tests.harness import cli
+from tests.privacy.world import conversation
 
 ROOT = DOCS.parent
 
@@ -37,6 +39,25 @@ def test_each_query_gives_rows(after_the_demo, code):
     names = {}
     exec(code, names)
     assert len(names["result"]) > 0
+
+
+@pytest.mark.parametrize("query", blocks("docs/checks.md", "sql"))
+def test_each_query_about_the_audit_runs(sample, query):
+    assert sample.cli("sql", query).code == 0
+
+
+def test_the_s3_policies_are_accepted_and_questions_work_without_the_text(audit, bucket):
+    s3, url = bucket
+    denial, lifecycle = (
+        json.loads(block.replace("acme-audit", url[5:])) for block in blocks("docs/privacy.md", "json")
+    )
+    assert cli("run", audit.write(conversation("ann")).logs, "--lake", f"{url}/lake").code == 0
+    s3.call_s3("put_bucket_lifecycle_configuration", Bucket=url[5:], LifecycleConfiguration=lifecycle)
+    s3.call_s3("put_bucket_policy", Bucket=url[5:], Policy=json.dumps({"Statement": [denial | {"Principal": "*"}]}))
+    for question in ("cost", "errors", "reliability", "support", "sessions", "status", "session ann"):
+        printed = cli(*question.split(), "--lake", f"{url}/lake")
+        assert (printed.code, "write to" in printed.out) == (0, False)
+    assert cli("sql", "SELECT * FROM payloads", "--lake", f"{url}/lake").code == 2
 
 
 def test_the_readme_shows_what_the_demo_prints_and_its_commands_work(audit):

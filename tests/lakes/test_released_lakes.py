@@ -1,0 +1,48 @@
+"""A lake of each released format still opens, whole, and can be added to."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from audit_assets.lake.manifest import FORMAT_VERSION
+from audit_assets.tables import TABLES
+from tests.logs import DAY, day, llm
+from tests.privacy.world import files_with
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def released(request, audit, tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name(f"format-{request.param}.zip"), tmp_path)
+    return audit.configure((tmp_path / "audit.toml").read_text())
+
+
+def assert_whole(audit):
+    sessions = audit.ask("sql", "SELECT session_id, cost_usd, failed_tool_calls FROM sessions ORDER BY session_id")
+    assert [tuple(row.values()) for row in sessions] == [
+        ("a" * 32, 0.02, 0),
+        *((name, 0.02, 1) for name in ("erased", "hashed", "kept", "pruned")),
+    ]
+    assert audit.ask("cost")["summary"]["cost_usd"] == pytest.approx(0.1)
+    assert "Words of kept" in audit.cli("session", "kept").out
+    for gone in ("Words of pruned", "Words of hashed", "Words of erased", '"u-3"'):
+        assert files_with(audit.lake, gone) == set()
+
+
+def test_it_answers_as_it_stands(released):
+    assert_whole(released)
+    status = released.ask("status")
+    assert (status["summary"]["sealed_through"], len(status["restatements"])) == (str(day(0)), 1)
+
+
+def test_its_logs_read_again_add_nothing(released):
+    assert_whole(released.run())
+    assert {name: released.table(name).schema for name in TABLES} == {name: TABLES[name].schema for name in TABLES}
+    assert released.cli("check").code == 0
+
+
+def test_it_takes_new_logs(released):
+    released.write([llm(DAY + 9, "kept", model="house-model"), llm(9, "pruned")], "new")
+    assert released.ask("run", released.logs)["run"]["records_too_late"] == 1
+    assert released.rows("sessions", "cost_usd", session_id="kept") == [0.03]
+    assert released.rows("restatements", "change_usd") == [0.04, 0.01]
