@@ -50,6 +50,12 @@ class Masker:
             masked = _where_found(masked, _ANY_PERSONAL_DATA, _replace_personal_data)
         return _where(masked, masked != texts, _quote_markers)
 
+    def mask_paths(self, paths: pl.Series) -> pl.Series:
+        """In other text, a number after a slash is taken for part of a URL or a date."""
+        parts = self.mask(paths).str.split("/")
+        distinct = parts.explode().drop_nulls().unique()
+        return parts.list.eval(pl.element().replace(distinct, self.mask(distinct))).list.join("/")
+
     def mask_memories(self, records: pl.DataFrame) -> pl.DataFrame:
         """The records, with a marker for each value in memory that its key, the record's `name`, gives away."""
         is_memory = pl.col("kind").is_in([Kind.MEMORY_READ.value, Kind.MEMORY_WRITE.value])

@@ -120,23 +120,25 @@ class Stager:
         batches = {batch for file in ids if file in self._previous for batch in self._previous[file].batches}
         if not batches:
             return records
-        earlier = pl.concat(
+        stored = pl.concat(
             scan_records(self._store, [batch]).select("file_id", "record_id", "copy_id", batch=pl.lit(batch))
             for batch in batches
         )
+        earlier = stored.filter(pl.col("record_id").is_in(records["record_id"].implode())).collect()
         again = (
-            records.select("file", "file_id", "record_id")
-            .with_row_index()
-            .lazy()
-            .join(earlier, on=["file_id", "record_id"])
-            .collect()
+            records.select("file", "file_id", "record_id").with_row_index().join(earlier, on=["file_id", "record_id"])
         )
         for number, seen, in_batches in (
             again.group_by("file").agg(pl.col("index").n_unique(), pl.col("batch").unique()).iter_rows()
         ):
             self._seen_before[number] += seen
             self._readings[number].batches += in_batches
-        return records.join(again, on=["file_id", "copy_id"], how="anti", maintain_order="left")
+        # A line that is now there once more than before is a new copy, and is counted as one.
+        copy = ("file_id", "copy_id")
+        occurrence = pl.int_range(pl.len()).over(copy).alias("occurrence")
+        staged = earlier.select(*copy, occurrence)
+        numbered = records.with_columns(occurrence)
+        return numbered.join(staged, on=[*copy, "occurrence"], how="anti", maintain_order="left").drop("occurrence")
 
     def _write_bad_records(self) -> None:
         if not self._bad:
@@ -154,4 +156,4 @@ class Stager:
 
     def _masked_names(self) -> pl.Series:
         names = pl.Series([reading.source_file for reading in self._readings], dtype=pl.String)
-        return self._policy.masker.mask(self._policy.eraser.erase_mentions(names))
+        return self._policy.masker.mask_paths(self._policy.eraser.erase_mentions(names))

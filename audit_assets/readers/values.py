@@ -6,6 +6,7 @@ raises `ValueError`, worded to follow the field's name.
 
 import hashlib
 import math
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -95,8 +96,8 @@ def flag(value: Any) -> bool | None:
 def tags(value: Any) -> str | None:
     """A JSON object of strings, from an object or from a list such as `["team:care", "beta"]`."""
     if isinstance(value, list):
-        pairs = (str(tag).replace("=", ":", 1).partition(":") for tag in value)
-        value = {key: tagged or "true" for key, _, tagged in pairs}
+        pairs = (re.split("[:=]", str(tag), maxsplit=1) for tag in value)
+        value = {key: "".join(tagged) or "true" for key, *tagged in pairs}
     if value is not None and not isinstance(value, dict):
         raise ValueError("is neither an object nor a list")
     stated = {key: text(tagged) for key, tagged in (value or {}).items() if tagged is not None and tagged != ""}

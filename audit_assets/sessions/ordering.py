@@ -32,6 +32,8 @@ def number_sessions(events: pl.DataFrame, max_days: int, timezone: str) -> pl.Da
     part = pl.when(~is_afterword).then(age // limit).forward_fill().over("run").fill_null(0)
     number = pl.col("session") - pl.col("session").min().over("rank") + 1 + pl.col("sealed_sessions")
     is_session = pl.col("is_named") | (~is_kind(Kind.OTHER, Kind.HEARTBEAT)).any().over("rank")
+    # A producer's id that looks like a later part is numbered too, so that it cannot be taken for one.
+    is_plain = (number == 1) & ~pl.col("conversation").str.contains(r"#part\d+$")
     own_day = day_of("ts", timezone)
     return (
         events.with_columns(part=part, is_session=is_session)
@@ -39,7 +41,7 @@ def number_sessions(events: pl.DataFrame, max_days: int, timezone: str) -> pl.Da
         .with_columns(
             session_number=number,
             session_id=pl.when("is_session").then(
-                pl.when(number == 1).then("conversation").otherwise(pl.format("{}#{}", "conversation", number))
+                pl.when(is_plain).then("conversation").otherwise(pl.format("{}#part{}", "conversation", number))
             ),
             seq=pl.when("is_session").then(pl.int_range(1, pl.len() + 1).over("session")),
             date=pl.when("is_session")

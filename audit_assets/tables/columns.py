@@ -5,7 +5,7 @@ from audit_assets.tables.vocabulary import CALLS, OUTCOMES, Status
 
 DATE = day("date", "The day the row is filed under, in the lake's time zone.")
 EVENT_ID = text("event_id", "Unique in the lake, and the same on every run.")
-SESSION_ID = text("session_id", "The session. A restarted or overlong one goes on as `<id>#2`.")
+SESSION_ID = text("session_id", "The session. A restarted or overlong one goes on as `<id>#part2`.")
 SEQ = count("seq", "Place in the session, from 1.")
 TASK_NUMBER = count("task_number", "Which of the session's tasks, from 1.")
 TS = moment("ts", "When it started. Null if the log has no times.")

@@ -93,3 +93,8 @@ def test_how_the_work_is_cut_changes_nothing(sample, tmp_path, monkeypatch):
     small = Audit(tmp_path, logs=sample.logs).configure(sample.config.read_text())
     assert small.cli("run", small.logs).code == 0
     assert_same_tables(sample.lake, small.lake)
+
+
+def test_a_line_appended_again_is_counted_as_a_copy(audit):
+    line = llm(0, event_id="1")
+    assert audit.run(line).run(line, line).rows("record_counts", "used", "duplicates") == [(1, 1)]

@@ -6,7 +6,7 @@ from polars.testing import assert_frame_equal
 from audit_assets.pipeline import stager
 from audit_assets.tables import TABLES
 from tests.harness import ABOUT_THE_PIPELINE, Audit, cli
-from tests.logs import agent, chat, claude_reply, event, request, span
+from tests.logs import agent, chat, claude_reply, event, llm, request, span
 from tests.privacy.world import conversation, files_with
 
 TEXT = {"payloads", "_state/records"}
@@ -114,3 +114,9 @@ def test_a_run_that_has_lost_its_settings_does_not_keep_more(audit, settings):
     audit.configure(settings).run().write(conversation("ann"))
     printed = cli("run", audit.logs, "--lake", audit.lake)
     assert (printed.code, "--config" in printed.err, files_with(audit.lake, "said-ann")) == (2, True, set())
+
+
+def test_a_tag_in_a_list_and_a_folders_name_are_masked(audit):
+    audit.write([llm(0, tags=["note:Cookie: sid=swordfish99", "url=a:b?c=d"])], "+14155552671/log").run()
+    assert files_with(audit.lake, "swordfish99") == files_with(audit.lake, "4155552671") == set()
+    assert '"url":"a:b?c=d"' in audit.only("sessions")["tags"]

@@ -113,7 +113,7 @@ def test_a_session_that_ran_past_the_sealed_day_is_not_counted_twice(audit):
     pruned(audit.run(*lines), keep("events", 1))
     assert files_with(audit.lake, "said-b") == set()
     audit.write([*lines, llm(MIDNIGHT + 9, event_id="c")], "again").run()
-    assert audit.rows("sessions", "session_id", "llm_calls") == [("s", 2), ("s#2", 1), ("next", 1)]
+    assert audit.rows("sessions", "session_id", "llm_calls") == [("s", 2), ("s#part2", 1), ("next", 1)]
     assert audit.rows("cost_attribution", "cost_usd", dimension="agent") == [0.03, 0.09]
 
 
@@ -127,7 +127,7 @@ def test_later_sessions_of_a_reused_id_keep_their_names_and_event_ids(audit):
     for from_day in (1, 3):
         pruned(audit, keep("events", from_day)).configure("errors.failure_patterns = ['rebuild']").run()
         assert_frame_equal(audit.table("events"), before.filter(before["date"] >= day(from_day)))
-    assert audit.rows("sessions", "session_id") == ["s", "s#2", "s#3", "s#4"]
+    assert audit.rows("sessions", "session_id") == ["s", "s#part2", "s#part3", "s#part4"]
 
 
 def test_the_sample_answers_the_same_after_pruning_in_small_steps(sample, tmp_path, monkeypatch):

@@ -11,8 +11,8 @@ def test_a_start_after_an_end_begins_a_session_even_with_the_same_event_ids(audi
     audit.run(*visit(0), *visit(2), *visit(DAY), event("USER_FEEDBACK", 50, rating="down"))
     assert audit.rows("sessions", "session_id", "date", "llm_calls", "tasks_succeeded", "thumbs_down") == [
         ("s", day(0), 1, 1, 0),
-        ("s#2", day(0), 1, 1, 1),
-        ("s#3", day(1), 1, 1, 0),
+        ("s#part2", day(0), 1, 1, 1),
+        ("s#part3", day(1), 1, 1, 0),
     ]
     assert audit.table("events")["event_id"].is_unique().all()
 
@@ -25,7 +25,7 @@ def test_an_overlong_session_goes_on_as_a_next_part_but_late_feedback_opens_none
     audit.run(llm(0), llm(29 * DAY), llm(31 * DAY), event("USER_FEEDBACK", 70 * DAY, rating="up"))
     assert audit.rows("sessions", "session_id", "date", "llm_calls", "thumbs_up") == [
         ("s", day(0), 2, 0),
-        ("s#2", day(31), 1, 1),
+        ("s#part2", day(31), 1, 1),
     ]
 
 
@@ -90,3 +90,14 @@ def test_retries_repeat_a_failed_call_and_recovery_is_a_later_success(audit):
         (False, None),
         (False, False),
     ]
+
+
+@pytest.mark.parametrize("t", [9, 2 * DAY])
+def test_an_id_that_looks_like_a_later_part_is_a_session_of_its_own(audit, t):
+    audit.run(event("SESSION_START", 0), event("SESSION_END", 1), event("SESSION_START", 2), llm(t, "s#part2"))
+    assert audit.rows("sessions", "session_id", "llm_calls") == [("s", 0), ("s#part2", 0), ("s#part2#part1", 1)]
+
+
+def test_a_call_is_not_credited_with_a_tool_of_a_later_part(audit):
+    audit.run(llm(0, event_id="1"), tool("t", 31 * DAY, event_id="2", parent_id="1"))
+    assert audit.rows("llm_calls", "requested_tools") == [None]

@@ -90,7 +90,7 @@ def test_feedback_finds_the_task_it_names(audit):
         ("s", None, 1, 0),
         ("s", "b", 0, 1),
         ("s", "c", 0, 0),
-        ("s#2", None, 0, 0),
+        ("s#part2", None, 0, 0),
     ]
 
 
