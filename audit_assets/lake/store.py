@@ -76,18 +76,17 @@ class Store:
         return draft
 
     def put(self, draft: Path, name: str) -> None:
+        """When it returns, the file would survive a power cut, so the manifest may count on it."""
         self.before_change()
-        # Tables can be built again from the state, so only the state is worth waiting for the disk.
-        must_last = name.startswith(_STATE) and not self.is_remote
         with explained("write to", self.url):
             if self.is_remote:
                 self.fs.put_file(str(draft), f"{self.url}/{name}")
-            if must_last:
-                _flush(draft)
+                self._move_in(draft, name)
+                return
+            _flush(draft)
             self._move_in(draft, name)
-            if must_last:
-                for folder in Path(name).parents:
-                    _flush(self._local_root / folder)
+            for folder in Path(name).parents:
+                _flush(self._local_root / folder)
 
     def scan(self, names: Sequence[str], schema: pl.Schema | None = None) -> pl.LazyFrame:
         """A reader gets the files as they are now, whenever it collects. A column that a file lacks is null."""
@@ -167,7 +166,8 @@ class Store:
         if name.startswith(_STATE):
             advice = "Restore it, or read the logs into a new lake."
         else:
-            advice = f"{'' if state == 'missing' else 'Delete it. '}`agent-audit run` will build it again."
+            first = "" if state == "missing" else "Delete it. "
+            advice = f"{first}`agent-audit run` builds it again, unless it is sealed or a record of past runs."
         return AuditError(f"{self.url}/{name} is {state}. {advice}")
 
     @cached_property

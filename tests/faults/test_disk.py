@@ -84,7 +84,7 @@ def test_for_a_lake_on_s3_the_full_disk_is_the_temporary_folder(bucket, full_dis
         Store(url).scan(["day.parquet"])
 
 
-def test_state_is_on_the_disk_before_it_has_its_name_and_its_name_before_we_go_on(tmp_path, monkeypatch):
+def test_a_file_is_on_the_disk_before_it_has_its_name_and_its_name_before_we_go_on(tmp_path, monkeypatch):
     target, flushed = tmp_path / "_state" / "records" / "batch", []
 
     def note(descriptor):
