@@ -4,12 +4,14 @@ import contextlib
 import io
 import json
 from typing import NamedTuple
+from unittest import mock
 
 import polars as pl
 from polars.testing import assert_frame_equal
 
 import audit_assets
 from audit_assets.cli.main import exit_code
+from audit_assets.lake.store import Store
 from audit_assets.tables import TABLES
 
 ABOUT_THE_PIPELINE = {"source_files", "quarantine", "record_counts", "pipeline_runs", "quality_checks", "restatements"}
@@ -70,6 +72,24 @@ def cli(*arguments):
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         code = exit_code([str(argument) for argument in arguments])
     return Printed(code, out.getvalue(), err.getvalue())
+
+
+class KilledError(BaseException):
+    pass
+
+
+@contextlib.contextmanager
+def dying_after(writes):
+    """Stops the product, with no chance to record it, before it moves one more file into a lake."""
+    put, allowed = Store.put, iter(range(writes))
+
+    def put_or_die(*arguments, **options):
+        if next(allowed, None) is None:
+            raise KilledError
+        put(*arguments, **options)
+
+    with mock.patch.object(Store, "put", put_or_die):
+        yield
 
 
 def jsonl(lines):

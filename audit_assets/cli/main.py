@@ -71,12 +71,15 @@ def run(
     reread: Annotated[
         bool, typer.Option("--reread", help="Also read again the files that were skipped or have bad records.")
     ] = False,
+    accept_loss: Annotated[
+        bool, typer.Option("--accept-loss", help="Leave empty any file of a sealed day that has gone missing.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Read new logs, update the lake, and print the three answers."""
     from audit_assets.cli import run_view
 
-    run_view.show(sources or [], reread, Request(lake, config, as_json=json))
+    run_view.show(sources or [], reread, accept_loss, Request(lake, config, as_json=json))
 
 
 # fmt: off

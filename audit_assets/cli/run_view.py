@@ -32,10 +32,10 @@ from audit_assets.queries.scope import Answer, Scope
 _NAMED = 3
 
 
-def show(sources: Sequence[str], reread: bool, request: Request) -> None:
+def show(sources: Sequence[str], reread: bool, accepts_loss: bool, request: Request) -> None:
     settings = load_settings(sources, request.lake, request.config)
     with progress_bar() as progress:
-        result = run(settings, progress, workers=os.cpu_count() or 1, reread=reread)
+        result = run(settings, progress, os.cpu_count() or 1, reread, accepts_loss)
     scope = Scope(open_lake(settings.lake))
     answer = overview(scope, settings, scope.lake.today())
     tally = _tally(result)

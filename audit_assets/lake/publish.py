@@ -52,7 +52,8 @@ class Publication:
                 draft.unlink()
             else:
                 self._lake.store.put(draft, file_of(self._table.name, day))
-            partitions[day] = Partition(digest, self._rows[day], built_from.get(day, ""), size_bytes=size)
+            later_days = partitions[day].later_days if day in partitions else []
+            partitions[day] = Partition(digest, self._rows[day], built_from.get(day, ""), later_days, size)
 
     def _join(self, pieces: list[Path]) -> Path:
         if len(pieces) == 1:
@@ -92,5 +93,4 @@ def edit_day(
     publication.prepare()
     lake.commit()
     publication.publish({day: built_from})
-    lake.manifest.of(table.name)[day].later_days = before.later_days
     lake.commit()

@@ -22,6 +22,7 @@ def writing(settings: Settings, wait_s: float = 0) -> Iterator[Lake]:
     store = Store(locate(settings.lake), is_writer=True)
     lock = acquire(store, wait_s)
     try:
+        store.discard_drafts()
         manifest = load_manifest(store)
         lake = Lake(store, manifest or _new_manifest(store, settings), lock)
         _require_same_identity(lake, settings)

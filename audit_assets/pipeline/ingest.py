@@ -14,6 +14,7 @@ from audit_assets.pipeline.reading import READER_NAMES, ReadUnit, read_unit
 from audit_assets.pipeline.remembered import remember
 from audit_assets.pipeline.revision import Revision
 from audit_assets.pipeline.run_log import Run
+from audit_assets.pipeline.sealed import require_sealed_files
 from audit_assets.pipeline.workers import in_parallel
 
 _UNIT_BYTES = 32 * 2**20
@@ -49,6 +50,7 @@ def ingest(
     lake = run.lake
     with run.step("ingest") as step:
         files, revision = listed(), Revision(lake)
+        require_sealed_files(lake, run.settings)
         remember(lake, run.settings)
         enforce(revision, policy_of(lake, run.settings))
         pending = unread(files, revision.ledger, reread)

@@ -12,8 +12,8 @@ from audit_assets.lake.journal import file_notes
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.publish import edit_day
 from audit_assets.pipeline.revision import Revision
-from audit_assets.pipeline.stages import stages
-from audit_assets.pipeline.staleness import fingerprint, open_days
+from audit_assets.pipeline.sealed import sealed_days
+from audit_assets.pipeline.staleness import fingerprint
 from audit_assets.sessions.threads import with_conversations
 from audit_assets.tables import TABLES
 from audit_assets.tables.journal import JOURNAL
@@ -68,14 +68,10 @@ def _terms(policy: Policy) -> dict[str, str]:
 
 def _erase_from_kept_days(lake: Lake, policy: Policy) -> None:
     """Sealed days and the journal are never built again, so they are edited."""
-    manifest = lake.manifest
     file_notes(lake)
-    kept = {table.name: set(manifest.of(table.name)) for table in JOURNAL}
-    for stage in stages(policy.settings, lake.timezone):
-        for table in stage.outputs:
-            kept[table] = manifest.of(table).keys() - open_days(manifest, stage, table, manifest.of(table))
-    for table, days in kept.items():
-        for day in sorted(days):
+    journal = {table.name: sorted(lake.manifest.of(table.name)) for table in JOURNAL}
+    for table, days in (sealed_days(lake, policy.settings) | journal).items():
+        for day in days:
             edit_day(lake, TABLES[table], day, partial(_erased, lake, policy, table, day))
 
 

@@ -19,6 +19,7 @@ from audit_assets.pipeline.ingest import Ingested, ingest
 from audit_assets.pipeline.progress import Progress, silent
 from audit_assets.pipeline.remembered import drops_settings
 from audit_assets.pipeline.run_log import Run, running
+from audit_assets.pipeline.sealed import require_sealed_files
 from audit_assets.pipeline.stages import stages
 from audit_assets.pipeline.staleness import stale_days
 
@@ -34,7 +35,9 @@ class RunResult:
     """The checks on the feed that failed on what this run judged."""
 
 
-def run(settings: Settings, progress: Progress = silent, workers: int = 1, reread: bool = False) -> RunResult:
+def run(
+    settings: Settings, progress: Progress = silent, workers: int = 1, reread: bool = False, accepts_loss: bool = False
+) -> RunResult:
     """With no sources, it only brings an existing lake in line with the settings."""
     files = cache(partial(list_sources, settings.sources, locate(settings.lake)))
     existing = find_lake(settings.lake)
@@ -45,6 +48,8 @@ def run(settings: Settings, progress: Progress = silent, workers: int = 1, rerea
         files()
     dropped_settings = existing is not None and drops_settings(existing, settings)
     with running(settings, "run") as current:
+        if accepts_loss:
+            require_sealed_files(current.lake, settings, accepts_loss)
         ingested = ingest(current, files, progress, workers, reread)
         built = catch_up(current, progress)
         warnings = check_feed(current).filter(is_failure)["check_name"].unique().sort().to_list()

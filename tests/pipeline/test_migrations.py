@@ -7,12 +7,9 @@ from audit_assets.lake import manifest, migrations, writing
 from audit_assets.lake.store import Store
 from audit_assets.tables import TABLES
 from audit_assets.tables.declaration import count
+from tests.harness import KilledError, dying_after
 from tests.logs import DAY, llm, tool
 from tests.privacy.world import keep, pruned
-
-
-class KilledError(BaseException):
-    pass
 
 
 def release_format_2(monkeypatch):
@@ -31,17 +28,8 @@ def test_a_migration_that_is_stopped_at_any_write_is_resumed(audit, monkeypatch,
     # Sealed days cannot be built again, so only the migration can give them the column.
     before = pruned(audit, keep("events", 3)).table("sessions")
     release_format_2(monkeypatch)
-    put, allowed = Store.put, iter(range(writes))
-
-    def put_or_die(store, draft, name):
-        if next(allowed, None) is None:
-            raise KilledError
-        put(store, draft, name)
-
-    with monkeypatch.context() as dying:
-        dying.setattr(Store, "put", put_or_die)
-        with pytest.raises(KilledError):
-            audit.run()
+    with pytest.raises(KilledError), dying_after(writes):
+        audit.run()
     assert len(audit.ask("sessions")) == 3
     assert audit.run().table("sessions").equals(before.with_columns(calls=pl.Series([2, 1, 1])))
     assert audit.ask("status")["summary"]["format_version"] == 2

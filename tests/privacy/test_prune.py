@@ -139,3 +139,21 @@ def test_the_sample_answers_the_same_after_pruning_in_small_steps(sample, tmp_pa
     assert answers(audit) == before
     assert_frame_equal(audit.table("events"), events.filter(events["date"] >= day(10)))
     assert min(audit.rows("payloads", "date")) == day(15)
+
+
+def test_a_lost_file_of_a_sealed_day_stops_runs_until_the_loss_is_accepted(lake):
+    pruned(lake, keep("events", 5))
+    for table in ("events", "payloads"):
+        (lake.lake / table / f"{day(0)}.parquet").unlink()
+    assert lake.cli("run").code == 0
+    (lake.lake / "llm_calls" / f"{day(0)}.parquet").unlink()
+    printed = lake.cli("run")
+    assert (printed.code, "cannot be built again" in printed.err) == (2, True)
+    assert lake.ask("run", "--accept-loss")["cost"]["cost_usd"] == 0.03
+    assert lake.rows("restatements", "date", "change_usd") == [(day(0), -0.06)]
+
+
+def test_sessions_outlive_the_accepted_loss_of_their_events(lake):
+    (pruned(lake, keep("payloads", 5)).lake / "events" / f"{day(0)}.parquet").unlink()
+    assert lake.ask("run", "--accept-loss")["cost"]["cost_usd"] == pytest.approx(0.09)
+    assert len(lake.table("sessions")) == 3

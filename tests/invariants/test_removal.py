@@ -1,0 +1,43 @@
+"""`prune` and `forget` change no total, even if they are stopped, and the same logs read again bring nothing back."""
+
+import shutil
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+from tests.harness import KilledError, dying_after
+from tests.invariants.strategies import LINES, examples, one_of
+from tests.logs import DAY
+from tests.privacy.world import conversation, files_with, keep
+
+TOTALS = {
+    "sessions": ("date", "session_id", "events", "llm_calls", "tool_calls", "failed_tool_calls", "cost_usd", "outcome"),
+    "reliability": ("date", "agent", "llm_calls", "tool_calls", "failures", "active_s"),
+}
+
+
+@pytest.mark.parametrize("command", ["prune", "forget --user ann"])
+@examples(4)
+@given(
+    logs=st.fixed_dictionaries({kind: st.lists(lines, min_size=4, max_size=14) for kind, lines in LINES.items()}),
+    retention=st.builds(keep, one_of("payloads", "events"), one_of(1, 2, 3, 10)),
+    writes=st.integers(0, 80),
+)
+def test_no_total_changes_and_nothing_comes_back(new_audit, command, logs, retention, writes):
+    audit = new_audit().configure(retention).write(conversation("hers", -DAY, user="ann"), "theirs")
+    for kind, lines in logs.items():
+        audit.write(lines, kind)
+    before = {table: audit.run().table(table).select(columns) for table, columns in TOTALS.items()}
+
+    with suppress(KilledError), dying_after(writes):
+        audit.cli(*command.split())
+    audit.run().ask(*command.split())
+    shutil.copytree(audit.logs, audit.logs / "again")
+    assert audit.ask("run", audit.logs)["run"]["records_too_late"] == 0
+
+    for table, columns in TOTALS.items():
+        assert_frame_equal(audit.table(table).select(columns), before[table], check_row_order=False)
+    assert files_with(audit.lake, "said-hers write to") == set()
