@@ -12,7 +12,7 @@ from audit_assets.config import Settings, load_settings
 from audit_assets.errors import unknown_name
 from audit_assets.governance.masking import Masker
 from audit_assets.lake.lake import open_lake
-from audit_assets.pipeline.remembered import settings_for_lake
+from audit_assets.pipeline.remembered import given_or_remembered
 from audit_assets.queries.scope import Answer, Scope
 
 Draw = Callable[[Screen, pl.DataFrame], None]
@@ -23,7 +23,8 @@ def settings_of(request: Request) -> Settings:
 
 
 def lake_settings_of(request: Request) -> Settings:
-    return settings_for_lake(settings_of(request))
+    settings = settings_of(request)
+    return given_or_remembered(open_lake(settings.lake), settings)
 
 
 def scope_of(request: Request) -> Scope:

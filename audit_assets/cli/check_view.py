@@ -46,7 +46,12 @@ def show(docs_dir: str | None, is_strict: bool, request: Request) -> None:
     for first in decisive.head(1).to_dicts():
         raise CheckFailedError(
             f"{counted(len(decisive), 'check')} failed, such as {first['check_name']} on {first['table_name']}."
-            + (" `agent-audit run` builds damaged days again." if first["severity"] == "error" else "")
+            + (" `agent-audit run` rebuilds the days that it can." if first["severity"] == "error" else "")
+        )
+    if found.stale_days:
+        raise CheckFailedError(
+            f"The tables are stale on {counted(len(found.stale_days), 'day')}, from {found.stale_days[0]}."
+            " `agent-audit run` builds them."
         )
     if not found.has_data:
         period = "" if (scope.since, scope.until) == (date.min, date.max) else " on these days"
@@ -55,14 +60,15 @@ def show(docs_dir: str | None, is_strict: bool, request: Request) -> None:
         )
 
 
-def draw_failures(screen: Screen, checks: pl.DataFrame, most: int | None = None) -> None:
+def draw_failures(screen: Screen, checks: pl.DataFrame, most: int | None = None, is_brief: bool = False) -> None:
     """`checks` has a row for each check that fails."""
     screen.heading("Failing checks, each at its latest" if len(checks) else "No check is failing.")
     screen.facts(
         (
             (
                 row["severity"],
-                f"{row['check_name']} on {row['table_name']}, {counted(row['days'], 'day')}: {in_words(row)}",
+                f"{row['check_name']} on {row['table_name']}, {counted(row['days'], 'day')}: "
+                + in_words(row, is_brief),
             )
             for row in checks.head(most or len(checks)).to_dicts()
         ),

@@ -72,7 +72,7 @@ def run(
         bool, typer.Option("--reread", help="Also read again the files that were skipped or have bad records.")
     ] = False,
     accept_loss: Annotated[
-        bool, typer.Option("--accept-loss", help="Leave empty any file of a sealed day that has gone missing.")
+        bool, typer.Option("--accept-loss", help="Leave empty a missing file that cannot be built again.")
     ] = False,
     json: Json = False,
 ) -> None:

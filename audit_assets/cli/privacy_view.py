@@ -17,22 +17,26 @@ from audit_assets.pipeline.prune import prune
 def show_prune(is_dry_run: bool, request: Request) -> None:
     settings = lake_settings_of(request)
     with progress_bar() as progress:
-        expired = prune(settings, is_dry_run, progress)
+        expired, seals_through = prune(settings, is_dry_run, progress)
     totals = expired.group_by("table", "agent", maintain_order=True).agg(
         pl.col("rows").sum(), days=pl.len(), first_day=pl.col("date").min(), last_day=pl.col("date").max()
     )
     if request.as_json:
-        output.write(output.as_json({"is_dry_run": is_dry_run, "expired": output.records(totals)}))
+        output.write(
+            output.as_json(
+                {"is_dry_run": is_dry_run, "seals_through": seals_through, "expired": output.records(totals)}
+            )
+        )
         return
     screen = Screen("UTC", len(totals))
     if totals.is_empty():
-        screen.line("Nothing is old enough to expire.")
+        screen.line("No payload or event is old enough to expire.")
     else:
         screen.line("Dry run: nothing was changed." if is_dry_run else "Pruned. Sessions, calls and metrics are kept.")
         words = {"Table": cell("table"), "Agent": cell("agent"), "From": cell("first_day"), "To": cell("last_day")}
         screen.table("Would expire" if is_dry_run else "Expired", totals, words, {"Rows": cell("rows", count)})
-        last = max(totals["last_day"])
-        screen.line(f"\nDays through {last} {'would be' if is_dry_run else 'are'} sealed against late input.")
+    if seals_through:
+        screen.line(f"\nDays through {seals_through} {'would be' if is_dry_run else 'are'} sealed against late input.")
     output.write(screen.text())
 
 

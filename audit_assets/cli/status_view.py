@@ -13,7 +13,7 @@ from audit_assets.cli.screen import Screen
 from audit_assets.lake.lake import open_lake
 from audit_assets.pipeline.status import status
 
-_LISTED = 4
+_LISTED = 3
 
 
 def show(request: Request) -> None:
@@ -32,20 +32,20 @@ def show(request: Request) -> None:
         "Stale days": _stale(answer["stale_days"]),
         "Restated": _restated(screen, answer["restatements"]),
         "Sealed": summary["sealed_through"]
-        and f"through {summary['sealed_through']}; {counted(summary['records_too_late'], 'record')} came too late",
+        and f"through {summary['sealed_through']}; records too late: {count(summary['records_too_late'])}",
     }
     screen.facts(((label, value) for label, value in facts.items() if value), indent=2)
-    draw_failures(screen, answer["failing_checks"], _LISTED)
+    draw_failures(screen, answer["failing_checks"], _LISTED, is_brief=True)
     _reasons(screen, answer["quarantine"], "records", "In quarantine", "Nothing is in quarantine.")
     _reasons(screen, answer["skipped"], "files", "Skipped files", "No file was skipped.")
     if len(answer["quarantine"]) or len(answer["skipped"]):
-        screen.line("\nAfter a fix, read these again with `agent-audit run --reread`.", "dim")
+        screen.line("\nAfter a fix, read these again with `agent-audit run LOGS --reread`.", "dim")
     output.write(screen.text())
 
 
 def _freshness(screen: Screen, row: Row) -> str:
     if row["last_event_at"] is None:
-        return "none with a time"
+        return "not known"
     age = f"{duration(row['age_s'])} ago"
     return f"{screen.time(row['last_event_at'])}, {age}{'' if row['is_fresh'] else ': not fresh'}"
 

@@ -151,7 +151,9 @@ def materialized(context: dg.AssetExecutionContext, lake: Lake, changed: Sequenc
 @contextmanager
 def open_run(context: dg.AssetExecutionContext) -> Iterator[Run]:
     try:
-        with running(load_settings(), "dagster", context.run.run_id, _WAIT_FOR_LAKE_S) as run:
+        # A run of checks alone updates no table, so `status` must not take it for the last run.
+        command = "dagster" if context.selected_asset_keys else "check"
+        with running(load_settings(), command, context.run.run_id, _WAIT_FOR_LAKE_S) as run:
             if drops_settings(run.lake, run.settings):
                 context.log.warning("No settings file was found, so the defaults replace the lake's. Set AUDIT_CONFIG.")
             yield run

@@ -31,7 +31,7 @@ def journal_asset(days: dg.DailyPartitionsDefinition) -> dg.AssetsDefinition:
             results = check_feed(run)
             file_notes(run.lake)
             # A day asked for may have been judged before, and not changed since.
-            earlier = run.lake.scan(QUALITY_CHECKS.name, days_asked(context)).filter(
+            earlier = run.lake.scan(QUALITY_CHECKS.name, days_asked(context) or None).filter(
                 pl.col("check_name") != "freshness"
             )
             results = pl.concat([results, earlier.collect()]).unique(QUALITY_CHECKS.key)

@@ -14,6 +14,8 @@ RARE = 0.1
 
 _SAMPLE = 200
 _MOST_KEYS = 100
+# A key that is seldom seen may be data, such as a name, and this table outlives the payloads.
+_LEAST_SEEN = 3
 _LONGEST_NAME = 80
 _GROUP = ["date", "agent", "source", "name"]
 # What producers state, as opposed to what is worked out from it.
@@ -53,7 +55,10 @@ def field_counts(events: pl.LazyFrame, payloads: pl.LazyFrame, masking: Masking)
     with_field = pl.col("present").sum().over(*_GROUP, "field")
     return (
         counts.with_columns(sampled=pl.when(is_whole).then(with_field).otherwise(objects))
-        .filter(with_field / pl.col("sampled") >= RARE)
+        .filter(
+            with_field / pl.col("sampled") >= RARE,
+            is_whole | (pl.col("source") == "event") | (with_field >= _LEAST_SEEN),
+        )
         .sort(*_GROUP, "field", "type")
     )
 

@@ -17,7 +17,17 @@ _ALNUM, _NOT_ASCII = "A-Za-z0-9", r"^\x00-\x7f"
 _MAY_MENTION = {
     *TEXT_NAMES,
     *("session_id", "task_id", "producer_id", "producer_parent_id", "call_id", "trace_id", "trace_url"),
-    *("tags", "session_tags", "subagent", "intent", "task_kind", "name", "milestones", "prompt_version"),
+    *(
+        "tags",
+        "session_tags",
+        "subagent",
+        "intent",
+        "task_kind",
+        "name",
+        "milestones",
+        "prompt_version",
+        "context_hash",
+    ),
     *("business_impact", "error_type", "template", "source_file", "late_files", "reason", "subject", "detail", "field"),
 }
 
@@ -62,10 +72,10 @@ class Eraser:
         erased = pl.element() if is_list else pl.first()
         for shape in sorted({each.shape for each in self.forgotten} - {""}) if flat.count() else ():
             for spelling, stand_in in self._recognise(_candidates(flat, shape)):
-                mention = rf"(^|[^{_ALNUM}]|\\[ntr]){pl.escape_regex(spelling)}($|[^{_ALNUM}])"
+                mention, replacement = _mention(spelling, stand_in, is_text=texts.name in TEXT_NAMES)
                 # Twice, because a match uses up the one character that may part it from the next.
                 for _ in range(2):
-                    erased = erased.str.replace_all(mention, f"${{1}}{stand_in}${{2}}")
+                    erased = erased.str.replace_all(mention, f"${{1}}{replacement}${{2}}")
         return texts.list.eval(erased) if is_list else texts.to_frame().select(erased).to_series()
 
     def _recognise(self, candidates: pl.Series) -> Iterator[tuple[str, str]]:
@@ -78,6 +88,14 @@ class Eraser:
 
     def _digests(self, texts: pl.Series) -> pl.Series:
         return texts.to_frame("text").select(keyed_digest(pl.col("text"), self.key)).to_series()
+
+
+def _mention(spelling: str, stand_in: str, is_text: bool) -> tuple[str, str]:
+    """A pattern that captures what is on each side of the id, and what to put between."""
+    if spelling.isdigit() and is_text:
+        # Not part of a decimal. JSON stays JSON whether the number stood in a string or not.
+        return rf"(^|[^{_ALNUM}.-]|\D[.-]|\\[ntr]){spelling}($|[^{_ALNUM}.]|\.\D|\.$)", "null"
+    return rf"(^|[^{_ALNUM}]|\\[ntr]){pl.escape_regex(spelling)}($|[^{_ALNUM}])", stand_in
 
 
 def _shape_of(spelling: str) -> str:

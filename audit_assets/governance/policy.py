@@ -89,12 +89,32 @@ class Policy:
                 rows = pl.concat([rows.filter(~is_due), edited.select(rows.columns)]).sort("row")
         return rows.select(records.columns)
 
-    def hashed_template(self) -> pl.Expr:
-        """Failures still group by it."""
-        template = pl.col("template")
-        is_text = ~template.str.contains("^hash-[0-9a-f]{16}$")
-        hashed = "hash-" + keyed_digest(template, self.settings.hash_key).str.head(16)
-        return pl.when(is_text).then(hashed).otherwise(template).alias("template")
+    def tighten_table(self, rows: pl.DataFrame, strictness: pl.Expr) -> pl.DataFrame:
+        """The same for the rows of a table. One of no session has the default mode."""
+        asked = strictness.fill_null(MODES.index(self.settings.payloads))
+        if "kept_as" not in rows.columns:
+            hashed = self._hashed_failure(rows)
+            return rows.with_columns(
+                pl.when(asked == _HASHES).then(value).otherwise(name).alias(name) for name, value in hashed.items()
+            )
+        rows = rows.filter(asked < _HASHES)
+        is_due = kept_strictness < asked
+        texts = rows.select(pl.when(is_due).then(pl.col(TEXT_NAMES)).name.keep())
+        return rows.with_columns(
+            *(pl.coalesce(self.masker.mask(texts[name]), name) for name in TEXT_NAMES),
+            kept_as=pl.when(is_due).then(pl.lit("masked")).otherwise("kept_as"),
+        )
+
+    def _hashed_failure(self, rows: pl.DataFrame) -> dict[str, pl.Expr]:
+        """Hashes that failures still group by, for the template and for a type that is prose rather than a code."""
+        kept = {"template": "^hash-[0-9a-f]{16}$", "error_type": r"^[A-Za-z0-9_.:-]{1,80}$"}
+        return {
+            name: pl.when(pl.col(name).str.contains(pattern))
+            .then(name)
+            .otherwise("hash-" + keyed_digest(pl.col(name), self.settings.hash_key).str.head(16))
+            for name, pattern in kept.items()
+            if name in rows.columns
+        }
 
     def _mask(self, records: pl.DataFrame) -> pl.DataFrame:
         return _masked(records, self.masker)
@@ -103,7 +123,7 @@ class Policy:
         """What the metrics need from the text is worked out while it is still there."""
         described = describe_failures(records, self.settings.errors)
         return described.with_columns(
-            self.hashed_template(), *(pl.lit(None, pl.String).alias(name) for name in TEXT_NAMES)
+            **self._hashed_failure(described), **dict.fromkeys(TEXT_NAMES, pl.lit(None, pl.String))
         )
 
 

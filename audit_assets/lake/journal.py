@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from audit_assets.lake.lake import Lake, file_of
+from audit_assets.lake.lake import Lake
 from audit_assets.lake.publish import Publication
 from audit_assets.tables import Table
-from audit_assets.tables.journal import JOURNAL, QUALITY_CHECKS
+from audit_assets.tables.journal import JOURNAL, QUALITY_CHECKS, RESTATEMENTS
 
 
 def note(lake: Lake, table: Table, rows: pl.DataFrame) -> None:
@@ -16,7 +16,7 @@ def note(lake: Lake, table: Table, rows: pl.DataFrame) -> None:
 
 def read_journal(lake: Lake, table: Table) -> pl.DataFrame:
     """With the rows of a run that is still going, or that was killed."""
-    return _merged(table, lake.scan(table.name).collect(), _unfiled(lake, table))
+    return _merged(table, lake.scan(table.name, lake.readable_days(table.name)).collect(), _unfiled(lake, table))
 
 
 def file_notes(lake: Lake) -> None:
@@ -31,14 +31,16 @@ def file_notes(lake: Lake) -> None:
 
 def _with_notes(lake: Lake, table: Table) -> Publication:
     present, partitions = lake.store.names_in(table.name), lake.manifest.of(table.name)
-    # Nothing can rebuild a day of these that was deleted.
-    for day in [day for day in partitions if f"{day}.parquet" not in present]:
+    # Old runs and results may be deleted by hand. What explains a bill may not.
+    for day in [day for day in partitions if f"{day}.parquet" not in present and table != RESTATEMENTS]:
         del partitions[day]
+        lake.manifest.feed_checked.pop(day, None)
     noted = _unfiled(lake, table)
     days = sorted({*noted["date"], *([] if partitions or len(noted) else [lake.today()])})
-    filed = lake.store.scan([file_of(table.name, day) for day in days if f"{day}.parquet" in present], table.schema)
     publication = Publication(lake, table, days)
-    publication.add(_merged(table, filed.collect(), noted).sort(table.key))
+    # A killed run may have moved in a day that the manifest lacks, but its rows are all still among the notes.
+    filed = lake.scan(table.name, lake.readable_days(table.name, days)).collect()
+    publication.add(_merged(table, filed, noted).sort(table.key))
     publication.prepare()
     return publication
 

@@ -1,6 +1,7 @@
 """An open lake: its tables by day, and its manifest."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
@@ -21,6 +22,8 @@ class Lake:
     store: Store
     manifest: Manifest
     lock: Lock | None = None
+    proven: set[tuple[str, date, str]] = field(default_factory=set)
+    """The table, day and digest of each file that this writer has written or hashed."""
     _committed: bytes = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -40,6 +43,19 @@ class Lake:
     def scan(self, table: str, days: Iterable[date] | None = None) -> pl.LazyFrame:
         """The table's rows that are filed under `days`, or all of them."""
         return self.store.scan(self.files(table, days), TABLES[table].schema)
+
+    def readable_days(self, table: str, days: Iterable[date] | None = None) -> list[date]:
+        """Those whose file is there and is Parquet of the declared types, for reporting on a damaged lake."""
+        built = sorted(self.manifest.of(table) if days is None else self.manifest.of(table).keys() & set(days))
+        with suppress(AuditError):
+            # From a bucket, this fetches them side by side.
+            self.store.local_paths(self.files(table, built))
+        readable = []
+        for day in built:
+            with suppress(AuditError, pl.exceptions.PolarsError):
+                self.scan(table, [day]).head(1).collect()
+                readable.append(day)
+        return readable
 
     def commit(self) -> None:
         assert self.lock, "only a writer commits"

@@ -52,15 +52,19 @@ def file_id(url: str) -> str:
 
 
 def load_ledger(lake: Lake) -> list[Reading]:
-    name = lake.manifest.ledger
-    while name:
-        if (content := lake.store.read(f"{_FOLDER}/{name}")) is not None:
-            return msgspec.json.decode(content, type=list[Reading])
+    return _load(lake, lake.manifest.ledger) if lake.manifest.ledger else []
+
+
+def _load(lake: Lake, name: str) -> list[Reading]:
+    try:
+        return msgspec.json.decode(lake.store.read(f"{_FOLDER}/{name}") or b"", type=list[Reading])
+    except msgspec.DecodeError as error:
         # A run may have replaced it since a reader opened the lake.
-        missing, name = name, (load_manifest(lake.store) or lake.manifest).ledger
-        if name == missing:
-            raise AuditError(f"{lake.store.url}/{_FOLDER}/{name} is missing. Restore it, or use a new lake.")
-    return []
+        if (latest := (load_manifest(lake.store) or lake.manifest).ledger) and latest != name:
+            return _load(lake, latest)
+        raise AuditError(
+            f"{lake.store.url}/{_FOLDER}/{name} is missing or damaged. Restore it, or read the logs into a new lake."
+        ) from error
 
 
 def replace_ledger(lake: Lake, readings: list[Reading]) -> None:

@@ -30,6 +30,8 @@ class Partition(Struct, omit_defaults=True):
     later_days: list[date] = []
     """For `events`: the other days on which its sessions went on."""
     size_bytes: int | None = None
+    is_suspect: bool = False
+    """Its file may no longer have that content, so the next build replaces it."""
 
     @property
     def is_in_doubt(self) -> bool:
@@ -38,6 +40,9 @@ class Partition(Struct, omit_defaults=True):
 
     def doubt(self) -> None:
         self.digest = self.built_from = ""
+
+    def suspect(self) -> None:
+        self.built_from, self.is_suspect = "", True
 
 
 class Statement(Struct, frozen=True):
@@ -67,6 +72,7 @@ class Manifest(Struct):
     settings: dict[str, Any] = {}
     """Those of the last run, less the key, the locations and the patterns for masking."""
     has_own_patterns: bool = False
+    """The last run that read logs had patterns for masking."""
     ledger: str | None = None
     batches: list[str] = []
     partitions: dict[str, dict[date, Partition]] = {}

@@ -38,10 +38,9 @@ class Publication:
         for day in self._days:
             draft = self._join(self._pieces[day])
             self._drafts[day] = draft, digest_of(draft)
-            if day in partitions and (
-                partitions[day].digest != self._drafts[day][1] or f"{day}.parquet" not in present
-            ):
-                partitions[day].doubt()
+            old = partitions.get(day)
+            if old and (old.digest != self._drafts[day][1] or old.is_suspect or f"{day}.parquet" not in present):
+                old.doubt()
 
     def publish(self, built_from: Mapping[date, str]) -> None:
         """Move in the files that differ. A day that comes out the same leaves what depends on it fresh."""
@@ -52,6 +51,7 @@ class Publication:
                 draft.unlink()
             else:
                 self._lake.store.put(draft, file_of(self._table.name, day))
+                self._lake.proven.add((self._table.name, day, digest))
             later_days = partitions[day].later_days if day in partitions else []
             partitions[day] = Partition(digest, self._rows[day], built_from.get(day, ""), later_days, size)
 

@@ -25,7 +25,7 @@ def writing(settings: Settings, wait_s: float = 0) -> Iterator[Lake]:
         store.discard_drafts()
         manifest = load_manifest(store)
         lake = Lake(store, manifest or _new_manifest(store, settings), lock)
-        _require_same_identity(lake, settings)
+        require_same_identity(lake, settings)
         if manifest is None:
             lake.commit()
         migrate(lake)
@@ -41,7 +41,7 @@ def _new_manifest(store: Store, settings: Settings) -> Manifest:
     return Manifest(FORMAT_VERSION, settings.timezone or "UTC", _key_check(settings.hash_key), secrets.token_hex(16))
 
 
-def _require_same_identity(lake: Lake, settings: Settings) -> None:
+def require_same_identity(lake: Lake, settings: Settings) -> None:
     if settings.timezone not in (None, lake.timezone):
         raise AuditError(
             f"The lake's days follow {lake.timezone}, not {settings.timezone}. Set `timezone` back, or use a new lake."

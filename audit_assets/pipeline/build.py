@@ -12,6 +12,7 @@ from audit_assets.lake.manifest import Manifest, Partition
 from audit_assets.lake.publish import Publication
 from audit_assets.pipeline.accounting import CHECKS
 from audit_assets.pipeline.checks import all_results, in_words, is_failure
+from audit_assets.pipeline.integrity import files_intact, require_intact
 from audit_assets.pipeline.restatements import restate
 from audit_assets.pipeline.run_log import Run, Step
 from audit_assets.pipeline.stage import Stage
@@ -25,14 +26,15 @@ def update(run: Run, stage: Stage, due: Mapping[date, str], also_checked: Iterab
     """Build the days that are due, each to its fingerprint. Returns the results of the stage's checks."""
     lake = run.lake
     with run.step(stage.name, has_work=bool(due)) as step:
+        inputs = _inputs(lake.manifest, stage, sorted(due))
         if due:
-            _build(lake, stage, due)
-        _measure(step, lake.manifest, stage, sorted(due))
+            _build_from_intact_files(lake, stage, due, inputs)
+        _measure(step, lake.manifest, stage, inputs, sorted(due))
         days = {*due, *also_checked}
         results = all_results(check.results(lake, days) for check in CHECKS if check.table in stage.outputs)
         note(lake, QUALITY_CHECKS, results)
         failures = results.filter(is_failure)
-        doubt(lake.manifest, stage, stage.outputs, failures["date"])
+        _doubt(lake.manifest, stage, failures["date"])
         for first in failures.head(1).to_dicts():
             step.error = f"Check {first['check_name']} failed on {first['table_name']}: {in_words(first)}"
         if stage.name == "cost_attribution" and not step.error:
@@ -42,11 +44,29 @@ def update(run: Run, stage: Stage, due: Mapping[date, str], also_checked: Iterab
     return results
 
 
-def doubt(manifest: Manifest, stage: Stage, tables: Iterable[str], days: Iterable[date]) -> None:
+def _doubt(manifest: Manifest, stage: Stage, days: Iterable[date]) -> None:
     """Make the days stale, so that the next run builds and checks them again."""
-    for table in tables:
+    for table in stage.outputs:
         for day in open_days(manifest, stage, table, manifest.of(table).keys() & set(days)):
             manifest.of(table)[day].doubt()
+
+
+def _inputs(manifest: Manifest, stage: Stage, days: Sequence[date]) -> dict[str, set[date]]:
+    return {source.table: set().union(*input_days(manifest, stage, source, days).values()) for source in stage.inputs}
+
+
+def _build_from_intact_files(
+    lake: Lake, stage: Stage, due: Mapping[date, str], inputs: Mapping[str, set[date]]
+) -> None:
+    for table in inputs.keys() & TABLES.keys():
+        require_intact(lake, table, inputs[table])
+    suspect = {
+        table: [day for day, built in lake.manifest.of(table).items() if built.is_suspect and day in due]
+        for table in stage.outputs
+    }
+    _build(lake, stage, due)
+    # Or `status` would go on showing a failure that has been mended.
+    note(lake, QUALITY_CHECKS, all_results(files_intact(table).results(lake, days) for table, days in suspect.items()))
 
 
 def _build(lake: Lake, stage: Stage, fingerprints: Mapping[date, str]) -> None:
@@ -69,12 +89,10 @@ def _build(lake: Lake, stage: Stage, fingerprints: Mapping[date, str]) -> None:
         lake.manifest.of("events")[day].later_days = sorted(later_days[day])
 
 
-def _measure(step: Step, manifest: Manifest, stage: Stage, days: Sequence[date]) -> None:
-    read = [
-        manifest.of(source.table)[day]
-        for source in stage.inputs
-        for day in set().union(*input_days(manifest, stage, source, days).values())
-    ]
+def _measure(
+    step: Step, manifest: Manifest, stage: Stage, inputs: Mapping[str, set[date]], days: Sequence[date]
+) -> None:
+    read = [manifest.of(table)[day] for table, filed in inputs.items() for day in filed]
     built = [manifest.of(table)[day] for table in stage.outputs for day in open_days(manifest, stage, table, days)]
     step.days = len(days)
     step.rows_in, step.bytes_in = _size(read)

@@ -51,14 +51,16 @@ def all_results(results: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat([pl.DataFrame(schema=QUALITY_CHECKS.schema), *results])
 
 
-def in_words(result: dict[str, Any]) -> str:
-    """One row of `quality_checks`."""
+def in_words(result: dict[str, Any], is_brief: bool = False) -> str:
+    """One row of `quality_checks`. In brief, the first clause of its detail stands for the figures."""
     observed, expected = (
         "nothing" if figure is None else f"{figure:,.10g}" if result["comparison"] == "=" else f"{figure:,.4g}"
         for figure in (result["observed"], result["expected"])
     )
     bound = {"=": "", "<=": "at most ", ">=": "at least "}[result["comparison"]]
     subject = f"{result['subject']} on " if result["subject"] else ""
+    if is_brief and result["detail"]:
+        return f"{subject}{result['date']}: {result['detail'].partition(';')[0]}"
     detail = f" ({result['detail']})" if result["detail"] else ""
     return f"{subject}{result['date']}: {observed}, expected {bound}{expected}{detail}"
 

@@ -53,7 +53,9 @@ def judge_feed(lake: Lake, settings: Settings, now: datetime, days: Collection[d
         results += [check.results(evidence) for check in DAILY_CHECKS]
     checked.update((day.date, fingerprints[day]) for day in due)
     warnings = pl.concat(results, how="diagonal").with_columns(severity=pl.lit("warning"))
-    return QUALITY_CHECKS.conform(warnings).sort(QUALITY_CHECKS.key)
+    # An agent may be named like a subject of ours, such as `(none)`.
+    failures_first = QUALITY_CHECKS.conform(warnings).sort(pl.col("status") != "failed", maintain_order=True)
+    return failures_first.unique(QUALITY_CHECKS.key, keep="first").sort(QUALITY_CHECKS.key)
 
 
 def last_event_at(lake: Lake, until: datetime | None = None) -> datetime | None:

@@ -1,5 +1,6 @@
 """`forget`: removes one user's text and id."""
 
+import json
 import secrets
 from dataclasses import dataclass
 
@@ -7,19 +8,25 @@ import polars as pl
 
 from audit_assets.config import Settings
 from audit_assets.errors import AuditError
+from audit_assets.lake.batches import scan_threads
 from audit_assets.lake.lake import Lake, open_lake
+from audit_assets.lake.writing import require_same_identity
 from audit_assets.pipeline.privacy import enforce, policy_of
 from audit_assets.pipeline.progress import Progress, silent
+from audit_assets.pipeline.remembered import remembered
 from audit_assets.pipeline.revision import Revision
 from audit_assets.pipeline.run import catch_up
 from audit_assets.pipeline.run_log import running
+from audit_assets.sessions.ordering import conversation_of_session
+from audit_assets.sessions.threads import connected, with_conversations
 
 
 @dataclass(frozen=True)
 class Forgetting:
     sessions: int
+    """Those that lose their text."""
     stand_in: str | None
-    """What their sessions now have as `user_id`."""
+    """What the lake now has in place of the id."""
 
 
 def forget(settings: Settings, user: str, is_dry_run: bool = False, progress: Progress = silent) -> Forgetting:
@@ -27,10 +34,12 @@ def forget(settings: Settings, user: str, is_dry_run: bool = False, progress: Pr
         raise AuditError("That is no user's id. Give it as the logs have it, or as `agent-audit sessions` shows it.")
     if is_dry_run:
         lake = open_lake(settings.lake)
+        require_same_identity(lake, settings)
         spellings, stand_in = _spellings(lake, settings, user)
         return Forgetting(_sessions_of(lake, [*spellings, *filter(None, [stand_in])]), stand_in)
     with running(settings, "forget") as run:
-        lake = run.lake
+        # Other settings could change the totals.
+        lake, run.settings = run.lake, remembered(run.lake, settings)
         with run.step("forget"):
             spellings, stand_in = _spellings(lake, settings, user)
             stand_in = stand_in or f"forgotten-{secrets.token_hex(8)}"
@@ -39,21 +48,27 @@ def forget(settings: Settings, user: str, is_dry_run: bool = False, progress: Pr
             # From here on, any run finishes the work if this one does not.
             lake.commit()
             revision = Revision(lake)
-            enforce(revision, policy_of(lake, settings))
+            enforce(revision, run.settings)
             revision.tidy()
         catch_up(run, progress)
         return Forgetting(_sessions_of(lake, [stand_in]), stand_in)
 
 
 def _spellings(lake: Lake, settings: Settings, user: str) -> tuple[list[str], str | None]:
-    """The id and its pseudonym, and the stand-in if either has one already."""
+    """The id, its pseudonym and its forms in JSON, and the stand-in if any has one already."""
     policy = policy_of(lake, settings)
     if user in policy.eraser.stand_ins:
         return [], user
-    spellings = [user, policy.masker.pseudonyms(pl.Series([user])).item()]
+    escaped = (json.dumps(user, ensure_ascii=is_ascii)[1:-1] for is_ascii in (False, True))
+    spellings = [user, policy.masker.pseudonyms(pl.Series([user])).item(), *escaped]
     erased = policy.eraser.erase(pl.DataFrame({"user_id": spellings}))["user_id"]
     return spellings, next((name for name in erased if name not in spellings), None)
 
 
 def _sessions_of(lake: Lake, ids: list[str]) -> int:
-    return int(lake.scan("sessions").filter(pl.col("user_id").is_in(ids)).select(pl.len()).collect().item())
+    if not lake.manifest.batches:
+        return 0
+    index, is_theirs = scan_threads(lake.store, lake.manifest.batches), pl.col("user_id").is_in(ids)
+    theirs = with_conversations(connected(index, index.filter(is_theirs).collect())).filter(is_theirs)
+    sessions = lake.scan("sessions").filter(conversation_of_session.is_in(theirs["conversation"].implode()))
+    return int(sessions.select(pl.len()).collect().item())

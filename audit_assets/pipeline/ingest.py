@@ -14,7 +14,7 @@ from audit_assets.pipeline.reading import READER_NAMES, ReadUnit, read_unit
 from audit_assets.pipeline.remembered import remember
 from audit_assets.pipeline.revision import Revision
 from audit_assets.pipeline.run_log import Run
-from audit_assets.pipeline.sealed import require_sealed_files
+from audit_assets.pipeline.sealed import seal_copies
 from audit_assets.pipeline.workers import in_parallel
 
 _UNIT_BYTES = 32 * 2**20
@@ -50,9 +50,8 @@ def ingest(
     lake = run.lake
     with run.step("ingest") as step:
         files, revision = listed(), Revision(lake)
-        require_sealed_files(lake, run.settings)
         remember(lake, run.settings)
-        enforce(revision, policy_of(lake, run.settings))
+        enforce(revision, run.settings)
         pending = unread(files, revision.ledger, reread)
         readings, days = [], []
         if pending or not lake.manifest.of(RECORDS):
@@ -108,6 +107,7 @@ def _commit(run: Run, revision: Revision, readings: list[Reading]) -> list[date]
     revision.ledger = [old for old in revision.ledger if old.is_replaced or old.file_id not in read] + readings
     touched = revision.add_batches(batch for reading in readings for batch in reading.batches)
     if touched is not None:
+        touched = seal_copies(revision, touched)
         tighten_conversations(revision, policy_of(run.lake, run.settings), touched)
     _give_empty_lake_a_day(run.lake, has_files=bool(revision.ledger))
     revision.commit()

@@ -1,6 +1,5 @@
 """Takes out of the lake whatever the settings, and the list of forgotten users, no longer allow in it."""
 
-from datetime import date
 from functools import partial
 
 import polars as pl
@@ -12,11 +11,12 @@ from audit_assets.lake.journal import file_notes
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.publish import edit_day
 from audit_assets.pipeline.revision import Revision
-from audit_assets.pipeline.sealed import sealed_days
+from audit_assets.pipeline.sealed import require_sealed_files, sealed_days
 from audit_assets.pipeline.staleness import fingerprint
+from audit_assets.sessions.ordering import conversation_of_session
 from audit_assets.sessions.threads import with_conversations
 from audit_assets.tables import TABLES
-from audit_assets.tables.journal import JOURNAL
+from audit_assets.tables.journal import PIPELINE_RUNS, QUALITY_CHECKS
 
 
 def policy_of(lake: Lake, settings: Settings) -> Policy:
@@ -27,20 +27,19 @@ def is_enforced(lake: Lake, settings: Settings) -> bool:
     return lake.manifest.enforced == _terms(policy_of(lake, settings))
 
 
-def enforce(revision: Revision, policy: Policy) -> None:
+def enforce(revision: Revision, settings: Settings) -> None:
     """Apply a changed policy to all that is stored. Days that can be built again are left stale for that."""
-    lake, terms = revision.lake, _terms(policy)
+    lake, policy = revision.lake, policy_of(revision.lake, settings)
+    require_sealed_files(lake, settings)
+    terms = _terms(policy)
     if lake.manifest.enforced == terms:
         return
-    has_new_ids = terms["forgotten"] != lake.manifest.enforced.get("forgotten") and bool(policy.eraser.forgotten)
-    if has_new_ids:
-        _erase_from_kept_days(lake, policy)
-        revision.edit_records(lake.manifest.batches, policy.eraser.erase)
-        names = policy.eraser.erase_mentions(pl.Series([each.source_file for each in revision.ledger], dtype=pl.String))
-        for reading, name in zip(revision.ledger, names, strict=True):
-            reading.source_file = name
+    if policy.eraser.forgotten and terms["forgotten"] != lake.manifest.enforced.get("forgotten"):
+        _erase_ids(revision, policy.eraser)
     if lake.manifest.batches:
-        _tighten(revision, policy, revision.index().collect())
+        index = _with_strictness(revision.index().collect(), policy)
+        _edit_sealed_days(lake, policy, index.unique("conversation"))
+        _tighten(revision, policy, index)
     if not policy.keeps_excerpts:
         revision.edit_bad_records(policy.protect_bad_records)
     lake.manifest.enforced = terms
@@ -50,15 +49,7 @@ def enforce(revision: Revision, policy: Policy) -> None:
 def tighten_conversations(revision: Revision, policy: Policy, index: pl.DataFrame) -> None:
     """A record may be staged before, or apart from, the one that names its agent or its user."""
     if not policy.is_uniform:
-        _tighten(revision, policy, index)
-
-
-def _tighten(revision: Revision, policy: Policy, index: pl.DataFrame) -> None:
-    asked = policy.strictness("conversation", policy.settings.payloads)
-    too_loose = with_conversations(index).with_columns(asked=asked).filter(kept_strictness < pl.col("asked"))
-    threads = too_loose.unique("thread")
-    strictness = pl.col("thread").replace_strict(threads["thread"], threads["asked"], default=None)
-    revision.edit_records(too_loose["batch"], partial(policy.tighten, strictness=strictness))
+        _tighten(revision, policy, _with_strictness(index, policy))
 
 
 def _terms(policy: Policy) -> dict[str, str]:
@@ -66,21 +57,40 @@ def _terms(policy: Policy) -> dict[str, str]:
     return {"modes": fingerprint(policy.settings.payloads, modes), "forgotten": fingerprint(policy.eraser.forgotten)}
 
 
-def _erase_from_kept_days(lake: Lake, policy: Policy) -> None:
-    """Sealed days and the journal are never built again, so they are edited."""
+def _erase_ids(revision: Revision, eraser: Eraser) -> None:
+    lake = revision.lake
     file_notes(lake)
-    journal = {table.name: sorted(lake.manifest.of(table.name)) for table in JOURNAL}
-    for table, days in (sealed_days(lake, policy.settings) | journal).items():
+    for table in (PIPELINE_RUNS, QUALITY_CHECKS):
+        for day in lake.readable_days(table.name):
+            edit_day(lake, table, day, eraser.erase)
+    revision.edit_records(lake.manifest.batches, eraser.erase)
+    names = eraser.erase_mentions(pl.Series([reading.source_file for reading in revision.ledger], dtype=pl.String))
+    for reading, name in zip(revision.ledger, names, strict=True):
+        reading.source_file = name
+    revision.commit()
+
+
+def _with_strictness(index: pl.DataFrame, policy: Policy) -> pl.DataFrame:
+    return with_conversations(index).with_columns(asked=policy.strictness("conversation", policy.settings.payloads))
+
+
+def _tighten(revision: Revision, policy: Policy, index: pl.DataFrame) -> None:
+    too_loose = index.filter(kept_strictness < pl.col("asked"))
+    threads = too_loose.unique("thread")
+    strictness = pl.col("thread").replace_strict(threads["thread"], threads["asked"], default=None)
+    revision.edit_records(too_loose["batch"], partial(policy.tighten, strictness=strictness))
+
+
+def _edit_sealed_days(lake: Lake, policy: Policy, conversations: pl.DataFrame) -> None:
+    def edit(rows: pl.DataFrame) -> pl.DataFrame:
+        rows = policy.eraser.erase(rows)
+        if "session_id" not in rows.columns:
+            return rows
+        asked = conversation_of_session.replace_strict(
+            conversations["conversation"], conversations["asked"], default=None
+        )
+        return policy.tighten_table(rows, asked)
+
+    for table, days in sealed_days(lake, policy.settings).items():
         for day in days:
-            edit_day(lake, TABLES[table], day, partial(_erased, lake, policy, table, day))
-
-
-def _erased(lake: Lake, policy: Policy, table: str, day: date, rows: pl.DataFrame) -> pl.DataFrame:
-    is_theirs = pl.col("user_id").is_in(policy.eraser.stand_ins).fill_null(False)
-    if table == "payloads":
-        owners = policy.eraser.erase(lake.scan("events", [day]).select("event_id", "user_id").collect())
-        rows = rows.join(owners.filter(is_theirs), on="event_id", how="anti", maintain_order="left")
-    rows = policy.eraser.erase(rows)
-    if {"user_id", "template"} <= set(rows.columns):
-        return rows.with_columns(pl.when(is_theirs).then(policy.hashed_template()).otherwise("template"))
-    return rows
+            edit_day(lake, TABLES[table], day, edit)

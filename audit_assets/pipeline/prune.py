@@ -1,101 +1,140 @@
 """`prune`: expires payloads and events, and seals their days."""
 
-from datetime import date
+from contextlib import suppress
+from datetime import date, timedelta
+from functools import partial
+from operator import methodcaller
+from typing import NamedTuple
 
 import polars as pl
 
 from audit_assets.config import Settings
 from audit_assets.errors import AuditError
 from audit_assets.governance.retention import PRUNED_TABLES, days_kept, is_expired
+from audit_assets.lake.batches import scan_threads
 from audit_assets.lake.lake import Lake, open_lake
+from audit_assets.lake.ledger import load_ledger
 from audit_assets.lake.manifest import RECORDS
 from audit_assets.lake.publish import edit_day
+from audit_assets.lake.writing import require_same_identity
+from audit_assets.pipeline.pending import pending_days
 from audit_assets.pipeline.privacy import enforce, policy_of
 from audit_assets.pipeline.progress import Progress, silent
+from audit_assets.pipeline.remembered import given_or_remembered, remembered
 from audit_assets.pipeline.revision import Revision
 from audit_assets.pipeline.run import catch_up
 from audit_assets.pipeline.run_log import Run, running
 from audit_assets.pipeline.units import conversations_on
 from audit_assets.sessions.events import sessionize
-from audit_assets.sessions.sealing import emptied, is_sealed, session_numbers
+from audit_assets.sessions.sealing import emptied, is_sealed, sealed, session_numbers
 from audit_assets.tables import TABLES
 
 _RECORDS_AT_ONCE = 2_000_000
 
 
-def prune(settings: Settings, is_dry_run: bool = False, progress: Progress = silent) -> pl.DataFrame:
-    """Returns the rows that expire, counted by `table`, `date` and `agent`."""
-    if not any(days_kept(settings, "payloads").values()):
+class Pruning(NamedTuple):
+    expired: pl.DataFrame
+    """The rows that go, counted by `table`, `date` and `agent`."""
+    seals_through: date | None
+    """None if no more days are sealed."""
+
+
+def prune(given: Settings, is_dry_run: bool = False, progress: Progress = silent) -> Pruning:
+    """Only retention comes from the settings given. Days are sealed for good, so as the last run built them."""
+    lake = open_lake(given.lake)
+    require_same_identity(lake, given)
+    limits = given_or_remembered(lake, given)
+    if not any(days_kept(limits, "payloads").values()):
         raise AuditError("Nothing is set to expire. Set `payloads_days` or `events_days` under [retention].")
     if is_dry_run:
-        return _expired(open_lake(settings.lake), settings)
-    with running(settings, "prune") as run:
-        # A day is sealed as it stands, so it must be whole first.
-        enforce(Revision(run.lake), policy_of(run.lake, settings))
+        return _plan(lake, limits)
+    with running(given, "prune") as run:
+        run.settings = remembered(run.lake, given)
+        revision = Revision(run.lake)
+        enforce(revision, run.settings)
+        revision.tidy()
         catch_up(run, progress)
         with run.step("prune") as step:
-            expired = _expired(run.lake, settings)
-            _expire(run, expired)
-            step.days, step.rows_in, step.rows_out = expired["date"].n_unique(), int(expired["rows"].sum()), 0
+            plan = _plan(run.lake, limits)
+            if plan.seals_through:
+                _require_logs_read(run, plan.seals_through)
+                _seal(run, plan.seals_through)
+            _expire(run.lake, limits, plan.expired)
+            step.days, step.rows_in, step.rows_out = plan.expired["date"].n_unique(), int(plan.expired["rows"].sum()), 0
         catch_up(run, progress)
-        return expired
+        return plan
 
 
-def _expired(lake: Lake, settings: Settings) -> pl.DataFrame:
+def _plan(lake: Lake, limits: Settings) -> Pruning:
     today, counts = lake.today(), []
     for table in PRUNED_TABLES:
-        shortest = min(filter(None, days_kept(settings, table).values()), default=None)
-        old = [
-            day
-            for day, built in lake.manifest.of(table).items()
-            if built.rows and shortest and (today - day).days > shortest
-        ]
-        rows = lake.scan(table, old).filter(is_expired(settings, table, today))
+        shortest = min(filter(None, days_kept(limits, table).values()), default=None)
+        first_kept = today - timedelta(shortest) if shortest else date.min
+        old = [day for day, built in lake.manifest.of(table).items() if built.rows and day < first_kept]
+        rows = lake.scan(table, old).filter(is_expired(limits, table, today))
         counts.append(rows.group_by("date", "agent").agg(rows=pl.len()).select(pl.lit(table).alias("table"), pl.all()))
-    return pl.concat(counts).sort("table", "date", "agent").collect()
+    expired = pl.concat(counts).sort("table", "date", "agent").collect()
+    due = set(expired["date"])
+    if limit := days_kept(limits, "payloads")[None]:
+        due |= {day for day in _days_with_staged_text(lake) if (today - day).days > limit}
+    return Pruning(expired, max((day for day in due if day > lake.manifest.sealed_through), default=None))
 
 
-def _expire(run: Run, expired: pl.DataFrame) -> None:
-    lake, manifest, revision = run.lake, run.lake.manifest, Revision(run.lake)
-    last_day = max(expired["date"], default=date.min)
-    newly_sealed = [day for day in sorted(manifest.of(RECORDS)) if manifest.sealed_through < day <= last_day]
-    for days in manifest.in_groups(RECORDS, newly_sealed, _RECORDS_AT_ONCE):
-        _seal(revision, run.settings, days)
-    revision.tidy()
-    for table in PRUNED_TABLES:
-        days = sorted(set(expired.filter(table=table)["date"]))
-        if days:
-            manifest.pruned_through[table] = max(days[-1], manifest.pruned_through.get(table, date.min))
-        # A prune that was killed may have replaced a file and not recorded that.
-        unrecorded = [day for day, built in manifest.of(table).items() if built.is_in_doubt]
-        keep = ~is_expired(run.settings, table, lake.today())
-        for day in sorted({*days, *unrecorded}):
-            edit_day(lake, TABLES[table], day, lambda rows, keep=keep: rows.filter(keep))  # type: ignore[misc]
+def _days_with_staged_text(lake: Lake) -> set[date]:
+    """No table shows a copy, or a record from before `first_day`."""
+    days = {reading.date for reading in load_ledger(lake) if reading.quarantined}
+    if lake.manifest.batches:
+        index = scan_threads(lake.store, lake.manifest.batches).filter(pl.col("kept_as") != "hashes")
+        days.update(index.select(pl.col("day").unique()).collect().to_series())
+    return days
 
 
-def _seal(revision: Revision, settings: Settings, days: list[date]) -> None:
-    """Empty the staged records of the days' sessions. That commits together with the days' being sealed."""
-    lake, through = revision.lake, days[-1]
-    numbers, live, batches = [], [], set()
-    for records, in_batches in conversations_on(lake, days):
-        sorted_out = sessionize(records, settings, lake.timezone)
-        is_due = pl.col("date") <= through
-        numbers.append(session_numbers(sorted_out.events.filter(is_due), sorted_out.numbered))
-        live.append(session_numbers(sorted_out.events.filter(~is_due), sorted_out.numbered)["copy_id"])
+def _require_logs_read(run: Run, through: date) -> None:
+    waiting: list[date] = []
+    # Sources that are gone must not keep text past its time.
+    with suppress(AuditError):
+        waiting = [day for day in pending_days(run.settings) if run.lake.manifest.sealed_through < day <= through]
+    if waiting:
+        raise AuditError(
+            f"Logs of {waiting[0]} are still unread, and would come too late. Run `agent-audit run` first."
+        )
+
+
+def _seal(run: Run, through: date) -> None:
+    """Empty the staged records of the days' sessions. Each step of that commits with its days' being sealed."""
+    lake, revision = run.lake, Revision(run.lake)
+    known = {day for day in lake.manifest.of(RECORDS) if lake.manifest.sealed_through < day <= through}
+    for days in lake.manifest.in_groups(RECORDS, {*known, through}, _RECORDS_AT_ONCE):
+        _empty_records(revision, run.settings, days)
+        expired = [reading.read_id for reading in revision.ledger if reading.date <= days[-1]]
+        revision.edit_bad_records(partial(policy_of(lake, run.settings).protect_bad_records, expired=expired))
+        lake.manifest.pruned_through["payloads"] = days[-1]
+        revision.commit()
+
+
+def _empty_records(revision: Revision, settings: Settings, days: list[date]) -> None:
+    is_due = pl.col("date") <= days[-1]
+    due, live, batches = [], [], set()
+    for records, in_batches in conversations_on(revision.lake, days):
+        events, numbered, _ = sessionize(records, settings, revision.lake.timezone)
+        due.append(session_numbers(events.filter(is_due), numbered))
+        live.append(session_numbers(events.filter(~is_due), numbered)["copy_id"])
         batches |= in_batches
     if batches:
-        sealed, still_used = pl.concat(numbers).unique("copy_id"), pl.concat(live).implode()
-        number = pl.col("copy_id").replace_strict(sealed["copy_id"], sealed["sealed_as"], default=None)
-        is_left_over = ~is_sealed & (pl.col("day") <= through) & ~pl.col("copy_id").is_in(still_used)
+        numbers, still_used = pl.concat(due), pl.concat(live).implode()
+        is_left_over = ~is_sealed & (pl.col("day") <= days[-1]) & ~pl.col("copy_id").is_in(still_used)
         revision.edit_records(
-            batches,
-            lambda records: (
-                records.with_columns(sealed_as=pl.coalesce("sealed_as", pl.when(~pl.col("is_late")).then(number)))
-                .with_columns(pl.col("is_late") | is_left_over)
-                .pipe(emptied)
-            ),
+            batches, lambda records: emptied(sealed(records, numbers).with_columns(pl.col("is_late") | is_left_over))
         )
-    expired = [reading.read_id for reading in revision.ledger if reading.date <= through]
-    revision.edit_bad_records(lambda bad: policy_of(lake, settings).protect_bad_records(bad, expired))
-    lake.manifest.pruned_through["payloads"] = through
-    revision.commit()
+
+
+def _expire(lake: Lake, limits: Settings, expired: pl.DataFrame) -> None:
+    manifest = lake.manifest
+    for table in PRUNED_TABLES:
+        days = set(expired.filter(table=table)["date"])
+        if days:
+            manifest.pruned_through[table] = max(*days, manifest.pruned_through.get(table, date.min))
+        # A prune that was killed may have replaced a file and not recorded that.
+        days |= {day for day, built in manifest.of(table).items() if built.is_in_doubt}
+        for day in sorted(days):
+            edit_day(lake, TABLES[table], day, methodcaller("filter", ~is_expired(limits, table, lake.today())))

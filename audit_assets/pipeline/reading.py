@@ -77,6 +77,8 @@ def undated_day(file: SourceFile, timezone: str) -> date:
 def _new_reading(file: SourceFile, unit: ReadUnit) -> Reading:
     previous = unit.previous.get(file_id(file.url))
     day = undated_day(file, unit.timezone)
+    # A log that goes on growing must not be late for ever because of the day on which it was first seen.
+    keeps_day = previous is not None and previous.accepted > 0 and previous.undated_day > unit.sealed_through
     return Reading(
         read_id=uuid.uuid4().hex,
         file_id=file_id(file.url),
@@ -86,5 +88,5 @@ def _new_reading(file: SourceFile, unit: ReadUnit) -> Reading:
         modified_at=file.modified_at,
         read_at=datetime.now(UTC),
         date=day,
-        undated_day=previous.undated_day if previous and previous.accepted else day,
+        undated_day=previous.undated_day if previous and keeps_day else day,
     )

@@ -1,10 +1,10 @@
-"""The settings that a lake was last built with, for commands that are given no file."""
+"""The settings that a lake was last built with."""
 
 import msgspec
 
 from audit_assets.config import Defaults, Masking, Settings
 from audit_assets.errors import AuditError
-from audit_assets.lake.lake import Lake, open_lake
+from audit_assets.lake.lake import Lake
 
 
 def remember(lake: Lake, settings: Settings) -> None:
@@ -12,20 +12,18 @@ def remember(lake: Lake, settings: Settings) -> None:
     masking = Masking(settings.masking.personal_data)
     harmless = msgspec.structs.replace(settings, sources=(), lake="lake", hash_key="", masking=masking)
     lake.manifest.settings = msgspec.to_builtins(harmless)
-    if not isinstance(settings, Remembered):
+    if settings.sources:
         lake.manifest.has_own_patterns = bool(settings.masking.patterns)
 
 
-class Remembered(Settings, frozen=True):
-    """They lack `masking.patterns`, so no log may be read with them."""
+def remembered(lake: Lake, given: Settings) -> Settings:
+    """With the locations and the key that are given. They lack `masking.patterns`, so cannot stage a log."""
+    where = {"sources": given.sources, "lake": given.lake, "hash_key": given.hash_key}
+    return msgspec.convert(lake.manifest.settings | where, Settings)
 
 
-def settings_for_lake(settings: Settings) -> Settings:
-    """The settings as given, or with no file those of the lake's last run. The lake must exist."""
-    stored = open_lake(settings.lake).manifest.settings
-    if not isinstance(settings, Defaults):
-        return settings
-    return msgspec.convert(stored | {"lake": settings.lake, "hash_key": settings.hash_key}, Remembered)
+def given_or_remembered(lake: Lake, given: Settings) -> Settings:
+    return remembered(lake, given) if isinstance(given, Defaults) else given
 
 
 def drops_settings(lake: Lake, settings: Settings) -> bool:

@@ -17,7 +17,7 @@ from audit_assets.pipeline.checks import is_failure
 from audit_assets.pipeline.feed_checks import check_feed
 from audit_assets.pipeline.ingest import Ingested, ingest
 from audit_assets.pipeline.progress import Progress, silent
-from audit_assets.pipeline.remembered import drops_settings
+from audit_assets.pipeline.remembered import drops_settings, given_or_remembered
 from audit_assets.pipeline.run_log import Run, running
 from audit_assets.pipeline.sealed import require_sealed_files
 from audit_assets.pipeline.stages import stages
@@ -46,6 +46,8 @@ def run(
     if not existing:
         # A mistyped source must not leave a new lake behind.
         files()
+    elif not settings.sources:
+        settings = given_or_remembered(existing, settings)
     dropped_settings = existing is not None and drops_settings(existing, settings)
     with running(settings, "run") as current:
         if accepts_loss:

@@ -60,8 +60,7 @@ class Run:
                 self.lake.commit()
             yield step
         except Exception as error:
-            # Another library's message may quote the logs.
-            step.error = str(error) if isinstance(error, AuditError) else type(error).__name__
+            step.error = _cause(error)
             self._end(step, began)
             raise
         self._end(step, began)
@@ -81,13 +80,21 @@ def running(settings: Settings, command: str, run_id: str | None = None, wait_s:
         run = Run(lake, settings, command, run_id or str(uuid.uuid4()))
         try:
             yield run
-        except Exception:
+        except Exception as error:
             lake.roll_back()
+            if not any(step.error for step in run.steps):
+                with run.step(command, has_work=False) as between_stages:
+                    between_stages.error = _cause(error)
             # What stopped the run may stop this too, and is the error worth reporting.
             with suppress(AuditError):
                 _close(run)
             raise
         _close(run)
+
+
+def _cause(error: Exception) -> str:
+    # Another library's message may quote the logs.
+    return str(error) if isinstance(error, AuditError) else type(error).__name__
 
 
 def _close(run: Run) -> None:

@@ -1,10 +1,12 @@
 """The state of the audit itself."""
 
+from contextlib import suppress
 from datetime import date, datetime
 
 import polars as pl
 
 from audit_assets.config import Settings
+from audit_assets.errors import AuditError
 from audit_assets.lake.journal import read_journal
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.ledger import as_table, load_ledger
@@ -16,11 +18,18 @@ from audit_assets.pipeline.staleness import stale_days
 from audit_assets.tables.declaration import TIMESTAMP
 from audit_assets.tables.journal import PIPELINE_RUNS, QUALITY_CHECKS, RESTATEMENTS
 
+_STALE_DAY = pl.Schema({"date": pl.Date(), "stage": pl.String()})
+
 
 def status(lake: Lake, settings: Settings, now: datetime) -> dict[str, pl.DataFrame]:
     """Sections by name. `summary` has one row, and `last_run` at most one."""
     files = as_table(load_ledger(lake))
-    newest = last_event_at(lake, now)
+    newest = too_late = None
+    # A damaged file must not hide the rest of the status.
+    with suppress(AuditError):
+        newest = last_event_at(lake, now)
+    with suppress(AuditError):
+        too_late = records_too_late(lake)
     runs = _runs(read_journal(lake, PIPELINE_RUNS))
     results = read_journal(lake, QUALITY_CHECKS)
     # Freshness is judged anew each day, and only its latest verdict stands.
@@ -31,16 +40,16 @@ def status(lake: Lake, settings: Settings, now: datetime) -> dict[str, pl.DataFr
         last_read_at=pl.col("read_at").max(),
         last_success_at=pl.lit(runs.filter(status="ok")["started_at"].max(), TIMESTAMP),
         records=pl.col("records").sum(),
-        records_too_late=records_too_late(lake),
+        records_too_late=pl.lit(too_late, pl.Int64),
         sealed_through=pl.lit(lake.manifest.pruned_through.get("payloads"), pl.Date),
         format_version=lake.manifest.format_version,
     ).with_columns(is_fresh=(pl.col("age_s") <= settings.feed.max_age_hours * 3600).fill_null(False))
     return {
         "summary": summary,
         "last_run": runs.tail(1),
-        "stale_days": _stale(lake, settings),
+        "stale_days": pl.DataFrame(list(all_stale_days(lake, settings).items()), _STALE_DAY, orient="row"),
         "failing_checks": failing(results.filter(~is_outdated)),
-        "quarantine": _by_reason(_present(lake, "quarantine"), "records"),
+        "quarantine": _by_reason(lake.scan("quarantine", lake.readable_days("quarantine")), "records"),
         "skipped": _by_reason(files.filter(~pl.col("is_replaced"), status="skipped").lazy(), "files"),
         "restatements": read_journal(lake, RESTATEMENTS).sort("restated_at", "date", descending=True),
     }
@@ -62,18 +71,12 @@ def _runs(steps: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _stale(lake: Lake, settings: Settings) -> pl.DataFrame:
+def all_stale_days(lake: Lake, settings: Settings) -> dict[date, str]:
     """Each day with the first stage at which it is stale. Building that makes later ones stale in turn."""
     first: dict[date, str] = {}
     for stage in stages(settings, lake.timezone):
         first = dict.fromkeys(stale_days(lake, stage, settings.first_day), stage.name) | first
-    return pl.DataFrame(sorted(first.items()), {"date": pl.Date, "stage": pl.String}, orient="row")
-
-
-def _present(lake: Lake, table: str) -> pl.LazyFrame:
-    """A missing day is reported as stale, and must not hide the rest of the status."""
-    names = lake.store.names_in(table)
-    return lake.scan(table, (day for day in lake.manifest.of(table) if f"{day}.parquet" in names))
+    return dict(sorted(first.items()))
 
 
 def _by_reason(rows: pl.LazyFrame, what: str) -> pl.DataFrame:

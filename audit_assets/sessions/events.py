@@ -12,7 +12,7 @@ from audit_assets.sessions.attempts import number_tasks
 from audit_assets.sessions.copies import drop_copies
 from audit_assets.sessions.error_classes import describe_failures
 from audit_assets.sessions.family import link_parents
-from audit_assets.sessions.inheritance import inherit
+from audit_assets.sessions.inheritance import carry_into_later_parts, inherit
 from audit_assets.sessions.ordering import in_order, number_sessions, number_turns
 from audit_assets.sessions.pairing import pair_calls
 from audit_assets.sessions.restarts import number_runs
@@ -71,6 +71,7 @@ def sessionize(records: pl.DataFrame, settings: Settings, timezone: str) -> Sess
         .pipe(_measure_skew)
         .pipe(count_once)
         .pipe(number_sessions, settings.sessions.max_days, timezone)
+        .pipe(carry_into_later_parts, kept)
     )
     late = records.filter(~is_excluded, "is_late")
     others = [

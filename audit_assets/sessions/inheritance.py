@@ -6,6 +6,28 @@ import polars as pl
 from audit_assets.sessions.family import flow_down
 from audit_assets.tables.expressions import first_known
 
+OF_THE_RUN = ("agent", "service", "agent_version", "user_id", "sample_rate", "session_tags")
+
+
+def carry_into_later_parts(events: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:
+    """A session that goes on past its limit, or past a sealed day, is still its agent's and its user's."""
+    is_later = (pl.col("part") > 0) | pl.col("sealed_from").is_not_null()
+    runs = events.filter(is_later)["run"]
+    if runs.is_empty():
+        return events
+    earliest = (
+        records.select("run", "ts", "record_id", *OF_THE_RUN)
+        .filter(pl.col("run").is_in(runs.implode()))
+        .sort("ts", "record_id")
+        .group_by("run")
+        .agg(map(first_known, OF_THE_RUN))
+    )
+    stated = events.select("run").join(earliest, on="run", how="left", maintain_order="left")
+    return events.with_columns(
+        pl.when(is_later, pl.col(name).count().over("session") == 0).then(stated[name]).otherwise(name).alias(name)
+        for name in OF_THE_RUN
+    )
+
 
 def inherit(events: pl.DataFrame) -> pl.DataFrame:
     """Tags flow down from session and parent. Agent, version, user and weight are the whole session's."""

@@ -10,6 +10,9 @@ from audit_assets.tables.vocabulary import Kind
 _is_span = pl.col("instrumentor").is_not_null()
 is_afterword = is_kind(Kind.FEEDBACK, Kind.TASK_END, Kind.MEASURE, Kind.SESSION_END)
 
+_PART = r"#part\d+$"
+conversation_of_session = pl.col("session_id").str.replace(_PART, "")
+
 
 def in_order(events: pl.DataFrame) -> pl.DataFrame:
     """Sort by time, or by position where a run lacks some times. Ties never depend on the order of arrival."""
@@ -33,7 +36,7 @@ def number_sessions(events: pl.DataFrame, max_days: int, timezone: str) -> pl.Da
     number = pl.col("session") - pl.col("session").min().over("rank") + 1 + pl.col("sealed_sessions")
     is_session = pl.col("is_named") | (~is_kind(Kind.OTHER, Kind.HEARTBEAT)).any().over("rank")
     # A producer's id that looks like a later part is numbered too, so that it cannot be taken for one.
-    is_plain = (number == 1) & ~pl.col("conversation").str.contains(r"#part\d+$")
+    is_plain = (number == 1) & ~pl.col("conversation").str.contains(_PART)
     own_day = day_of("ts", timezone)
     return (
         events.with_columns(part=part, is_session=is_session)

@@ -8,11 +8,12 @@ from datetime import date
 
 import polars as pl
 
+from audit_assets.sessions.inheritance import OF_THE_RUN
 from audit_assets.sessions.ordering import is_afterword
 
 _KEPT = (
     *("thread", "session_id", "trace_id", "record_id", "copy_id", "known_fields", "text_bytes"),
-    *("kind", "phase", "ts", "ended_at", "task_id", "agent", "service", "user_id"),
+    *("kind", "phase", "ts", "ended_at", "task_id", *OF_THE_RUN),
     *("day", "file_id", "source_file", "source_line", "sealed_as", "is_late", "kept_as"),
 )
 
@@ -25,6 +26,13 @@ def marked_late(records: pl.DataFrame, sealed_through: date) -> pl.DataFrame:
     if not records["is_late"].any():
         return records
     return emptied(records).with_columns(pl.when(~pl.col("is_late")).then("session_id"))
+
+
+def sealed(records: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
+    """`numbers` has `sealed_as` by `copy_id`."""
+    numbers = numbers.unique("copy_id")
+    number = pl.col("copy_id").replace_strict(numbers["copy_id"], numbers["sealed_as"], default=None)
+    return records.with_columns(pl.coalesce("sealed_as", pl.when(~pl.col("is_late")).then(number)))
 
 
 def emptied(records: pl.DataFrame) -> pl.DataFrame:

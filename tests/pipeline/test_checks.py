@@ -142,6 +142,8 @@ def test_check_finds_each_kind_of_damage_and_a_run_mends_it(two_days, monkeypatc
 def test_a_stray_copy_that_a_glob_would_count_fails(two_days):
     shutil.copy(two_days.lake / "sessions" / f"{day(0)}.parquet", two_days.lake / "sessions" / "copy.parquet")
     assert failures(two_days) == (1, {("files_intact", "sessions", str(day(1)))})
+    (two_days.lake / "sessions" / "copy.parquet").unlink()
+    assert failures(two_days) == (0, set())
 
 
 def test_check_keeps_to_the_days_asked_for(two_days):
@@ -165,3 +167,28 @@ def test_a_doubtful_feed_warns_and_fails_only_a_strict_check(audit):
 
 def test_a_span_that_ends_before_it_starts_is_skew(audit):
     assert audit.run(request(span("call", 100, 0, chat(1)))).rows("feed_health", "clock_skew_s") == [100]
+
+
+def test_nothing_is_built_from_a_changed_file(two_days):
+    rewrite(two_days, "events", 0, lambda rows: rows.with_columns(pl.col("input_tokens") * 2))
+    printed = two_days.configure('aliases.gpt-4 = "gpt-4o"').cli("run")
+    assert (printed.code, "files_intact failed on events" in printed.err) == (1, True)
+    assert "files_intact" in two_days.cli("status").out
+    assert two_days.run().rows("llm_calls", "input_tokens") == [1000] * 3
+    assert "files_intact" not in two_days.cli("status").out
+
+
+@pytest.mark.parametrize("folder", ["records", "threads"])
+def test_damage_to_what_is_staged_fails(two_days, folder):
+    next((two_days.lake / "_state" / folder).iterdir()).write_bytes(b"PAR1")
+    assert failures(two_days) == (1, {("files_intact", "records", str(day(1)))})
+
+
+def test_a_lake_with_stale_days_does_not_pass(two_days):
+    printed = two_days.configure('aliases.gpt-4 = "gpt-4o"').cli("check")
+    assert (printed.code, "stale on 2 days, from 2026-03-02" in printed.err) == (1, True)
+
+
+def test_an_agent_may_be_named_like_a_subject_of_the_checks(audit):
+    audit.run(llm(0, "a", agent="(none)"), llm(0, "b"), llm(0, "c", agent="(files)"), "bad")
+    assert audit.cli("check").code == 0

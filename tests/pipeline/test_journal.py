@@ -2,7 +2,9 @@ import json
 import shutil
 from datetime import UTC, datetime
 from importlib.metadata import version
+from unittest import mock
 
+import polars as pl
 import pytest
 
 from audit_assets.config import Settings
@@ -55,6 +57,13 @@ def test_a_run_that_dies_is_recorded_without_the_text_of_the_logs(audit, monkeyp
     assert (status["last_run"]["status"], status["last_run"]["error"]) == recorded
     assert status["stale_days"] == [{"date": str(day(0)), "stage": "events"}]
     assert audit.run().rows("pipeline_runs", "status", "error", stage="events").count(recorded) == 1
+
+
+def test_a_failure_between_stages_is_recorded(audit, monkeypatch):
+    monkeypatch.setattr("audit_assets.pipeline.run.stale_days", mock.Mock(side_effect=KeyError))
+    with pytest.raises(KeyError):
+        audit.run(llm(0))
+    assert audit.rows("pipeline_runs", "stage", "error", status="failed") == [("run", "KeyError")]
 
 
 def test_a_deleted_journal_starts_again(audit):
@@ -128,7 +137,30 @@ def test_status_judges_by_the_lakes_own_settings_unless_given_others(audit):
 
 def test_a_run_with_no_file_warns_that_the_settings_are_gone(audit):
     audit.configure(CONTRACT).run(llm(0))
-    assert ["defaults replaced" in cli("run", "--lake", audit.lake).err for _ in range(2)] == [True, False]
+    assert ["defaults replaced" in cli("run", audit.logs, "--lake", audit.lake).err for _ in range(2)] == [True, False]
+
+
+def test_a_run_with_no_logs_and_no_file_keeps_the_lakes_settings(audit):
+    assert cli("run", "--lake", audit.configure(CONTRACT).run(llm(0)).lake).code == 0
+    assert audit.only("sessions")["cost_usd"] == 0.01
+
+
+def test_a_lost_restatement_stops_the_run_until_it_is_restored(audit):
+    audit.run(llm(0)).write([llm(5)], "late").run()
+    path = next(path for path in (audit.lake / "restatements").iterdir() if len(pl.read_parquet(path)))
+    content = path.read_bytes()
+    path.unlink()
+    assert [audit.cli(command).code for command in ("status", "check", "run")] == [0, 1, 2]
+    path.write_bytes(content)
+    assert len(restated(audit.run())) == 1
+
+
+def test_status_outlasts_damaged_tables(audit):
+    audit.run(llm(0), "bad")
+    for table in ("feed_health", "quarantine", "pipeline_runs", "quality_checks"):
+        for path in (audit.lake / table).iterdir():
+            path.write_bytes(b"PAR1")
+    assert audit.ask("status")["summary"]["last_event_at"] is None
 
 
 def test_quarantined_and_skipped_input_is_read_again_on_request(audit):

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import polars as pl
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from audit_assets.governance.forgetting import Eraser
 from tests.harness import cli
-from tests.logs import DAY, event, llm
+from tests.logs import DAY, event, llm, tool
 from tests.privacy.world import answers, conversation, files_with, keep, pruned
 
 USER = "cust-4711"
@@ -97,6 +98,39 @@ def test_with_no_file_it_keeps_the_lakes_prices(audit):
     assert cli("forget", "--user", USER, "--lake", audit.lake).code == 0
     assert answers(audit) == before
     assert cli("run", "--lake", audit.lake).code == 2
+
+
+@pytest.mark.parametrize("is_sealed", [False, True])
+def test_a_session_is_theirs_though_another_user_began_it(audit, is_sealed):
+    audit.run(*conversation("ann", user="u-1"), llm(9, "ann", user_id=USER), *conversation("old", agent="other"))
+    if is_sealed:
+        pruned(audit, keep("events", 1, "agents.other"))
+    assert [audit.ask("forget", "--user", USER, *flags)["sessions"] for flags in (["--dry-run"], [])] == [1, 1]
+    assert files_with(audit.lake, "said-ann") == set()
+
+
+@pytest.mark.parametrize(("user", "part"), [("CORP\\alice", "alice"), ("张伟", "u4f1f")])
+def test_an_id_is_found_as_json_spells_it(audit, user, part):
+    audit.run(llm(0, user_id=user, tags={"owner": user}), tool("t", 1, "other", result=json.dumps({"by": user})))
+    assert files_with(audit.lake, part)
+    audit.ask("forget", "--user", user)
+    assert files_with(audit.lake, part) == set()
+
+
+def test_a_number_leaves_json_whole_and_decimals_alone(audit):
+    audit.run(tool("t", 0, result={"id": 123456, "note": "for 123456.", "rate": 0.123456, "sum": 123456.5}))
+    audit.ask("forget", "--user", "123456")
+    assert json.loads(audit.only("payloads")["output"]) == {
+        "id": None,
+        "note": "for null.",
+        "rate": 0.123456,
+        "sum": 123456.5,
+    }
+
+
+def test_a_dry_run_needs_the_hash_key_too(audit):
+    audit.configure('hash_key = "k"').run(llm(0)).configure("")
+    assert "hash key" in audit.cli("forget", "--user", USER, "--dry-run").err
 
 
 WORDS = st.text("ab1-_.@[]\\ 王", min_size=1, max_size=6)

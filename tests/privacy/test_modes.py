@@ -6,7 +6,7 @@ from polars.testing import assert_frame_equal
 from audit_assets.pipeline import stager
 from audit_assets.tables import TABLES
 from tests.harness import ABOUT_THE_PIPELINE, Audit, cli
-from tests.logs import agent, chat, claude_reply, event, llm, request, span
+from tests.logs import agent, chat, claude_reply, event, llm, request, span, tool
 from tests.privacy.world import conversation, files_with
 
 TEXT = {"payloads", "_state/records"}
@@ -23,6 +23,13 @@ def test_full_keeps_personal_data_in_the_text_alone_and_never_a_credential(audit
     assert files_with(audit.lake, "ann@example.com") == TEXT
     assert files_with(audit.lake, "hunter2") == set()
     assert set(audit.rows("payloads", "kept_as")) == {"full"}
+
+
+def test_hashes_keeps_an_errors_code_but_not_prose_in_its_place(audit):
+    audit.configure('payloads = "hashes"').run(
+        *(tool("t", t, status="FAILED", error_type=code) for t, code in enumerate(["E_42", "Jane is ill"]))
+    )
+    assert ("E_42" in audit.rows("events", "error_type"), files_with(audit.lake, "Jane is ill")) == (True, set())
 
 
 def test_hashes_stores_no_text(audit):
@@ -50,7 +57,7 @@ def test_every_mode_gives_the_same_metrics(sample, tmp_path, mode):
         left, right = (audit.table(name) for audit in lakes)
         if mode == "hashes" and "template" in left.columns:
             assert left["template"].n_unique() == right["template"].n_unique()
-            left, right = left.drop("template"), right.drop("template")
+            left, right = (rows.drop("template", "error_type", strict=False) for rows in (left, right))
         assert_frame_equal(left, right, check_row_order=False)
 
 

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -5,7 +6,7 @@ from polars.testing import assert_frame_equal
 
 from audit_assets.pipeline import prune, stager
 from tests.harness import Audit, cli
-from tests.logs import DAY, MIDNIGHT, day, event, llm
+from tests.logs import DAY, MIDNIGHT, START, day, event, llm
 from tests.privacy.world import answers, conversation, files_with, keep, pruned
 
 
@@ -55,7 +56,7 @@ def test_a_dry_run_tells_what_would_go_and_changes_nothing(lake):
     assert [(row["agent"], row["rows"]) for row in planned if row["table"] == "events"] == [("clinic", 6), ("shop", 6)]
     assert "Would expire" in lake.cli("prune", "--dry-run").out
     assert lake.ask("prune")["expired"] == planned
-    assert "Nothing is old enough" in lake.cli("prune").out
+    assert "old enough" in lake.cli("prune").out
 
 
 def test_with_no_limit_set_it_says_what_to_set(lake):
@@ -84,7 +85,7 @@ def test_the_same_logs_read_again_bring_nothing_back_and_are_not_late(lake, tabl
 def test_new_prices_reach_a_day_only_while_it_has_its_events(lake):
     pruned(lake, keep("payloads", 5)).configure("tools.find.cost_usd = 1").run()
     assert set(lake.rows("tool_calls", "cost_usd")) == {1}
-    pruned(lake, keep("events", 5) + "tools.find.cost_usd = 1").configure("tools.find.cost_usd = 2").run()
+    pruned(lake, keep("events", 5)).configure("tools.find.cost_usd = 2").run()
     assert set(lake.rows("tool_calls", "session_id", "cost_usd")) == {("ann", 1), ("cal", 1), ("neo", 2)}
 
 
@@ -157,3 +158,49 @@ def test_sessions_outlive_the_accepted_loss_of_their_events(lake):
     (pruned(lake, keep("payloads", 5)).lake / "events" / f"{day(0)}.parquet").unlink()
     assert lake.ask("run", "--accept-loss")["cost"]["cost_usd"] == pytest.approx(0.09)
     assert len(lake.table("sessions")) == 3
+
+
+@pytest.mark.parametrize("is_cut_by_prune", [True, False])
+def test_a_later_part_keeps_the_agent_user_and_weight_of_its_session(audit, is_cut_by_prune):
+    audit.run(event("SESSION_START", 0, agent="clinic", user_id="u-1", sample_rate=0.1, tags={"team": "a"}))
+    if is_cut_by_prune:
+        pruned(audit, keep("events", 1))
+    audit.write([llm(DAY if is_cut_by_prune else 31 * DAY)], "more").run()
+    assert audit.rows("sessions", "agent", "user_id", "weight", "tags") == [("clinic", "u-1", 10, '{"team":"a"}')] * 2
+
+
+CHAT = {"messages": [{"role": "user", "content": "said-old"}]}
+
+
+def test_an_undated_log_of_a_sealed_day_may_be_copied_and_may_grow(audit):
+    os.utime(audit.write([CHAT]).logs / "log.jsonl", (START.timestamp(),) * 2)
+    pruned(audit.run(), keep("payloads", 1))
+    audit.write([CHAT], "copy").run(CHAT, {"messages": [{"role": "user", "content": "said-new"}]})
+    assert (files_with(audit.lake, "said-old"), audit.rows("payloads", "input")) == (set(), ["said-new"])
+    assert len(audit.table("sessions")) == 2
+
+
+def test_text_that_no_table_shows_expires_too(audit):
+    audit.configure(f"first_day = {day(5)}").run(*conversation("ann"), '{"cut": "said-ann')
+    assert audit.configure(keep("payloads", 3)).ask("prune")["seals_through"] == str(day(0))
+    assert files_with(audit.lake, "said-ann") == set()
+
+
+def test_days_are_sealed_at_the_prices_they_were_built_with(lake):
+    lake.configure("tools.find.cost_usd = 1").run()
+    assert set(pruned(lake, keep("events", 5)).rows("tool_calls", "cost_usd")) == {1}
+
+
+def test_a_day_is_not_sealed_while_its_logs_wait_to_be_read(lake):
+    lake.write([llm(9, "new")], "backfill").configure(f'sources = ["logs"]\n{keep("events", 5)}')
+    printed = lake.cli("prune")
+    assert (printed.code, "still unread" in printed.err) == (2, True)
+    assert lake.run().ask("prune")["seals_through"] == str(day(0))
+
+
+@pytest.mark.parametrize(("mode", "gone"), [("masked", "ann@example.com"), ("hashes", "said-ann")])
+def test_a_stricter_mode_reaches_a_day_that_another_agents_limit_sealed(audit, mode, gone):
+    audit.configure('payloads = "full"').run(*conversation("ann"), *conversation("cal", agent="clinic"))
+    pruned(audit, keep("events", 5, "agents.clinic")).configure(f'payloads = "{mode}"').run()
+    assert files_with(audit.lake, gone) == set()
+    assert bool(audit.rows("payloads", "kept_as")) == (mode == "masked")
