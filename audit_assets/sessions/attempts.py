@@ -55,5 +55,5 @@ def _attempt_at_named_task() -> pl.Expr:
 
 def _parents_for_remarks(name: str) -> pl.Expr:
     """Feedback or a measure that names a parent is about that parent's task."""
-    is_remark = is_kind(Kind.FEEDBACK, Kind.MEASURE) & (pl.col("session").gather("parent_row") == pl.col("session"))
+    is_remark = is_kind(Kind.FEEDBACK, Kind.MEASURE) & pl.col("parent_row").is_not_null()
     return pl.when(is_remark).then(pl.col(name).gather("parent_row")).otherwise(name).alias(name)

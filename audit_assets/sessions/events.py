@@ -67,10 +67,10 @@ def sessionize(records: pl.DataFrame, settings: Settings, timezone: str) -> Sess
     events = (
         pair_calls(live)
         .pipe(in_order)
+        .pipe(number_sessions, settings.sessions.max_days, timezone)
         .pipe(link_parents)
         .pipe(_measure_skew)
         .pipe(count_once)
-        .pipe(number_sessions, settings.sessions.max_days, timezone)
         .pipe(carry_into_later_parts, kept)
     )
     late = records.filter(~is_excluded, "is_late")

@@ -12,15 +12,18 @@ _DEEPEST = 256
 
 
 def link_parents(events: pl.DataFrame) -> pl.DataFrame:
-    """Add `row` and `parent_row`. A child may name either the start or the end of its parent."""
+    """Add `row` and `parent_row`. A child may name either the start or the end of its parent.
+
+    No link leaves a session, or pruning one part of a long conversation would change the next.
+    """
     events = events.with_row_index("row")
     scope = pl.when(pl.col("instrumentor").is_not_null()).then("trace_id").otherwise(pl.lit("")).alias("scope")
-    key = ("run", "scope", "producer_parent_id")
+    key = ("session", "scope", "producer_parent_id")
     parents = pl.concat(
-        events.select("run", scope, producer_parent_id=own_id, parent_row="row").drop_nulls()
+        events.select("session", scope, producer_parent_id=own_id, parent_row="row").drop_nulls()
         for own_id in ("producer_id", "end_producer_id")
     ).unique(key, keep="first")
-    links = events.select("row", "run", scope, "producer_parent_id").join(
+    links = events.select("row", "session", scope, "producer_parent_id").join(
         parents, on=key, how="left", maintain_order="left"
     )
     return events.with_columns(links.select(pl.when(pl.col("parent_row") != pl.col("row")).then("parent_row")))

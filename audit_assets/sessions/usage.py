@@ -95,14 +95,14 @@ def _twins(events: pl.DataFrame, ancestors: pl.DataFrame) -> pl.DataFrame:
     )
     calls = (
         events.filter(_is_model_span)
-        .select("row", "trace_id", "instrumentor", "ts", "ended_at", model=model)
+        .select("row", "session", "trace_id", "instrumentor", "ts", "ended_at", model=model)
         .filter(pl.col("instrumentor").n_unique().over("trace_id") > 1)
     )
     # Some SDKs' clocks have only milliseconds.
     slack = pl.duration(milliseconds=1)
     candidates = (
         calls.lazy()
-        .join(calls.lazy().rename({"row": "ancestor"}), on=["trace_id", "model"])
+        .join(calls.lazy().rename({"row": "ancestor"}), on=["session", "trace_id", "model"])
         .filter(
             pl.col("instrumentor") != pl.col("instrumentor_right"),
             pl.col("ts") + slack >= pl.col("ts_right"),
@@ -168,14 +168,14 @@ def _demote(events: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
 def _sole_totals_of_spans(events: pl.DataFrame, ancestors: pl.DataFrame) -> pl.Series:
     """Spans that are no call and state usage that nothing beneath them does."""
     stating = events.filter(_is_span & _has_usage & ~is_kind(Kind.TOOL_CALL)).select(
-        "row", "kind", "trace_id", "ts", "ended_at"
+        "row", "kind", "session", "trace_id", "ts", "ended_at"
     )
     rows = stating["row"].implode()
     repeated = ancestors.filter(pl.col("row").is_in(rows), pl.col("ancestor").is_in(rows))
     totals = stating.filter(~_is_call, ~pl.col("row").is_in(repeated["ancestor"].implode()))
     # Where a link in the chain of parents is lost, time shows what was beneath.
     strays = stating.filter(is_kind(Kind.LLM_CALL), ~pl.col("row").is_in(repeated["row"].implode()))
-    covering = totals.join(strays, on="trace_id").filter(
+    covering = totals.join(strays, on=["session", "trace_id"]).filter(
         pl.col("ts") <= pl.col("ts_right"), pl.col("ended_at") >= pl.col("ended_at_right")
     )
     return totals.join(covering, on="row", how="anti")["row"]

@@ -2,7 +2,7 @@
 
 import os
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 
 from audit_assets.readers.native import EVENT_TYPES
@@ -10,8 +10,11 @@ from tests.logs import DAY, MIDNIGHT, agent, chat, claude, claude_reply, event, 
 
 
 def examples(count):
-    """Each example builds a lake, so CI runs few. `THOROUGH=50 pytest tests/invariants` runs fifty times as many."""
-    return settings(max_examples=count * int(os.environ.get("THOROUGH", "1")))
+    """Each example builds a lake, so CI runs few, and shrinking one would take many minutes.
+
+    `THOROUGH=50 pytest tests/invariants` runs fifty times as many.
+    """
+    return settings(max_examples=count * int(os.environ.get("THOROUGH", "1")), phases=[Phase.generate])
 
 
 def some_of(**fields):
