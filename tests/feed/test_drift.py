@@ -43,9 +43,9 @@ def test_a_field_of_the_session_is_one_warning_for_all_kinds_of_event(audit, jud
     assert result["detail"].startswith("vanished from llm_call, tool_call events")
 
 
-@pytest.mark.parametrize(("left", "verdict"), [(2, UNCHANGED), (1, {"(none): find.state": ("failed", 0)})])
+@pytest.mark.parametrize(("left", "verdict"), [(3, UNCHANGED), (2, {"(none): find.state": ("failed", 0)})])
 def test_a_field_has_vanished_when_under_a_tenth_have_it(audit, verdicts, left, verdict):
-    audit.run(*calls(0), *calls(1, left), *calls(1, 20 - left, left, result={"id": 1}))
+    audit.run(*calls(0), *calls(1, left), *calls(1, 30 - left, left, result={"id": 1}))
     assert verdicts("field_drift", day(1)) == verdict
 
 

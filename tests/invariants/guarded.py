@@ -28,6 +28,7 @@ def command(*arguments):
 def definitions(logs, lake):
     os.environ.update(AUDIT_SOURCES=logs, AUDIT_LAKE=lake)
     import_module("definitions").defs.resolve_job_def("audit")
+    del os.environ["AUDIT_SOURCES"], os.environ["AUDIT_LAKE"]
     return os.environ.get("DAGSTER_DISABLE_TELEMETRY")
 
 
