@@ -61,7 +61,10 @@ def read_unit(unit: ReadUnit) -> list[Reading]:
 
 def read_file(file: SourceFile, stream: IO[bytes], settings: Settings) -> tuple[str, Lines]:
     """The file's format, and its records by line."""
-    reader, entries = recognise(entries_of(stream, is_message, settings.limits), READERS)
+    shapes = list(READERS)
+    reader, entries = recognise(entries_of(stream, is_message, settings.limits, shapes), READERS)
+    # A record may quote a document of another format, and must not be cut as if it were one.
+    shapes[:] = [reader]
     read = reader.start(LogFile(file_id(file.url), settings.spans.tag_attributes))
     return reader.name, read_entries(read, entries, settings.limits.tags)
 

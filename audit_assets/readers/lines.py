@@ -1,4 +1,4 @@
-"""A file's lines, decompressed, in bounded memory."""
+"""A file's content, decompressed, a chunk or a line at a time, in bounded memory."""
 
 import gzip
 import io
@@ -6,7 +6,6 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from typing import IO, cast
 
 from audit_assets.config import Limits
@@ -17,6 +16,8 @@ else:
     from backports import zstd
 
 MB = 2**20
+# Small enough for a chunk's decoded values to stay in the processor's cache.
+CHUNK_BYTES = 32 * 2**10
 
 _BROKEN_STREAM = (EOFError, zlib.error, gzip.BadGzipFile, zstd.ZstdError)
 # A small file may expand as far as one of this size.
@@ -24,43 +25,56 @@ _PROBE_BYTES = MB // 2
 
 
 class Lines:
-    """A line longer than `longest` comes in pieces, of which all but the last are longer than that too."""
-
     def __init__(self, stored: IO[bytes], limits: Limits) -> None:
         self._stored, self._expansion = stored, limits.expansion
         self._stored_bytes = stored.seek(0, io.SEEK_END)
-        self._room = limits.expansion * max(self._stored_bytes, _PROBE_BYTES)
-        self.longest = int(limits.record_mb * MB)
-        self.count = 0
+        self._most = limits.expansion * max(self._stored_bytes, _PROBE_BYTES)
+        self.rewind()
+        if self._is_compressed and self._start_expands_too_far():
+            self._most = self._room = 0.0
+
+    def rewind(self) -> None:
+        stream = _decompressed(self._stored)
+        self._is_compressed = stream is not self._stored
+        # At a break in compressed data, `read` would drop what it had gathered.
+        self._read = cast(io.BufferedIOBase, stream).read1 if self._is_compressed else stream.read
+        self._room, self._unread = self._most, b""
         self.ended_early: str | None = None
         """Why, if it did."""
 
-    def __iter__(self) -> Iterator[bytes]:
-        room = self._room
-        stream = _decompressed(self._stored)
-        lines = iter(partial(stream.readline, self.longest + 1), b"")
-        if stream is self._stored:
-            yield from lines
-            return
-        if self._start_expands_too_far():
-            room = 0
+    def read(self) -> bytes:
+        """The next chunk. It is empty at the end."""
+        chunk, self._unread = self._unread, b""
+        if chunk or self.ended_early:
+            return chunk
         try:
-            for line in lines:
-                if (room := room - len(line)) < 0:
-                    self.ended_early = f"compressed data that expands over {self._expansion:g} times (limits.expansion)"
-                    return
-                self.count += line.endswith(b"\n")
-                yield line
+            chunk = self._read(CHUNK_BYTES)
         except _BROKEN_STREAM:
             self.ended_early = "the compressed data is cut short or damaged from here on"
+        self._room -= len(chunk)
+        if self._is_compressed and self._room < 0:
+            self.ended_early = f"compressed data that expands over {self._expansion:g} times (limits.expansion)"
+            return b""
+        return chunk
+
+    def unread(self, end_of_chunk: bytes) -> None:
+        self._unread = end_of_chunk
+
+    def rest_of_line(self) -> Iterator[bytes]:
+        """In chunks, with its newline."""
+        while chunk := self.read():
+            if end := chunk.find(b"\n") + 1:
+                self.unread(chunk[end:])
+                yield chunk[:end]
+                return
+            yield chunk
 
     def hold_more_than(self, size: float) -> bool:
         """Found without keeping any of them, and without losing our place."""
+        if not self._is_compressed:
+            return self._stored_bytes > size
         place = self._stored.tell()
-        stream = _decompressed(self._stored)
-        is_over = (
-            self._stored_bytes > size if stream is self._stored else self._room > size and _goes_past(size, stream)
-        )
+        is_over = self._most > size and _goes_past(size, _decompressed(self._stored))
         self._stored.seek(place)
         return is_over
 

@@ -135,4 +135,14 @@ def _recognises(value: Any) -> bool:
     )
 
 
-READER = Reader("otlp_json", _recognises, lambda file: partial(_read_request, file))
+READER = Reader(
+    "otlp_json",
+    _recognises,
+    lambda file: partial(_read_request, file),
+    levels=(
+        (_BATCH_KEYS, ()),
+        (("scopeSpans", "scope_spans", "instrumentationLibrarySpans"), ("resource",)),
+        (("spans",), ("scope", "instrumentationLibrary")),
+    ),
+    wrappers=_ENVELOPES,
+)

@@ -6,7 +6,9 @@ from itertools import chain, islice
 from typing import Any
 
 from audit_assets.readers import values
-from audit_assets.readers.framing import TOO_DEEP, Entry, NotALogError
+from audit_assets.readers.decoding import TOO_DEEP, Entry
+from audit_assets.readers.framing import NotALogError
+from audit_assets.readers.pieces import Levels
 from audit_assets.readers.record import BadRecord, Record
 
 # A log may open with other output, such as a program's start-up messages.
@@ -34,6 +36,10 @@ class Reader:
     recognises: Callable[[Any], bool]
     start: Callable[[LogFile], ReadValue]
     """Called once for each file, so that what it returns may remember earlier lines."""
+    levels: Levels = ()
+    """The arrays at which a large object may be cut. Its pieces must give the records that it would give whole."""
+    wrappers: Sequence[str] = ()
+    """Keys under which another object may hold such an object."""
 
 
 def recognise(entries: Iterator[Entry], readers: Sequence[Reader]) -> tuple[Reader, Iterator[Entry]]:
