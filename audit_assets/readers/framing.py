@@ -81,7 +81,7 @@ def _skip_to_text(lines: Lines) -> None:
 
 
 def _head(lines: Lines, rules: Rules) -> Iterator[bytes]:
-    """The first lines. A long one is not held: it is judged by its two ends."""
+    """The first lines. Of a long one only the two ends, joined so that they cannot be decoded."""
     room = rules.longest
     for _ in range(_HEAD_LINES):
         chunks = lines.rest_of_line()
@@ -91,8 +91,7 @@ def _head(lines: Lines, rules: Rules) -> Iterator[bytes]:
             end = line[-100:]
             while room >= 0 and (chunk := next(chunks, b"")):
                 room, end = room - len(chunk), end[-100:] + chunk
-            is_object = line.lstrip().startswith(b"{") and end.rstrip().endswith(b"}")
-            line = b"{}" if is_object else line[:100] + b"\0" + end
+            line = line[:100] + b"\0" + end
         if line:
             yield line
         if not line or room < 0:
@@ -105,9 +104,12 @@ def _is_one_value_a_line(head: Iterator[bytes]) -> bool:
         return _is_cut_array(first, head)
     if not first.lstrip().startswith(b"{") or not isinstance(decode(first), BadRecord):
         return True
-    # An object left open is the start of a document, unless whole objects follow: then it is a cut line.
     rest = list(head)
-    return not rest or any(line.startswith(b"{") and not isinstance(decode(line), BadRecord) for line in rest)
+    # In a document, a comma would part two objects.
+    if not rest or (first.rstrip().endswith(b"}") and rest[0].startswith(b"{")):
+        return True
+    # An object left open is the start of a document, unless whole objects follow: then it is a cut line.
+    return any(line.startswith(b"{") and not isinstance(decode(line), BadRecord) for line in rest)
 
 
 def _is_cut_array(first: bytes, rest: Iterator[bytes]) -> bool:
