@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 SAMPLE := data/audit.toml
 
-.PHONY: install demo test lint docs sample dagster
+.PHONY: install demo test lint bench docs sample dagster
 
 install: $(INSTALLED)
 
@@ -23,6 +23,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# For example: make bench BENCH="native otlp --repeats 5"
+bench: install
+	@$(BIN)/python -m benchmarks $(BENCH)
 
 docs: install
 	$(BIN)/python scripts/make_docs.py

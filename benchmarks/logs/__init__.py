@@ -1,0 +1,1 @@
+"""Seeded logs: the same seed and size give the same bytes."""
