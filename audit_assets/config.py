@@ -130,6 +130,8 @@ class Settings(Section, frozen=True):
     first_day: date | None = None
     last_partition: date | None = None
     hash_key: str = ""
+    workers: Annotated[int, Meta(ge=1)] | None = None
+    scheduler: str | None = None
     payloads: PayloadMode = "masked"
     masking: Masking = msgspec.field(default_factory=Masking)
     retention: Retention = Retention()
@@ -170,6 +172,7 @@ def load_settings(sources: Sequence[str] = (), lake: str | None = None, config: 
         sources=tuple(sources or from_environment or settings.sources),
         lake=lake or os.environ.get("AUDIT_LAKE") or settings.lake,
         hash_key=os.environ.get("AUDIT_HASH_KEY") or settings.hash_key,
+        scheduler=os.environ.get("AUDIT_SCHEDULER") or settings.scheduler,
     )
 
 

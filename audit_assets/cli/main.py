@@ -74,12 +74,19 @@ def run(
     accept_loss: Annotated[
         bool, typer.Option("--accept-loss", help="Leave empty a missing file that cannot be built again.")
     ] = False,
+    workers: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Units of work at a time. Default: one a core, up to 8."),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run them on this Dask cluster. Default: AUDIT_SCHEDULER.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Read new logs, update the lake, and print the three answers."""
     from audit_assets.cli import run_view
 
-    run_view.show(sources or [], reread, accept_loss, Request(lake, config, as_json=json))
+    run_view.show(sources or [], reread, accept_loss, workers, scheduler, Request(lake, config, as_json=json))
 
 
 # fmt: off

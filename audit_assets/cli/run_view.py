@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 import polars as pl
+from msgspec.structs import replace
 
 from audit_assets.cli import output
 from audit_assets.cli.answering import screen_for
@@ -32,10 +33,18 @@ from audit_assets.queries.scope import Answer, Scope
 _NAMED = 3
 
 
-def show(sources: Sequence[str], reread: bool, accepts_loss: bool, request: Request) -> None:
+def show(
+    sources: Sequence[str],
+    reread: bool,
+    accepts_loss: bool,
+    workers: int | None,
+    scheduler: str | None,
+    request: Request,
+) -> None:
     settings = load_settings(sources, request.lake, request.config)
+    settings = replace(settings, workers=workers or settings.workers, scheduler=scheduler or settings.scheduler)
     with progress_bar() as progress:
-        result = run(settings, progress, os.cpu_count() or 1, reread, accepts_loss)
+        result = run(settings, progress, reread, accepts_loss, may_spawn=True)
     scope = Scope(open_lake(settings.lake))
     answer = overview(scope, settings, scope.lake.today())
     tally = _tally(result)

@@ -1,6 +1,5 @@
 """The ingest asset, and an asset for each table."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, timedelta
@@ -50,7 +49,7 @@ def records(context: dg.AssetExecutionContext) -> dg.MaterializeResult:  # type:
         lake, settings = run.lake, run.settings
         if not settings.sources:
             raise AuditError("No logs to read. Set AUDIT_SOURCES, or `sources` in audit.toml.")
-        found = ingest(run, partial(list_sources, settings.sources, lake.store.url), silent, os.cpu_count() or 1)
+        found = ingest(run, partial(list_sources, settings.sources, lake.store.url), silent)
         figures = {
             "files_read": sum(reading.status == "read" for reading in found.readings),
             "files_skipped": sum(reading.status == "skipped" for reading in found.readings),
@@ -153,7 +152,7 @@ def open_run(context: dg.AssetExecutionContext) -> Iterator[Run]:
     try:
         # A run of checks alone updates no table, so `status` must not take it for the last run.
         command = "dagster" if context.selected_asset_keys else "check"
-        with running(load_settings(), command, context.run.run_id, _WAIT_FOR_LAKE_S) as run:
+        with running(load_settings(), command, context.run.run_id, _WAIT_FOR_LAKE_S, may_spawn=True) as run:
             if drops_settings(run.lake, run.settings):
                 context.log.warning("No settings file was found, so the defaults replace the lake's. Set AUDIT_CONFIG.")
             yield run

@@ -10,6 +10,7 @@ import polars as pl
 
 from audit_assets.lake.lake import Lake, file_of
 from audit_assets.lake.manifest import Partition
+from audit_assets.lake.pieces import Merge, Piece, draft_pieces, join_pieces
 from audit_assets.tables import Table
 
 _EDITED_ROWS = 100_000
@@ -18,25 +19,25 @@ _EDITED_ROWS = 100_000
 class Publication:
     """Gathers a table's rows for some days, in any number of pieces, on disk."""
 
-    def __init__(self, lake: Lake, table: Table, days: Sequence[date]) -> None:
-        self._lake, self._table, self._days = lake, table, days
-        self._pieces: dict[date, list[Path]] = defaultdict(list)
-        self._rows: dict[date, int] = defaultdict(int)
+    def __init__(self, lake: Lake, table: Table, days: Sequence[date], merge: Merge | None = None) -> None:
+        self._lake, self._table, self._days, self._merge = lake, table, days, merge
+        self._pieces: dict[date, list[Piece]] = defaultdict(list)
+        self._rows: dict[date, int] = {}
         self._drafts: dict[date, tuple[Path, str]] = {}
 
     def add(self, rows: pl.DataFrame) -> None:
-        """Rows of other days are dropped: they were built from only part of their input."""
-        wanted = self._table.conform(rows).filter(pl.col("date").is_in(list(self._days)))
-        for (day,), piece in wanted.partition_by("date", as_dict=True).items():
-            self._pieces[day].append(self._lake.store.draft_frame(piece))
-            self._rows[day] += len(piece)
+        for piece in draft_pieces(self._lake.store, self._table, rows, self._days):
+            self.add_piece(piece)
+
+    def add_piece(self, piece: Piece) -> None:
+        self._pieces[piece.day].append(piece)
 
     def prepare(self) -> None:
         """Draft each day's file, and mark the days that will change as in doubt. Commit before `publish`."""
         partitions = self._lake.manifest.of(self._table.name)
         present = self._lake.store.names_in(self._table.name) if self._days else set()
         for day in self._days:
-            draft = self._join(self._pieces[day])
+            draft, self._rows[day] = join_pieces(self._lake.store, self._table, self._pieces[day], self._merge)
             self._drafts[day] = draft, digest_of(draft)
             old = partitions.get(day)
             if old and (old.digest != self._drafts[day][1] or old.is_suspect or f"{day}.parquet" not in present):
@@ -54,19 +55,6 @@ class Publication:
                 self._lake.proven.add((self._table.name, day, digest))
             later_days = partitions[day].later_days if day in partitions else []
             partitions[day] = Partition(digest, self._rows[day], built_from.get(day, ""), later_days, size)
-
-    def _join(self, pieces: list[Path]) -> Path:
-        if len(pieces) == 1:
-            return pieces[0]
-        rows = (
-            pl.scan_parquet(pieces, glob=False, hive_partitioning=False)
-            if pieces
-            else pl.DataFrame(schema=self._table.schema)
-        )
-        joined = self._lake.store.draft_frame(rows)
-        for piece in pieces:
-            piece.unlink()
-        return joined
 
 
 def digest_of(file: Path) -> str:

@@ -22,6 +22,8 @@ _STATE = "_state/"
 _SCRATCH = "_state/scratch"
 _PARALLEL_FETCHES = 8
 _PROBE_BYTES = 2**20
+# Small, so that a unit can pass over the rows of others, and a scan of long texts holds few of them.
+_ROW_GROUP = 25_000
 
 _scan_parquet = partial(pl.scan_parquet, glob=False, hive_partitioning=False)
 
@@ -37,6 +39,14 @@ class Store:
         self.fs = filesystem(url)
         self.before_change: Callable[[], None] = lambda: None
         """A lock that can be lost raises from here once it has been."""
+        self._is_workers = False
+
+    @classmethod
+    def of_worker(cls, url: str) -> "Store":
+        """For a process that works for the holder of the lock, perhaps on another machine."""
+        store = cls(url, is_writer=True)
+        store._is_workers = True
+        return store
 
     def read(self, name: str) -> bytes | None:
         with explained("read", self.url):
@@ -62,18 +72,24 @@ class Store:
         return folder / uuid.uuid4().hex
 
     def draft_frame(self, frame: pl.DataFrame | pl.LazyFrame) -> Path:
+        write = frame.rechunk().write_parquet if isinstance(frame, pl.DataFrame) else frame.sink_parquet
         with self._drafting() as draft:
-            try:
-                if isinstance(frame, pl.DataFrame):
-                    frame.rechunk().write_parquet(draft, compression_level=1)
-                else:
-                    frame.sink_parquet(draft, compression_level=1)
-            except pl.exceptions.PolarsError:
-                # Polars may call a full disk a "transport error". A write of our own raises the real one.
-                with draft.open("ab") as file:
-                    file.write(bytes(_PROBE_BYTES))
-                raise
+            write(draft, compression_level=1, row_group_size=_ROW_GROUP)
         return draft
+
+    def draft_arrow(self, frame: pl.DataFrame) -> Path:
+        with self._drafting() as draft:
+            frame.write_ipc(draft, compression="lz4", record_batch_size=_ROW_GROUP)
+        return draft
+
+    def hand_in(self, draft: Path) -> str:
+        """The name by which the holder of the lock can fetch a draft."""
+        name = f"{_SCRATCH}/{draft.name}"
+        if self.is_remote and self._is_workers:
+            with explained("write to", self.url):
+                self.fs.put_file(str(draft), f"{self.url}/{name}")
+            draft.unlink()
+        return name
 
     def put(self, draft: Path, name: str) -> None:
         """When it returns, the file would survive a power cut, so the manifest may count on it."""
@@ -136,13 +152,17 @@ class Store:
 
     def discard_drafts(self) -> None:
         shutil.rmtree(self._local_root / _SCRATCH, ignore_errors=True)
+        if self.is_remote:
+            for name in self.names_in(_SCRATCH):
+                self.delete(f"{_SCRATCH}/{name}")
 
     @contextmanager
     def _drafting(self) -> Iterator[Path]:
         draft = self.draft()
         with explained("write to", self.url):
             try:
-                yield draft
+                with _true_cause(draft):
+                    yield draft
             except BaseException:
                 draft.unlink(missing_ok=True)
                 raise
@@ -177,6 +197,17 @@ class Store:
         mirror = tempfile.mkdtemp(prefix="agent-audit-")
         weakref.finalize(self, shutil.rmtree, mirror, ignore_errors=True)
         return Path(mirror)
+
+
+@contextmanager
+def _true_cause(draft: Path) -> Iterator[None]:
+    """Polars may call a full disk a "transport error". A write of our own raises the real one."""
+    try:
+        yield
+    except pl.exceptions.PolarsError:
+        with draft.open("ab") as file:
+            file.write(bytes(_PROBE_BYTES))
+        raise
 
 
 def _flush(path: Path) -> None:

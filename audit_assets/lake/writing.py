@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from audit_assets.config import Settings
 from audit_assets.errors import AuditError
@@ -31,7 +31,9 @@ def writing(settings: Settings, wait_s: float = 0) -> Iterator[Lake]:
         migrate(lake)
         yield lake
     finally:
-        store.discard_drafts()
+        # What is left, the next writer discards.
+        with suppress(AuditError):
+            store.discard_drafts()
         lock.release()
 
 

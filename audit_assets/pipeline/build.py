@@ -3,20 +3,25 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
+from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
 from audit_assets.lake.journal import note
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.manifest import Manifest, Partition
+from audit_assets.lake.pieces import Piece, draft_pieces
 from audit_assets.lake.publish import Publication
+from audit_assets.lake.store import Store
 from audit_assets.pipeline.accounting import CHECKS
 from audit_assets.pipeline.checks import all_results, in_words, is_failure
 from audit_assets.pipeline.integrity import files_intact, require_intact
 from audit_assets.pipeline.restatements import restate
 from audit_assets.pipeline.run_log import Run, Step
-from audit_assets.pipeline.stage import Stage
+from audit_assets.pipeline.stage import Rows, Stage
 from audit_assets.pipeline.staleness import input_days, open_days
+from audit_assets.pipeline.workers import Unit, Workers
 from audit_assets.tables import TABLES
 from audit_assets.tables.expressions import day_of
 from audit_assets.tables.journal import QUALITY_CHECKS
@@ -28,7 +33,7 @@ def update(run: Run, stage: Stage, due: Mapping[date, str], also_checked: Iterab
     with run.step(stage.name, has_work=bool(due)) as step:
         inputs = _inputs(lake.manifest, stage, sorted(due))
         if due:
-            _build_from_intact_files(lake, stage, due, inputs)
+            _build_from_intact_files(run, stage, due, inputs)
         _measure(step, lake.manifest, stage, inputs, sorted(due))
         days = {*due, *also_checked}
         results = all_results(check.results(lake, days) for check in CHECKS if check.table in stage.outputs)
@@ -55,30 +60,30 @@ def _inputs(manifest: Manifest, stage: Stage, days: Sequence[date]) -> dict[str,
     return {source.table: set().union(*input_days(manifest, stage, source, days).values()) for source in stage.inputs}
 
 
-def _build_from_intact_files(
-    lake: Lake, stage: Stage, due: Mapping[date, str], inputs: Mapping[str, set[date]]
-) -> None:
+def _build_from_intact_files(run: Run, stage: Stage, due: Mapping[date, str], inputs: Mapping[str, set[date]]) -> None:
+    lake = run.lake
     for table in inputs.keys() & TABLES.keys():
         require_intact(lake, table, inputs[table])
     suspect = {
         table: [day for day, built in lake.manifest.of(table).items() if built.is_suspect and day in due]
         for table in stage.outputs
     }
-    _build(lake, stage, due)
+    _build(lake, run.workers, stage, due)
     # Or `status` would go on showing a failure that has been mended.
     note(lake, QUALITY_CHECKS, all_results(files_intact(table).results(lake, days) for table, days in suspect.items()))
 
 
-def _build(lake: Lake, stage: Stage, fingerprints: Mapping[date, str]) -> None:
+def _build(lake: Lake, workers: Workers, stage: Stage, fingerprints: Mapping[date, str]) -> None:
     days = {table: open_days(lake.manifest, stage, table, fingerprints) for table in stage.outputs}
-    publications = {table: Publication(lake, TABLES[table], days[table]) for table in stage.outputs}
+    publications = {table: Publication(lake, TABLES[table], days[table], stage.merges.get(table)) for table in days}
     later_days: dict[date, set[date]] = defaultdict(set)
-    for piece in stage.build(lake, stage, sorted(fingerprints)):
-        for table, rows in piece.items():
-            publications[table].add(rows)
-        if "events" in piece:
-            for day, reached in _days_reached(piece["events"], lake.timezone).iter_rows():
-                later_days[day].add(reached)
+    units = list(stage.units(lake, stage, sorted(fingerprints)))
+    drafting = [partial(_draft, unit, days, lake.timezone, len(units) > 1) for unit in units]
+    for drafted in workers.map(drafting):
+        for piece in drafted.pieces:
+            publications[piece.table].add_piece(piece)
+        for day, reached in drafted.days_reached:
+            later_days[day].add(reached)
     for publication in publications.values():
         publication.prepare()
     # If the run dies among the moves, the manifest already says that those days cannot be trusted.
@@ -87,6 +92,22 @@ def _build(lake: Lake, stage: Stage, fingerprints: Mapping[date, str]) -> None:
         publication.publish(fingerprints)
     for day in days.get("events", ()):
         lake.manifest.of("events")[day].later_days = sorted(later_days[day])
+
+
+class _Drafted(NamedTuple):
+    pieces: list[Piece]
+    days_reached: list[tuple[date, date]]
+
+
+def _draft(unit: Unit[Rows], days: Mapping[str, list[date]], timezone: str, has_peers: bool, store: Store) -> _Drafted:
+    """Rows go to storage where they were built, so only their names travel."""
+    built = unit(store)
+    pieces = [
+        piece
+        for table, rows in built.items()
+        for piece in draft_pieces(store, TABLES[table], rows, days[table], expects_more=has_peers)
+    ]
+    return _Drafted(pieces, _days_reached(built["events"], timezone).rows() if "events" in built else [])
 
 
 def _measure(

@@ -1,9 +1,12 @@
 """Reads the files that are new or changed, and marks the days they touch."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 
+from audit_assets.errors import AuditError
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.ledger import Reading, file_id
 from audit_assets.lake.manifest import LEDGER, RECORDS, Partition
@@ -15,7 +18,6 @@ from audit_assets.pipeline.remembered import remember
 from audit_assets.pipeline.revision import Revision
 from audit_assets.pipeline.run_log import Run
 from audit_assets.pipeline.sealed import seal_copies
-from audit_assets.pipeline.workers import in_parallel
 
 _UNIT_BYTES = 32 * 2**20
 _UNIT_FILES = 5000
@@ -44,9 +46,7 @@ def unread(files: Sequence[SourceFile], ledger: Sequence[Reading], reread: bool 
     return [file for file in files if (file_id(file.url), file.version) not in read]
 
 
-def ingest(
-    run: Run, listed: Callable[[], Sequence[SourceFile]], progress: Progress, workers: int, reread: bool = False
-) -> Ingested:
+def ingest(run: Run, listed: Callable[[], Sequence[SourceFile]], progress: Progress, reread: bool = False) -> Ingested:
     lake = run.lake
     with run.step("ingest") as step:
         files, revision = listed(), Revision(lake)
@@ -55,7 +55,7 @@ def ingest(
         pending = unread(files, revision.ledger, reread)
         readings, days = [], []
         if pending or not lake.manifest.of(RECORDS):
-            readings = _read(run, pending, revision.ledger, progress, workers)
+            readings = _read(run, pending, revision.ledger, progress)
             days = _commit(run, revision, readings)
         else:
             revision.tidy()
@@ -65,16 +65,13 @@ def ingest(
     return Ingested(len(files) - len(pending), new, days)
 
 
-def _read(
-    run: Run, files: Sequence[SourceFile], ledger: list[Reading], progress: Progress, workers: int
-) -> list[Reading]:
+def _read(run: Run, files: Sequence[SourceFile], ledger: list[Reading], progress: Progress) -> list[Reading]:
     lake, current = run.lake, {reading.file_id: reading for reading in ledger if not reading.is_replaced}
     policy = policy_of(lake, run.settings)
     units = [
         ReadUnit(
             group,
             {key: current[key] for file in group if (key := file_id(file.url)) in current},
-            lake.store.url,
             lake.timezone,
             lake.manifest.sealed_through,
             policy,
@@ -83,16 +80,27 @@ def _read(
     ]
     readings: list[Reading] = []
     progress("Reading logs", 0, len(units))
-    for done, found in enumerate(in_parallel(read_unit, units, workers), 1):
+    for done, found in enumerate(run.workers.map([partial(read_unit, unit) for unit in units], holds_gil=True), 1):
         readings += found
         progress("Reading logs", done, len(units))
+    if run.settings.scheduler:
+        _require_seen_by_workers(files, readings)
     return readings
 
 
+def _require_seen_by_workers(files: Sequence[SourceFile], readings: Sequence[Reading]) -> None:
+    """To a worker on another machine, a file of ours looks like one that has been rotated away."""
+    read = {reading.file_id for reading in readings}
+    for file in files:
+        if file_id(file.url) not in read and os.path.exists(file.url):
+            raise AuditError(f"A Dask worker finds no {file.url}. Keep the logs where every worker can reach them.")
+
+
 def _groups(files: Sequence[SourceFile]) -> Iterator[list[SourceFile]]:
+    """Oldest first, so that a batch covers little time and a unit of conversations reads few batches."""
     group: list[SourceFile] = []
     size = 0
-    for file in files:
+    for file in sorted(files, key=lambda file: file.modified_at):
         group.append(file)
         size += file.size_bytes
         if size >= _UNIT_BYTES or len(group) >= _UNIT_FILES:

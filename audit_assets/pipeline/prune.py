@@ -17,6 +17,7 @@ from audit_assets.lake.ledger import load_ledger
 from audit_assets.lake.manifest import RECORDS
 from audit_assets.lake.publish import edit_day
 from audit_assets.lake.writing import require_same_identity
+from audit_assets.pipeline.conversations import conversations_on
 from audit_assets.pipeline.pending import pending_days
 from audit_assets.pipeline.privacy import enforce, policy_of
 from audit_assets.pipeline.progress import Progress, silent
@@ -24,7 +25,6 @@ from audit_assets.pipeline.remembered import given_or_remembered, remembered
 from audit_assets.pipeline.revision import Revision
 from audit_assets.pipeline.run import catch_up
 from audit_assets.pipeline.run_log import Run, running
-from audit_assets.pipeline.units import conversations_on
 from audit_assets.sessions.events import sessionize
 from audit_assets.sessions.sealing import emptied, is_sealed, sealed, session_numbers
 from audit_assets.tables import TABLES
@@ -115,11 +115,12 @@ def _seal(run: Run, through: date) -> None:
 def _empty_records(revision: Revision, settings: Settings, days: list[date]) -> None:
     is_due = pl.col("date") <= days[-1]
     due, live, batches = [], [], set()
-    for records, in_batches in conversations_on(revision.lake, days):
+    for conversations in conversations_on(revision.lake, days):
+        records = conversations.records(revision.lake.store)
         events, numbered, _ = sessionize(records, settings, revision.lake.timezone)
         due.append(session_numbers(events.filter(is_due), numbered))
         live.append(session_numbers(events.filter(~is_due), numbered)["copy_id"])
-        batches |= in_batches
+        batches |= conversations.batches
     if batches:
         numbers, still_used = pl.concat(due), pl.concat(live).implode()
         is_left_over = ~is_sealed & (pl.col("day") <= days[-1]) & ~pl.col("copy_id").is_in(still_used)

@@ -15,6 +15,8 @@ from audit_assets.lake.filesystems import explained
 from audit_assets.lake.ledger import Reading, file_id
 from audit_assets.lake.sources import SourceFile, opened
 from audit_assets.lake.store import Store
+from audit_assets.pipeline.background import in_background
+from audit_assets.pipeline.gatherer import Gatherer
 from audit_assets.pipeline.stager import Stager
 from audit_assets.readers import READERS
 from audit_assets.readers.conversation import is_message
@@ -34,29 +36,28 @@ class ReadUnit:
     files: Sequence[SourceFile]
     previous: dict[str, Reading]
     """The last reading of each of these files that has had one, by file id."""
-    lake_url: str
     timezone: str
     sealed_through: date
     policy: Policy
 
 
-def read_unit(unit: ReadUnit) -> list[Reading]:
+def read_unit(unit: ReadUnit, store: Store) -> list[Reading]:
     """The ledger's new rows for the unit's files, whose records are now staged but not yet committed."""
-    stager = Stager(
-        Store(unit.lake_url, is_writer=True), unit.policy, unit.timezone, unit.sealed_through, unit.previous
-    )
-    for file, stream in opened(unit.files):
-        reading = _new_reading(file, unit)
-        stager.begin(reading)
-        with explained("read", file.url):
-            try:
-                reading.format, lines = read_file(file, stream, unit.policy.settings)
-            except NotALogError as why:
-                reading.status, reading.reason, reading.readers_tried = "skipped", str(why), READER_NAMES
-                continue
-            for line, records in lines:
-                stager.add(line, records)
-    return stager.finish()
+    stager = Stager(store, unit.policy, unit.timezone, unit.sealed_through, unit.previous)
+    readings = []
+    with in_background() as defer:
+        gatherer = Gatherer(stager, defer)
+        for file, stream in opened(unit.files):
+            readings.append(reading := _new_reading(file, unit))
+            with explained("read", file.url):
+                try:
+                    reading.format, lines = read_file(file, stream, unit.policy.settings)
+                except NotALogError as why:
+                    reading.status, reading.reason, reading.readers_tried = "skipped", str(why), READER_NAMES
+                    continue
+                gatherer.add(reading, lines)
+        gatherer.finish()
+    return stager.ledger_rows(readings)
 
 
 def read_file(file: SourceFile, stream: IO[bytes], settings: Settings) -> tuple[str, Lines]:

@@ -6,19 +6,21 @@ from audit_assets.config import Defaults, Masking, Settings
 from audit_assets.errors import AuditError
 from audit_assets.lake.lake import Lake
 
+_OF_ONE_RUN = ("sources", "lake", "hash_key", "workers", "scheduler")
+
 
 def remember(lake: Lake, settings: Settings) -> None:
     # A pattern for masking may spell out the very thing that it hides.
     masking = Masking(settings.masking.personal_data)
-    harmless = msgspec.structs.replace(settings, sources=(), lake="lake", hash_key="", masking=masking)
-    lake.manifest.settings = msgspec.to_builtins(harmless)
+    stated = msgspec.to_builtins(msgspec.structs.replace(settings, masking=masking))
+    lake.manifest.settings = {name: value for name, value in stated.items() if name not in _OF_ONE_RUN}
     if settings.sources:
         lake.manifest.has_own_patterns = bool(settings.masking.patterns)
 
 
 def remembered(lake: Lake, given: Settings) -> Settings:
-    """With the locations and the key that are given. They lack `masking.patterns`, so cannot stage a log."""
-    where = {"sources": given.sources, "lake": given.lake, "hash_key": given.hash_key}
+    """With the locations, key and workers that are given. They lack `masking.patterns`, so cannot stage a log."""
+    where = {name: getattr(given, name) for name in _OF_ONE_RUN}
     return msgspec.convert(lake.manifest.settings | where, Settings)
 
 

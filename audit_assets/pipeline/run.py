@@ -36,7 +36,11 @@ class RunResult:
 
 
 def run(
-    settings: Settings, progress: Progress = silent, workers: int = 1, reread: bool = False, accepts_loss: bool = False
+    settings: Settings,
+    progress: Progress = silent,
+    reread: bool = False,
+    accepts_loss: bool = False,
+    may_spawn: bool = False,
 ) -> RunResult:
     """With no sources, it only brings an existing lake in line with the settings."""
     files = cache(partial(list_sources, settings.sources, locate(settings.lake)))
@@ -49,10 +53,10 @@ def run(
     elif not settings.sources:
         settings = given_or_remembered(existing, settings)
     dropped_settings = existing is not None and drops_settings(existing, settings)
-    with running(settings, "run") as current:
+    with running(settings, "run", may_spawn=may_spawn) as current:
         if accepts_loss:
             require_sealed_files(current.lake, settings, accepts_loss)
-        ingested = ingest(current, files, progress, workers, reread)
+        ingested = ingest(current, files, progress, reread)
         built = catch_up(current, progress)
         warnings = check_feed(current).filter(is_failure)["check_name"].unique().sort().to_list()
         too_early, too_late = records_before(current.lake, settings.first_day), records_too_late(current.lake)

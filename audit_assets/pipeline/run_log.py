@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from importlib.metadata import version
@@ -17,7 +17,12 @@ from audit_assets.governance.masking import Masker
 from audit_assets.lake.journal import file_notes, note
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.writing import writing
+from audit_assets.pipeline.cluster import Cluster
+from audit_assets.pipeline.workers import LocalWorkers, Workers
 from audit_assets.tables.journal import PIPELINE_RUNS
+
+# Memory grows with the workers, so a big machine's cores are not all taken unasked.
+_MOST_WORKERS = 8
 
 
 class Step(Struct):
@@ -45,6 +50,7 @@ class Run:
     settings: Settings
     command: str
     id: str
+    workers: Workers
     steps: list[Step] = field(default_factory=list)
 
     @contextmanager
@@ -75,9 +81,16 @@ class Run:
 
 
 @contextmanager
-def running(settings: Settings, command: str, run_id: str | None = None, wait_s: float = 0) -> Iterator[Run]:
-    with writing(settings, wait_s) as lake:
-        run = Run(lake, settings, command, run_id or str(uuid.uuid4()))
+def running(
+    settings: Settings, command: str, run_id: str | None = None, wait_s: float = 0, may_spawn: bool = False
+) -> Iterator[Run]:
+    with writing(settings, wait_s) as lake, ExitStack() as closing:
+        workers: Workers = (
+            Cluster(lake.store, settings.scheduler, closing)
+            if settings.scheduler
+            else LocalWorkers(lake.store, settings.workers or min(pl.thread_pool_size(), _MOST_WORKERS), may_spawn)
+        )
+        run = Run(lake, settings, command, run_id or str(uuid.uuid4()), workers)
         try:
             yield run
         except Exception as error:

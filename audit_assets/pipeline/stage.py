@@ -1,15 +1,17 @@
 """What a stage is: a plain function, with the tables it reads and writes declared beside it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 
 import polars as pl
 
 from audit_assets.lake.lake import Lake
+from audit_assets.lake.pieces import Merge
+from audit_assets.pipeline.workers import Unit
 
-Pieces = Iterator[Mapping[str, pl.DataFrame]]
-"""Rows by table name, a unit of work at a time."""
+Rows = Mapping[str, pl.DataFrame]
+"""What a unit of work gives, by table name."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,12 @@ class Stage:
     group: str
     """Its place in the flow: `ingest`, `events`, `sessions`, `metrics` or `quality`."""
     inputs: tuple[Input, ...]
-    build: Callable[[Lake, "Stage", Sequence[date]], Pieces]
+    units: Callable[[Lake, "Stage", Sequence[date]], Iterator[Unit[Rows]]]
+    """Cuts the work of building some days into units."""
     settings: object = ()
     """Everything besides the inputs that its result depends on. When this changes, every day is stale."""
+    merges: Mapping[str, Merge] = field(default_factory=dict)
+    """For each output whose rows from different units cannot just follow one another."""
 
     @property
     def reads_whole_lake(self) -> bool:

@@ -17,11 +17,13 @@ from audit_assets.metrics.health import call_health
 from audit_assets.metrics.incidents import incidents
 from audit_assets.metrics.reliability import reliability
 from audit_assets.metrics.support import support
+from audit_assets.pipeline.conversations import event_units
 from audit_assets.pipeline.stage import Input, Stage
-from audit_assets.pipeline.units import from_ledger, from_records, from_tables
+from audit_assets.pipeline.units import ledger_units, table_units
 from audit_assets.pricing.rates import PriceList
 from audit_assets.sessions.activity import active_periods
 from audit_assets.sessions.calls import llm_calls, tool_calls
+from audit_assets.sessions.events import total_record_counts
 from audit_assets.sessions.summary import sessions
 from audit_assets.sessions.tasks import tasks
 
@@ -36,13 +38,14 @@ def stages(settings: Settings, timezone: str) -> list[Stage]:
     calls = (happened("llm_calls"), happened("tool_calls"))
     events = Input("events")
     return [
-        Stage(("source_files", "quarantine"), "ingest", (Input(LEDGER),), from_ledger),
+        Stage(("source_files", "quarantine"), "ingest", (Input(LEDGER),), ledger_units),
         Stage(
             ("events", "payloads", "record_counts"),
             "events",
             (Input(RECORDS),),
-            from_records(settings),
+            partial(event_units, settings),
             settings=(settings.errors, settings.sessions.max_days, settings.first_day),
+            merges={"record_counts": total_record_counts},
         ),
         _table("sessions", partial(llm_calls, prices=prices, timezone=timezone), events, also=version("genai-prices")),
         _table("sessions", partial(tool_calls, tools=settings.tools, timezone=timezone), events),
@@ -79,4 +82,4 @@ def stages(settings: Settings, timezone: str) -> list[Stage]:
 
 def _table(group: str, compute: partial[pl.DataFrame], *inputs: Input, also: str = "") -> Stage:
     """The stage for a function that is named after its table. The arguments bound to it are its settings."""
-    return Stage((compute.func.__name__,), group, inputs, from_tables(compute), settings=(compute.keywords, also))
+    return Stage((compute.func.__name__,), group, inputs, partial(table_units, compute), (compute.keywords, also))

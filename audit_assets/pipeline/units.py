@@ -1,86 +1,95 @@
-"""Cuts a stage's work into units of bounded size, and loads what each needs."""
+"""Cuts the work of a stage that reads tables into units of bounded size."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
+from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
-from audit_assets.config import Settings
-from audit_assets.lake.batches import scan_bad_records, scan_records, scan_threads
+from audit_assets.lake.batches import scan_bad_records
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.ledger import as_table, load_ledger
-from audit_assets.pipeline.stage import Pieces, Stage
+from audit_assets.lake.store import Store
+from audit_assets.pipeline.stage import Rows, Stage
 from audit_assets.pipeline.staleness import input_days
-from audit_assets.sessions.events import build_events
-from audit_assets.sessions.threads import connected, with_conversations
+from audit_assets.pipeline.workers import Unit
+from audit_assets.tables import TABLES
 
-UNIT_RECORDS = 200_000
-_UNIT_ROWS = 1_000_000
+UNIT_EVENTS = 500_000
 # Sums in parallel differ in their last bits from run to run. Rounded, equal inputs give equal files.
 _SIGNIFICANT_DIGITS = 12
 
-
-def from_tables(compute: Callable[..., pl.DataFrame]) -> Callable[..., Pieces]:
-    """Runs a pure function of the stage's input tables. Small days are built together."""
-
-    def build(lake: Lake, stage: Stage, days: Sequence[date]) -> Pieces:
-        wanted = {source.table: input_days(lake.manifest, stage, source, days) for source in stage.inputs}
-        for group in [list(days)] if stage.reads_whole_lake else lake.manifest.in_groups("events", days, _UNIT_ROWS):
-            inputs = {
-                table: lake.scan(table, (filed for day in group for filed in by_day[day]))
-                for table, by_day in wanted.items()
-            }
-            rows = compute(**inputs).filter(pl.col("date").is_in(group))
-            yield {stage.name: rows.with_columns(pl.col(pl.Float64).round_sig_figs(_SIGNIFICANT_DIGITS))}
-
-    return build
+_in_session = pl.col("session_id").is_not_null()
 
 
-def from_records(settings: Settings) -> Callable[..., Pieces]:
-    def build(lake: Lake, stage: Stage, days: Sequence[date]) -> Pieces:
-        counts = []
-        for records, _ in conversations_on(lake, days):
-            built = build_events(records, settings, lake.timezone)
-            counts.append(built.pop("record_counts"))
-            yield built
-        if counts:
-            yield {"record_counts": pl.concat(counts).group_by("date", "source_file").sum().sort("date", "source_file")}
+class Shard(NamedTuple):
+    """A run of whole sessions in a day's `events`. The first shard also has all the events of no session."""
 
-    return build
+    first_row: int
+    rows: int
 
 
-def conversations_on(lake: Lake, days: Sequence[date]) -> Iterator[tuple[pl.DataFrame, set[str]]]:
-    """The records of every conversation that has one on the days, and their batches, a run of conversations at a time.
+@dataclass(frozen=True)
+class TableUnit:
+    table: str
+    compute: Callable[..., pl.DataFrame]
+    days: Sequence[date]
+    files: Mapping[str, Sequence[str]]
+    """By input table."""
+    shard: Shard | None = None
+    sharded: Sequence[str] = ()
+    """The inputs, besides `events`, of which it needs only the shard's sessions."""
 
-    Units follow the order in which conversations began. Logs come roughly in that order, so a unit reads few batches.
-    """
-    for threads in _units_of_threads(lake, days) if lake.manifest.batches else ():
-        members = threads.select("thread", "conversation", "is_named", "rank").unique()
-        records = scan_records(lake.store, threads["batch"]).filter(pl.col("thread").is_in(members["thread"].implode()))
-        yield records.collect().join(members, on="thread"), set(threads["batch"].unique())
+    def __call__(self, store: Store) -> Rows:
+        inputs = {table: store.scan(files, TABLES[table].schema) for table, files in self.files.items()}
+        if self.shard:
+            events = inputs["events"].slice(*self.shard).filter(_in_session)
+            if self.sharded:
+                sessions = events.select(pl.col("session_id").unique()).collect().to_series().implode()
+                inputs |= {table: inputs[table].filter(pl.col("session_id").is_in(sessions)) for table in self.sharded}
+            is_first = self.shard.first_row == 0
+            inputs["events"] = pl.concat([events, inputs["events"].filter(~_in_session)]) if is_first else events
+        rows = self.compute(**inputs).filter(pl.col("date").is_in(self.days))
+        return {self.table: rows.with_columns(pl.col(pl.Float64).round_sig_figs(_SIGNIFICANT_DIGITS))}
 
 
-def _units_of_threads(lake: Lake, days: Sequence[date]) -> list[pl.DataFrame]:
-    index = scan_threads(lake.store, lake.manifest.batches)
-    is_wanted = pl.col("day").is_in(list(days))
-    threads = with_conversations(connected(index, index.filter(is_wanted).collect()))
-    conversations = (
-        threads.group_by("conversation")
-        .agg(pl.col("first_ts").min(), pl.col("records").sum(), is_wanted=is_wanted.any())
-        .filter("is_wanted")
-        .sort("first_ts", "conversation")
-        .select("conversation", rank=pl.int_range(pl.len()), unit=pl.col("records").cum_sum() // UNIT_RECORDS)
-    )
-    return threads.join(conversations, on="conversation").sort("unit").partition_by("unit")
+def table_units(
+    compute: Callable[..., pl.DataFrame], lake: Lake, stage: Stage, days: Sequence[date]
+) -> Iterator[Unit[Rows]]:
+    """For a pure function of the stage's inputs. Small days go together, and a big day's sessions go apart."""
+    wanted = {source.table: input_days(lake.manifest, stage, source, days) for source in stage.inputs}
+    sharded = [source.table for source in stage.inputs if source.table != "events" and not source.by_when_it_happened]
+    for group in [list(days)] if stage.reads_whole_lake else lake.manifest.in_groups("events", days, UNIT_EVENTS):
+        files = {
+            table: lake.files(table, (filed for day in group for filed in by_day[day]))
+            for table, by_day in wanted.items()
+        }
+        for shard in _shards(lake, group[0]) if stage.group == "sessions" else [None]:
+            yield TableUnit(stage.name, compute, group, files, shard, sharded)
 
 
-def from_ledger(lake: Lake, stage: Stage, days: Sequence[date]) -> Pieces:
+def _shards(lake: Lake, day: date) -> Sequence[Shard | None]:
+    total = built.rows if (built := lake.manifest.of("events").get(day)) else 0
+    if total <= UNIT_EVENTS:
+        return [None]
+    size = total / (total // UNIT_EVENTS + 1)
+    starts = lake.scan("events", [day]).select("seq").with_row_index().filter(seq=1)
+    cuts = starts.group_by(shard=pl.col("index") // size).agg(pl.col("index").min()).filter(pl.col("shard") > 0)
+    ends = [*cuts.collect(engine="streaming")["index"].sort(), total]
+    return [Shard(first, end - first) for first, end in zip([0, *ends], ends, strict=False)]
+
+
+def ledger_units(lake: Lake, stage: Stage, days: Sequence[date]) -> Iterator[Unit[Rows]]:
     wanted = set(days)
     readings = [reading for reading in load_ledger(lake) if reading.date in wanted]
-    files = as_table(readings).sort("source_file", "modified_at")
-    yield {"source_files": files}
-    if batches := [batch for reading in readings for batch in reading.bad_batches]:
-        bad = scan_bad_records(lake.store, batches).join(
-            files.lazy().select("read_id", "date", "source_file"), on="read_id"
-        )
-        yield {"quarantine": bad.sort("source_file", "read_id", "number").collect()}
+    bad_batches = {batch for reading in readings for batch in reading.bad_batches}
+    yield partial(_files_and_quarantine, as_table(readings).sort("source_file", "modified_at"), bad_batches)
+
+
+def _files_and_quarantine(files: pl.DataFrame, bad_batches: set[str], store: Store) -> Rows:
+    if not bad_batches:
+        return {"source_files": files}
+    bad = scan_bad_records(store, bad_batches).join(files.lazy().select("read_id", "date", "source_file"), on="read_id")
+    return {"source_files": files, "quarantine": bad.sort("source_file", "read_id", "number").collect()}

@@ -1,30 +1,58 @@
-"""Runs units of work side by side."""
+"""Runs units of work side by side, on this machine."""
 
 import multiprocessing
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-from typing import TypeVar
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol, TypeVar
 
 from audit_assets.errors import AuditError
+from audit_assets.lake.store import Store
 
-Unit = TypeVar("Unit")
 Result = TypeVar("Result")
+Unit = Callable[[Store], Result]
+"""It can be pickled, and shares nothing with other units but the lake. It may be run twice."""
 
 
-def in_parallel(work: Callable[[Unit], Result], units: Sequence[Unit], workers: int) -> Iterator[Result]:
-    """Each unit's result, in order."""
-    if min(workers, len(units)) < 2:
-        yield from map(work, units)
-        return
-    # Decoding holds the GIL, Polars is not safe to fork, and a fork would share the lake's lock.
-    context = multiprocessing.get_context("spawn")
+class Workers(Protocol):
+    def map(self, units: Sequence[Unit[Result]], holds_gil: bool = False) -> Iterator[Result]:
+        """Each unit's result, in order."""
+
+
+@dataclass(frozen=True)
+class LocalWorkers:
+    store: Store
+    count: int
+    may_spawn: bool
+    """A new process imports the main module again, which a user's script may not be ready for."""
+
+    def map(self, units: Sequence[Unit[Result]], holds_gil: bool = False) -> Iterator[Result]:
+        count = min(self.count, len(units))
+        if count < 2 or (holds_gil and not self.may_spawn):
+            return (unit(self.store) for unit in units)
+        if not holds_gil:
+            return _results(ThreadPoolExecutor(count), lambda unit: unit(self.store), units)
+        # Polars is not safe to fork, and a fork would share the lake's lock.
+        pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), initializer=_exit_with_parent)
+        return _results(pool, partial(_in_own_store, self.store.url), units)
+
+
+def _results(pool: Executor, work: Callable[[Unit[Result]], Result], units: Sequence[Unit[Result]]) -> Iterator[Result]:
     try:
-        with ProcessPoolExecutor(min(workers, len(units)), context, initializer=_exit_with_parent) as pool:
+        with pool:
             yield from pool.map(work, units)
     except BrokenProcessPool as error:
-        raise AuditError("A worker process was killed, perhaps for want of memory. Free some and run again.") from error
+        raise AuditError(
+            "A worker process was killed, perhaps for want of memory. Free some, or lower --workers, and run again."
+        ) from error
+
+
+def _in_own_store(url: str, unit: Unit[Result]) -> Result:
+    return unit(Store.of_worker(url))
 
 
 def _exit_with_parent() -> None:

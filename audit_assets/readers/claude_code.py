@@ -5,6 +5,7 @@ under another session id. So every record is identified by the API's own ids, an
 """
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from audit_assets.readers import values
@@ -38,7 +39,9 @@ def _read_line(line: dict[str, Any]) -> list[Record]:
 
 
 def _record(kind: Kind, thread: str, part: str = "") -> Record:
-    return Record(f"claude\t{thread}\t{kind}\t{part}", kind, thread=f"claude\t{thread}", producer_id=thread + part)
+    record = Record("\t".join(("claude", thread, kind, part)), kind)
+    record.thread, record.producer_id = "claude\t" + thread, thread + part
+    return record
 
 
 def _from_assistant(line: dict[str, Any], message: dict[str, Any]) -> list[Record]:
@@ -55,12 +58,12 @@ def _from_assistant(line: dict[str, Any], message: dict[str, Any]) -> list[Recor
     call.status, call.operation = Status.OK, "chat"
     set_usage(call, message.get("usage") or {})
     blocks = []
-    if parts.thought:
-        blocks.append(_record(Kind.THOUGHT, message_id, f":{values.content_hash(parts.thought)}"))
-        blocks[-1].thought = parts.thought
-    if parts.text:
-        blocks.append(_record(Kind.RESPONSE, message_id, f":{values.content_hash(parts.text)}"))
-        blocks[-1].output = parts.text
+    if thought := parts.thought:
+        blocks.append(_record(Kind.THOUGHT, message_id, f":{values.content_hash(thought)}"))
+        blocks[-1].thought = thought
+    if text := parts.text:
+        blocks.append(_record(Kind.RESPONSE, message_id, f":{values.content_hash(text)}"))
+        blocks[-1].output = text
     for requested in parts.calls:
         start = _tool_record(requested.id, "start")
         start.name, start.input = requested.name, requested.arguments
@@ -104,13 +107,19 @@ def _place(records: list[Record], line: dict[str, Any]) -> None:
         raise ValueError(f"timestamp {error}") from None
     if session_id is None or ts is None:
         raise ValueError("no sessionId" if session_id is None else "no timestamp")
-    project = values.tags({"project": re.split(r"[/\\]", line.get("cwd") or "")[-1]})
-    branch = values.tags({"git_branch": line.get("gitBranch")})
+    version, project, branch = _context(line.get("version"), line.get("cwd"), line.get("gitBranch"))
     subagent = values.label(line.get("agentId")) or "sidechain" if line.get("isSidechain") else None
     for record in records:
         record.session_id, record.ts = session_id, ts
-        record.agent, record.agent_version = "claude-code", values.label(line.get("version"))
+        record.agent, record.agent_version = "claude-code", version
         record.subagent, record.session_tags, record.tags = subagent, project, branch
+
+
+@lru_cache(maxsize=256, typed=True)
+def _context(version: Any, folder: str | None, branch: Any) -> tuple[str | None, str | None, str | None]:
+    """The version, the session's tags and the line's, which seldom change from one line to the next."""
+    project = re.split(r"[/\\]", folder or "")[-1]
+    return values.label(version), values.tags({"project": project}), values.tags({"git_branch": branch})
 
 
 def _recognises(line: Any) -> bool:

@@ -1,6 +1,7 @@
 """Decides whether a call failed, from what its producer wrote."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from audit_assets.readers import values
@@ -22,7 +23,12 @@ _KILLED_COMMAND = re.compile(r"\s*The last command <command>.*?</command> timed 
 
 def status_of(word: Any) -> Status | None:
     """The status that a producer's word, flag or HTTP code stands for. None if it is not one we know."""
-    lowered = str(word).strip().lower()
+    return _status_of_text(str(word))
+
+
+@lru_cache(maxsize=256)
+def _status_of_text(word: str) -> Status | None:
+    lowered = word.strip().lower()
     if _SUCCESS.fullmatch(lowered):
         return Status.OK
     if _TIMEOUT.search(lowered):

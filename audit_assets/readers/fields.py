@@ -1,14 +1,23 @@
 """Fills a record from a producer's flat keys, by a table of what each key means."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
+from audit_assets.readers import values
 from audit_assets.readers.record import Record
 
 Convert = Callable[[Any], Any]
 
 # A wrong value in one of these would make a total wrong, so it sends the record to quarantine.
 _ESSENTIAL = {"session_id", "producer_id", "ts", "duration_ms", "sample_rate", "reported_cost_usd"}
+_SHAPES_REMEMBERED = 1024
+
+
+class _Meaning(NamedTuple):
+    rank: int
+    field: str
+    convert: Convert
 
 
 class FieldMap:
@@ -16,36 +25,42 @@ class FieldMap:
 
     def __init__(self, **fields: tuple[Convert, str]) -> None:
         self._by_key = {
-            key: (field, convert, rank)
+            key: _Meaning(rank, field, convert)
             for field, (convert, keys) in fields.items()
             for rank, key in enumerate(keys.split())
         }
+        # A producer writes the same few sets of keys over and over.
+        self._plan_for = lru_cache(_SHAPES_REMEMBERED)(self._plan)
 
     def extended(self, **fields: tuple[Convert, str]) -> "FieldMap":
         """A copy in which these keys have a meaning, or a new one, and rank above all others."""
         extension = FieldMap(**fields)
-        outranking = {key: (field, convert, rank - 100) for key, (field, convert, rank) in extension._by_key.items()}
+        outranking = {key: meaning._replace(rank=meaning.rank - 100) for key, meaning in extension._by_key.items()}
         extension._by_key = self._by_key | outranking
         return extension
 
     def fill(self, record: Record, stated: Mapping[str, Any]) -> dict[str, Any]:
         """Set the record's fields. Returns the keys that found no place, with their values."""
-        ranks: dict[str, int] = {}
+        steps, unknown = self._plan_for(tuple(stated))
         rest: dict[str, Any] = {}
-        for key, value in stated.items():
-            meaning = self._by_key.get(key)
-            if meaning is None:
-                rest[key] = value
+        for key, field, convert, keeps_text in steps:
+            value = stated[key]
+            if keeps_text and type(value) is str and value:
+                setattr(record, field, value)
                 continue
-            field, convert, rank = meaning
             try:
-                converted = convert(value)
+                if (converted := convert(value)) is not None:
+                    setattr(record, field, converted)
             except ValueError as error:
                 if field in _ESSENTIAL or field.endswith("_tokens"):
                     raise ValueError(f"{key} {error}") from None
                 rest[key] = value
-                continue
-            if converted is not None and ranks.setdefault(field, rank) >= rank:
-                ranks[field] = rank
-                setattr(record, field, converted)
+        for key in unknown:
+            rest[key] = stated[key]
         return rest
+
+    def _plan(self, keys: tuple[str, ...]) -> tuple[list[tuple[str, str, Convert, bool]], list[str]]:
+        """The steps for the keys that have a meaning, with a field's best key last, and the keys that have none."""
+        known = sorted(((key, self._by_key[key]) for key in keys if key in self._by_key), key=lambda it: -it[1].rank)
+        steps = [(key, field, convert, convert in (values.label, values.text)) for key, (_, field, convert) in known]
+        return steps, [key for key in keys if key not in self._by_key]

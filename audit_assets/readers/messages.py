@@ -52,14 +52,14 @@ def content_of(message: dict[str, Any]) -> Any:
 
 def parts_of(message: dict[str, Any]) -> Parts:
     parts = Parts()
-    _add_content(parts, content_of(message))
-    if message.get("type") in _CALL_BLOCKS or message.get("type") in _RESULT_BLOCKS:
-        parts = Parts()
+    if (kind := message.get("type")) in _CALL_BLOCKS or kind in _RESULT_BLOCKS:
         _add_block(parts, message)
+    else:
+        _add_content(parts, content_of(message))
     if isinstance(reasoning := message.get("reasoning_content") or message.get("reasoning"), str):
         parts.thoughts.append(reasoning)
     # Libraries that wrap Anthropic list each call both as a block and under `tool_calls`.
-    if not parts.calls:
+    if not parts.calls and ("tool_calls" in message or "function_call" in message):
         listed = message.get("tool_calls") or [message.get("function_call")]
         parts.calls = [_tool_call(call) for call in listed if call]
     return parts
@@ -158,7 +158,7 @@ def _vercel_result(block: dict[str, Any]) -> ToolResult:
 
 def _tool_call(call: dict[str, Any]) -> ToolCall:
     function = call["function"] if isinstance(call.get("function"), dict) else call
-    stated = next((function[key] for key in ("arguments", "input", "args") if key in function), None)
+    stated = function.get("arguments", function.get("input", function.get("args")))
     return ToolCall(
         values.label(call.get("call_id") or call.get("toolCallId") or call.get("toolUseId") or call.get("id")),
         values.label(function.get("name") or function.get("toolName")),

@@ -6,7 +6,7 @@ from typing import Any
 from audit_assets.readers import values
 from audit_assets.readers.failures import has_error_flag, status_of
 from audit_assets.readers.fields import FieldMap
-from audit_assets.readers.reader import LogFile, Reader
+from audit_assets.readers.reader import Reader
 from audit_assets.readers.record import Phase, Record
 from audit_assets.readers.usage import include_parts, set_usage
 from audit_assets.readers.values import arguments, count, flag, label, number, text
@@ -137,19 +137,25 @@ EVENT_TYPES: dict[str, tuple[Kind, Phase | None, FieldMap]] = {
 }
 
 
+_OTHER = (Kind.OTHER, None, _FIELDS)
+_NAMED_BY = {Kind.LLM_CALL: "model", Kind.INTENT: "intent"}
+
+
 class _NativeLog:
-    def __init__(self, file: LogFile) -> None:
+    def __init__(self) -> None:
         self._file_session: str | None = None
         self._occurrences: Counter[str] = Counter()
         self._position = 0
 
-    def __call__(self, event: Any) -> list[Record]:
-        if not isinstance(event, dict) or not isinstance(event.get("event_type"), str):
+    def read(self, event: Any) -> list[Record]:
+        event_type = event.get("event_type") if type(event) is dict else None
+        if type(event_type) is not str:
             raise ValueError("no event_type")
         self._position += 1
-        event_type = event["event_type"].strip().upper()
+        if event_type not in EVENT_TYPES:
+            event_type = event_type.strip().upper()
         record = _read_event(event_type, event)
-        if record.kind is Kind.HEARTBEAT:
+        if event_type == "HEARTBEAT":
             record.session_id, record.thread = None, f"heartbeats {record.agent} {(record.ts or 0) // _HOUR_US}"
         elif record.session_id is None:
             # Named for its content, not its path, so that a rotated file is still the same session.
@@ -166,16 +172,9 @@ class _NativeLog:
 
 
 def _read_event(event_type: str, event: dict[str, Any]) -> Record:
-    kind, phase, fields = EVENT_TYPES.get(event_type) or (Kind.OTHER, None, _FIELDS)
+    kind, phase, fields = declared = EVENT_TYPES.get(event_type, _OTHER)
     record = Record("", kind, phase)
-    details = values.parsed(event.get("details"))
-    is_nested = isinstance(details, dict)
-    # The envelope wins, but a null in it does not hide a detail.
-    stated = details | {key: value for key, value in event.items() if value is not None} if is_nested else event
-    rest = fields.fill(record, stated)
-    del rest["event_type"]
-    if is_nested or details is None:
-        rest.pop("details", None)
+    rest = fields.fill(record, _flattened(event))
     if record.ts is None:
         raise ValueError("no timestamp")
 
@@ -183,16 +182,36 @@ def _read_event(event_type: str, event: dict[str, Any]) -> Record:
         record.ended_at, record.ts = record.ts, record.ts - round(record.duration_ms * 1000)
     if fields is _USAGE:
         include_parts(record)
-        if isinstance(rest.get("usage"), dict):
+        if type(rest.get("usage")) is dict:
             set_usage(record, rest.pop("usage"))
     if "args" in rest or "kwargs" in rest:
         record.input = _call_arguments(rest.pop("args", None), rest.pop("kwargs", None))
-    _read_status(record, event_type, rest)
-    _read_name(record, event)
-    if kind is Kind.SESSION_START:
+    if phase != "start":
+        _read_status(record, event_type, rest)
+    if kind in _NAMED_BY:
+        record.name = getattr(record, _NAMED_BY[kind])
+    elif declared is _OTHER:
+        record.name = event["event_type"]
+    elif event_type == "SESSION_START":
         record.session_tags = record.tags
-    record.attributes = values.to_json(rest) if rest else None
+    if rest:
+        record.attributes = values.to_json(rest)
     return record
+
+
+def _flattened(event: dict[str, Any]) -> dict[str, Any]:
+    """The envelope wins over the details, but a null in it does not hide one."""
+    details = event.get("details")
+    if type(details) is str:
+        details = values.parsed(details)
+    if type(details) is dict:
+        has_nulls = None in event.values()
+        stated = details | ({key: value for key, value in event.items() if value is not None} if has_nulls else event)
+        del stated["details"]
+    else:
+        stated = {key: value for key, value in event.items() if key != "details" or details is not None}
+    del stated["event_type"]
+    return stated
 
 
 def _call_arguments(positional: Any, named: Any) -> str | None:
@@ -201,25 +220,17 @@ def _call_arguments(positional: Any, named: Any) -> str | None:
     return arguments({"args": positional, "kwargs": named} if named else positional)
 
 
-def _read_name(record: Record, event: dict[str, Any]) -> None:
-    if record.kind is Kind.LLM_CALL:
-        record.name = record.model
-    elif record.kind is Kind.INTENT:
-        record.name = record.intent
-    elif record.kind is Kind.OTHER:
-        record.name = event["event_type"]
-
-
 def _read_status(record: Record, event_type: str, rest: dict[str, Any]) -> None:
-    if record.phase == "start":
-        return
-    word = next((rest[key] for key in ("status", "success", "approved") if rest.get(key) not in (None, "")), None)
+    word = None
+    for key in ("approved", "success", "status") if rest else ():
+        if key in rest and rest[key] not in (None, ""):
+            word = rest[key]
     if word is not None and (status := status_of(word)):
         record.status = status
         rest.pop("status", None)
         if status is not Status.OK:
             record.error_type = record.error_type or str(word)
-    if record.kind is Kind.TASK_END:
+    if event_type in ("TASK_COMPLETED", "TASK_FAILED"):
         record.status = Status.ERROR if event_type == "TASK_FAILED" else record.status or Status.OK
     elif record.phase == "end":
         if has_error_flag(record.output) or (record.status is None and (record.error or record.error_type)):
@@ -236,4 +247,4 @@ def _recognises(value: Any) -> bool:
     )
 
 
-READER = Reader("native", _recognises, _NativeLog)
+READER = Reader("native", _recognises, lambda _: _NativeLog().read)

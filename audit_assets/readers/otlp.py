@@ -9,7 +9,7 @@ from typing import Any
 from audit_assets.readers import values
 from audit_assets.readers.reader import SHAPE_ERRORS, LogFile, Reader, bad_record
 from audit_assets.readers.record import BadRecord, Record
-from audit_assets.readers.span import Span, span_record
+from audit_assets.readers.span import Resource, Span, span_record
 
 _BATCH_KEYS = ("resourceSpans", "resource_spans", "batches")
 _OTHER_SIGNALS = {"resourceMetrics", "resourceLogs"}
@@ -38,32 +38,33 @@ def _read_request(file: LogFile, request: Any) -> list[Record | BadRecord]:
             return []
         raise ValueError("no resourceSpans")
     records: list[Record | BadRecord] = []
-    for resource, instrumentor, span in _spans_of(batches):
+    for resource, instrumentor, span in _spans_of(batches, file):
         try:
-            records.append(span_record(_decode_span(span, resource, instrumentor), file.tag_attributes))
+            records.append(span_record(_decode_span(span, instrumentor), resource))
         except SHAPE_ERRORS as error:
             records.append(bad_record(error, span))
     return records
 
 
-def _spans_of(batches: list[Any]) -> Iterator[tuple[dict[str, Any], str, Any]]:
+def _spans_of(batches: list[Any], file: LogFile) -> Iterator[tuple[Resource, str, Any]]:
     for batch in batches:
-        resource = _attributes((batch.get("resource") or {}).get("attributes"))
+        resource = Resource(_attributes((batch.get("resource") or {}).get("attributes")), file.tag_attributes)
         scopes = batch.get("scopeSpans") or batch.get("scope_spans") or batch.get("instrumentationLibrarySpans")
         for scope in scopes or ():
             library = scope.get("scope") or scope.get("instrumentationLibrary") or {}
+            instrumentor = values.label(library.get("name")) or ""
             for span in scope.get("spans") or ():
-                yield resource, values.label(library.get("name")) or "", span
+                yield resource, instrumentor, span
 
 
-def _decode_span(span: dict[str, Any], resource: dict[str, Any], instrumentor: str) -> Span:
+def _decode_span(span: dict[str, Any], instrumentor: str) -> Span:
     trace_id = _id(span.get("traceId") or span.get("trace_id"), size=16)
     span_id = _id(span.get("spanId") or span.get("span_id"), size=8)
     started_at = _time(span.get("startTimeUnixNano") or span.get("start_time_unix_nano"), "start")
     if trace_id is None or span_id is None or started_at is None:
         raise ValueError("a span has no start time" if trace_id and span_id else "a span has no trace id or span id")
     status = span.get("status") or {}
-    exceptions = [event for event in span.get("events") or () if event.get("name") == "exception"]
+    exceptions = span.get("events") and [event for event in span["events"] if event.get("name") == "exception"]
     return Span(
         trace_id=trace_id,
         span_id=span_id,
@@ -72,7 +73,6 @@ def _decode_span(span: dict[str, Any], resource: dict[str, Any], instrumentor: s
         started_at=started_at,
         ended_at=_time(span.get("endTimeUnixNano") or span.get("end_time_unix_nano"), "end"),
         attributes=_attributes(span.get("attributes")),
-        resource=resource,
         instrumentor=instrumentor,
         is_error=str(status.get("code")).upper() in ("2", "STATUS_CODE_ERROR", "ERROR"),
         status_message=values.text(status.get("message") or None),
@@ -82,6 +82,9 @@ def _decode_span(span: dict[str, Any], resource: dict[str, Any], instrumentor: s
 
 def _id(stated: Any, size: int) -> str | None:
     """Lower-case hex. Base64 of 8 or 16 bytes always ends in `=`, which hex never does."""
+    if type(stated) is str and len(stated) == 2 * size and stated.islower() and stated[-1] != "=":
+        # Lower case, so it has a letter and is not all zeros.
+        return stated
     name = values.label(stated)
     if name and name.endswith("="):
         name = base64.b64decode(name, altchars="-_").hex()
@@ -92,7 +95,7 @@ def _id(stated: Any, size: int) -> str | None:
 
 
 def _time(nanoseconds: Any, which: str) -> int | None:
-    if isinstance(nanoseconds, dict):
+    if type(nanoseconds) is dict:
         # protobuf.js writes a 64-bit integer as two signed halves.
         nanoseconds = (nanoseconds["high"] << 32) + nanoseconds["low"] % 2**32
     if not nanoseconds or nanoseconds == "0":
@@ -110,7 +113,13 @@ def _time(nanoseconds: Any, which: str) -> int | None:
 
 
 def _attributes(pairs: Any) -> dict[str, Any]:
-    return {str(pair["key"]): _value(pair.get("value")) for pair in pairs or ()}
+    attributes = {}
+    for pair in pairs or ():
+        typed = pair.get("value")
+        # Most values are strings.
+        text = typed.get("stringValue") if type(typed) is dict else None
+        attributes[str(pair["key"])] = text or _value(typed)
+    return attributes
 
 
 def _value(typed: Any) -> Any:

@@ -63,13 +63,16 @@ def read_entries(
 ) -> Iterator[tuple[int, Sequence[Record | BadRecord]]]:
     """Each entry's line and records. A bad entry never takes its neighbours with it."""
     for line, value in entries:
-        if isinstance(value, BadRecord):
-            yield line, (value,)
-            continue
         try:
-            yield line, [_within_tag_limit(record, most_tags) for record in read(value)]
+            records = (value,) if type(value) is BadRecord else read(value)
+            for record in records:
+                # Tags this short cannot be too many.
+                if type(record) is Record and len(record.tags or "") + len(record.session_tags or "") > most_tags:
+                    records = [_within_tag_limit(record, most_tags) for record in records]
+                    break
         except SHAPE_ERRORS as error:
-            yield line, (bad_record(error, value),)
+            records = (bad_record(error, value),)
+        yield line, records
 
 
 def _within_tag_limit(record: Record | BadRecord, most: int) -> Record | BadRecord:

@@ -1,15 +1,18 @@
 """The one span model. Every trace format decodes to a `Span`, and `span_record` does the rest."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from audit_assets.readers import span_attributes, values
 from audit_assets.readers.failures import has_error_flag, status_of
 from audit_assets.readers.messages import messages_in
 from audit_assets.readers.record import Record
 from audit_assets.readers.span_messages import take_flattened
-from audit_assets.readers.span_tags import session_in_metadata, tags_of
+from audit_assets.readers.span_tags import SpanTags, session_in_metadata
 from audit_assets.readers.span_usage import read_provider_metadata
 from audit_assets.readers.usage import include_parts
 from audit_assets.tables.vocabulary import Kind, Status
@@ -29,7 +32,6 @@ class Span(Struct):
     started_at: int
     ended_at: int | None
     attributes: dict[str, Any]
-    resource: dict[str, Any]
     instrumentor: str = ""
     is_error: bool = False
     status_message: str | None = None
@@ -37,11 +39,26 @@ class Span(Struct):
     """The attributes of its last `exception` event."""
 
 
-def span_record(span: Span, tag_attributes: tuple[str, ...]) -> Record:
+@dataclass
+class Resource:
+    """What produced some spans. It is read once for them all, and a fault in it is each one's."""
+
+    attributes: dict[str, Any]
+    tag_attributes: tuple[str, ...]
+
+    @cached_property
+    def stated(self) -> tuple[Record, SpanTags]:
+        record = Record("", Kind.OTHER)
+        return record, SpanTags(span_attributes.RESOURCE_FIELDS.fill(record, self.attributes), self.tag_attributes)
+
+
+def span_record(span: Span, resource: Resource) -> Record:
     if span.ended_at is not None and span.ended_at - span.started_at > _LONGEST_DAYS * _MICROSECONDS_PER_DAY:
         raise ValueError(f"a span lasts over {_LONGEST_DAYS} days, so its start or end time is wrong")
     kind = span_attributes.kind_of(span.attributes, span.name)
-    record = Record(
+    of_resource, tags = resource.stated
+    record = replace(
+        of_resource,
         identity=f"span\t{span.trace_id}\t{span.span_id}",
         kind=kind,
         thread=f"trace\t{span.trace_id}",
@@ -56,26 +73,32 @@ def span_record(span: Span, tag_attributes: tuple[str, ...]) -> Record:
         record.ended_at, record.duration_ms = span.ended_at, (span.ended_at - span.started_at) / 1000
     elif span.ended_at:
         record.clock_skew_ms = (span.started_at - span.ended_at) / 1000
-    resource_rest = span_attributes.RESOURCE_FIELDS.fill(record, span.resource)
     fields = span_attributes.TOOL_FIELDS if kind is Kind.TOOL_CALL else span_attributes.FIELDS
     rest = fields.fill(record, span.attributes)
-    record.tags = tags_of(rest, resource_rest, tag_attributes)
+    record.tags = tags.of(rest)
     record.session_id = record.session_id or session_in_metadata(span.attributes)
     if kind is Kind.LLM_CALL:
         _read_model_call(record, rest)
     elif kind is Kind.AGENT and rest.get("traceloop.span.kind") == "agent":
         record.agent = record.agent or values.label(rest.get("traceloop.entity.name"))
-    include_parts(record, next((rest[key] for key in span_attributes.TOTAL_TOKENS if key in rest), None))
+    include_parts(record, _stated_total(rest))
     _read_status(record, span)
     record.attributes = values.to_json(rest) if rest else None
     return record
 
 
+def _stated_total(attributes: dict[str, Any]) -> Any:
+    for key in span_attributes.TOTAL_TOKENS:
+        if key in attributes:
+            return attributes[key]
+    return None
+
+
 def _read_model_call(record: Record, rest: dict[str, Any]) -> None:
-    flattened = take_flattened(rest)
-    record.input = values.text(flattened.get("input")) or record.input
-    record.output = values.text(flattened.get("output")) or record.output
-    record.tool_definitions = record.tool_definitions or values.text(flattened.get("tools"))
+    if flattened := take_flattened(rest):
+        record.input = values.text(flattened.get("input")) or record.input
+        record.output = values.text(flattened.get("output")) or record.output
+        record.tool_definitions = record.tool_definitions or values.text(flattened.get("tools"))
     record.requested_tools = _requested_tools(flattened.get("output") or record.output, rest) or None
     if record.model is None:
         parameters = values.parsed(rest.get("llm.invocation_parameters"))
@@ -84,7 +107,8 @@ def _read_model_call(record: Record, rest: dict[str, Any]) -> None:
 
 
 def _requested_tools(output: Any, rest: dict[str, Any]) -> list[str]:
-    replies = messages_in(output)
+    # Every spelling of a call has one of these words, and most replies need not be decoded.
+    replies = messages_in(output) if type(output) is not str or "tool" in output or "function" in output else []
     if "ai.response.toolCalls" in rest:
         replies += messages_in([{"tool_calls": values.parsed(rest["ai.response.toolCalls"])}])
     return sorted({call.name for _, parts in replies for call in parts.calls if call.name})

@@ -24,7 +24,7 @@ def take_flattened(attributes: dict[str, Any]) -> dict[str, Any]:
                     branch[step] = {}
                 branch = branch[step]
             branch[leaf] = attributes.pop(key)
-    return {name: _with_lists(branch) for name, branch in tree.items()}
+    return tree and {name: _with_lists(branch) for name, branch in tree.items()}
 
 
 def _with_lists(branch: Any) -> Any:

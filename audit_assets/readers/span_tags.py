@@ -23,18 +23,34 @@ _NOT_A_TAG = re.compile(
 _LONGEST_TAG = 100
 
 
-def tags_of(attributes: dict[str, Any], resource: dict[str, Any], named: tuple[str, ...]) -> str | None:
+class SpanTags:
     """A span's tags: its resource, the metadata that conventions set aside for users, and undotted attributes."""
-    stated = resource | _metadata(attributes)
-    for key in [key for key in attributes if "." not in key or key.startswith(_TAG_PREFIXES)]:
-        if key == "tag.tags":
-            listed = values.parsed(attributes[key])
-            stated |= values.parsed(values.tags(listed)) or {} if isinstance(listed, list) else {}
-        elif key != "metadata":
-            prefix = next((prefix for prefix in _TAG_PREFIXES if key.startswith(prefix)), "")
-            stated[key.removeprefix(prefix)] = attributes[key]
-    tags = {key: value for key, value in stated.items() if _is_tag(key, value)}
-    return values.tags(tags | {key: attributes.get(key, resource.get(key)) for key in named})
+
+    def __init__(self, resource: dict[str, Any], named: tuple[str, ...]) -> None:
+        self._resource, self._named = resource, named
+        self._of_resource_alone = self._merged({})
+
+    def of(self, attributes: dict[str, Any]) -> str | None:
+        for key in attributes:
+            if _may_be_tag(key) or key in self._named:
+                return self._merged(attributes)
+        return self._of_resource_alone
+
+    def _merged(self, attributes: dict[str, Any]) -> str | None:
+        stated = self._resource | _metadata(attributes)
+        for key in filter(_may_be_tag, attributes):
+            if key == "tag.tags":
+                listed = values.parsed(attributes[key])
+                stated |= values.parsed(values.tags(listed)) or {} if isinstance(listed, list) else {}
+            elif key != "metadata":
+                prefix = next((prefix for prefix in _TAG_PREFIXES if key.startswith(prefix)), "")
+                stated[key.removeprefix(prefix)] = attributes[key]
+        tags = {key: value for key, value in stated.items() if _is_tag(key, value)}
+        return values.tags(tags | {key: attributes.get(key, self._resource.get(key)) for key in self._named})
+
+
+def _may_be_tag(key: str) -> bool:
+    return "." not in key or key.startswith(_TAG_PREFIXES)
 
 
 def _is_tag(key: str, value: Any) -> bool:
@@ -43,6 +59,8 @@ def _is_tag(key: str, value: Any) -> bool:
 
 def session_in_metadata(attributes: dict[str, Any]) -> str | None:
     """LangChain and LangGraph pass their conversation's id as metadata."""
+    if "metadata" not in attributes:
+        return None
     metadata = _metadata(attributes)
     return text(metadata.get("session_id") or metadata.get("conversation_id") or metadata.get("thread_id") or None)
 

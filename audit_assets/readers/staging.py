@@ -10,6 +10,7 @@ from audit_assets.governance.hashing import digest, keyed_digest
 from audit_assets.readers.record import Record
 from audit_assets.tables.declaration import TIMESTAMP
 from audit_assets.tables.events import TEXT_NAMES
+from audit_assets.tables.sparse import sparse
 
 _DTYPES: dict[Any, pl.DataType] = {
     int | None: pl.Int64(),
@@ -32,7 +33,8 @@ def staged_frame(encoded: Sequence[bytes], hash_key: str) -> pl.DataFrame:
         return keyed_digest(text, hash_key)
 
     # Polars reads sparse JSON several times faster than it builds a frame from Python objects.
-    records = pl.read_ndjson(b"\n".join(encoded), schema=_SCHEMA)
+    records = sparse(pl.read_ndjson(b"\n".join(encoded), schema=_SCHEMA))
+    known = [column.name for column in records if column.count()]
     return records.with_columns(
         pl.col("ts", "ended_at").cast(TIMESTAMP),
         record_id=hashed(pl.col("identity")),
@@ -41,7 +43,7 @@ def staged_frame(encoded: Sequence[bytes], hash_key: str) -> pl.DataFrame:
         input_hash=hashed(pl.col("input")),
         output_hash=hashed(pl.col("output")),
         context_hash=pl.coalesce("context_hash", hashed(pl.col("context"))),
-        known_fields=pl.sum_horizontal(pl.all().is_not_null()),
+        known_fields=pl.sum_horizontal(pl.col(known).is_not_null()),
         text_bytes=pl.sum_horizontal(pl.col(TEXT_NAMES).str.len_bytes()),
         error_class=pl.lit(None, pl.String),
         template=pl.lit(None, pl.String),

@@ -66,6 +66,8 @@ def include_parts(record: Record, stated_total: Any = None) -> None:
         record.cache_write_tokens = max(record.cache_write_tokens or 0, record.cache_write_1h_tokens)
     cached = (record.cache_read_tokens or 0) + (record.cache_write_tokens or 0)
     reasoning = record.reasoning_tokens or 0
+    if not cached and not reasoning:
+        return
     tokens_in, tokens_out = record.input_tokens or 0, record.output_tokens or 0
     total = str(stated_total)
     excess = int(total) - tokens_in - tokens_out if total.isdecimal() else 0
@@ -88,5 +90,4 @@ def _flattened(usage: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _add(*counts: int | None) -> int | None:
-    known = [count for count in counts if count is not None]
-    return sum(known) if known else None
+    return None if counts.count(None) == len(counts) else sum(filter(None, counts))

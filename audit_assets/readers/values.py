@@ -14,6 +14,7 @@ import msgspec
 
 _encode = msgspec.json.Encoder(order="sorted").encode
 _decode = msgspec.json.Decoder().decode
+_from_iso = datetime.fromisoformat
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _LATEST = (datetime(2200, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND
@@ -47,7 +48,7 @@ def content_hash(value: Any) -> str:
 
 
 def text(value: Any) -> str | None:
-    return value if value is None or type(value) is str else to_json(value)
+    return value if value is None or type(value) is str else _encode(value).decode()
 
 
 def arguments(value: Any) -> str | None:
@@ -64,6 +65,8 @@ def label(value: Any) -> str | None:
 
 
 def number(value: Any) -> float | None:
+    if type(value) is int and abs(value) < _LARGEST_COUNT:
+        return float(value)
     if value is None or value == "":
         return None
     try:
@@ -106,21 +109,19 @@ def tags(value: Any) -> str | None:
 
 def timestamp(value: Any) -> int | None:
     """Microseconds since the epoch, from ISO 8601 (UTC if it has no zone) or epoch seconds to nanoseconds."""
-    if value is None or value == "":
-        return None
     try:
         if type(value) is str and value[4:5] == "-":
-            moment = datetime.fromisoformat(value.removesuffix(" UTC").upper())
-            return _plausible_time(((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND)
-        return _plausible_time(_from_epoch(int(value) if type(value) is str and value.isdigit() else value))
+            moment = _from_iso(value if value[-1] == "Z" else value.removesuffix(" UTC").upper())
+            microseconds = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
+        elif value is None or value == "":
+            return None
+        else:
+            microseconds = _from_epoch(int(value) if type(value) is str and value.isdigit() else value)
+        if 0 < microseconds < _LATEST:
+            return microseconds
     except (ValueError, TypeError, OverflowError):
-        raise ValueError("is not a time in ISO 8601 or since the epoch") from None
-
-
-def _plausible_time(microseconds: int) -> int:
-    if not 0 < microseconds < _LATEST:
-        raise ValueError("is not a time between 1970 and 2200")
-    return microseconds
+        pass
+    raise ValueError("is not a time in ISO 8601 or since the epoch")
 
 
 def _from_epoch(value: Any) -> int:

@@ -120,4 +120,9 @@ def _count_records(events: pl.DataFrame, others: list[tuple[str, pl.DataFrame]])
         pl.concat(rows.select("source_file", date="day").with_columns(fate=pl.lit(fate)) for fate, rows in fates)
         .group_by("date", "source_file")
         .agg((pl.col("fate") == fate).sum().alias(fate) for fate in _FATES)
+        .sort("date", "source_file")
     )
+
+
+def total_record_counts(counts: pl.DataFrame) -> pl.DataFrame:
+    return counts.group_by("date", "source_file").sum().sort("date", "source_file")

@@ -70,9 +70,9 @@ def use_workers_that_pause(signals):
     ingest.read_unit = partial(pause_unit, signals)
 
 
-def pause_unit(signals, unit):
+def pause_unit(signals, unit, store):
     pause(signals)
-    return reading.read_unit(unit)
+    return reading.read_unit(unit, store)
 
 
 def is_running(pid):

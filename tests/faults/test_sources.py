@@ -6,7 +6,7 @@ import os
 import pytest
 
 from audit_assets.lake import sources
-from audit_assets.pipeline.stager import Stager
+from audit_assets.pipeline.gatherer import Gatherer
 from tests.faults.servers import on_both_servers
 from tests.faults.story import assert_one_line
 from tests.harness import Audit, assert_same_tables, jsonl
@@ -27,14 +27,15 @@ def meanwhile(monkeypatch):
     """Does something once, when the run has read the given line."""
 
     def arrange(action, line=1):
-        add, pending = Stager.add, [action]
+        add, pending = Gatherer.add, [action]
 
-        def add_and_act(stager, number, records):
-            add(stager, number, records)
-            if number == line and pending:
-                pending.pop()()
+        def acting(entries):
+            for number, records in entries:
+                yield number, records
+                if number == line and pending:
+                    pending.pop()()
 
-        monkeypatch.setattr(Stager, "add", add_and_act)
+        monkeypatch.setattr(Gatherer, "add", lambda gatherer, reading, entries: add(gatherer, reading, acting(entries)))
 
     return arrange
 

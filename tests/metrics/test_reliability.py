@@ -1,9 +1,9 @@
 import numpy as np
 import polars as pl
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, chi2
 
-from audit_assets.metrics.intervals import weighted_quantile, wilson
+from audit_assets.metrics.intervals import weighted_quantile, wilson, with_mtbf
 from audit_assets.queries.scope import rate
 from tests.logs import DAY, day, event, tool
 
@@ -57,3 +57,10 @@ def test_intervals_keep_their_promise_when_few_successes_are_kept():
 
 def test_instants_give_no_mtbf(audit):
     assert audit.run(tool("a", 0, status="FAILED")).rows("reliability", "mtbf_s", "mtbf_low_s") == [(None, None)]
+
+
+@pytest.mark.parametrize("failures", [1, 2, 3, 10, 150, 4000, 1_000_000])
+def test_mtbf_intervals_agree_with_scipy(failures):
+    totals = pl.DataFrame({"active_s": [3600.0], "failures": [failures], "observed_failures": [failures]})
+    expected = 7200 / chi2.ppf([0.975, 0.025], [2 * failures + 2, 2 * failures])
+    assert with_mtbf(totals).select("mtbf_low_s", "mtbf_high_s").row(0) == pytest.approx(expected, rel=1e-9)

@@ -18,7 +18,7 @@ def lose_an_event(monkeypatch):
 
 
 def lose_a_bad_record(monkeypatch):
-    monkeypatch.setattr(stager.Stager, "_write_bad_records", lambda self: None)
+    monkeypatch.setattr(stager.Stager, "write_bad_records", lambda self, rows: None)
 
 
 def inflate_sessions(monkeypatch):

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from polars.testing import assert_frame_equal
 
-from audit_assets.pipeline import stager
+from audit_assets.pipeline import gatherer
 from audit_assets.tables import TABLES
 from tests.harness import ABOUT_THE_PIPELINE, Audit, cli
 from tests.logs import agent, chat, claude_reply, event, llm, request, span, tool
@@ -79,7 +79,7 @@ def three_agents():
 
 @pytest.mark.parametrize("batch_records", [1000, 2])
 def test_each_agent_has_its_own_mode_however_its_records_are_batched(by_agent, monkeypatch, batch_records):
-    monkeypatch.setattr(stager, "BATCH_RECORDS", batch_records)
+    monkeypatch.setattr(gatherer, "BATCH_RECORDS", batch_records)
     assert_kept_by_agent(by_agent.run(*reversed(three_agents())))
 
 

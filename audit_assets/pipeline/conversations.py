@@ -1,0 +1,64 @@
+"""Cuts the staged records into units of whole conversations, which is all that building events needs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import partial
+
+import polars as pl
+
+from audit_assets.config import Settings
+from audit_assets.lake.batches import scan_records, scan_threads
+from audit_assets.lake.lake import Lake
+from audit_assets.lake.store import Store
+from audit_assets.pipeline.stage import Rows, Stage
+from audit_assets.pipeline.workers import Unit
+from audit_assets.sessions.events import build_events
+from audit_assets.sessions.threads import connected, with_conversations
+from audit_assets.tables.sparse import sparse
+
+UNIT_RECORDS = 100_000
+
+
+@dataclass(frozen=True)
+class Conversations:
+    threads: pl.DataFrame
+    """Each with its `conversation`, and that conversation's `rank` in the output."""
+    batches: set[str]
+
+    def records(self, store: Store) -> pl.DataFrame:
+        is_theirs = pl.col("thread").is_in(self.threads["thread"].implode())
+        records = sparse(scan_records(store, self.batches).filter(is_theirs).collect()).rechunk()
+        return records.join(self.threads, on="thread", how="left", maintain_order="left")
+
+
+def conversations_on(lake: Lake, days: Sequence[date]) -> Iterator[Conversations]:
+    """Every conversation that has a record on the days.
+
+    Units follow the order in which conversations began. Logs come roughly in that order, so a unit reads few batches.
+    """
+    if not lake.manifest.batches:
+        return
+    is_wanted = pl.col("day").is_in(list(days))
+    index = scan_threads(lake.store, lake.manifest.batches).drop("agent", "service", "user_id", "kept_as")
+    threads = with_conversations(connected(index, index.filter(is_wanted).collect()))
+    records = pl.col("records")
+    even_size = records.sum() // (records.sum() // UNIT_RECORDS + 1) + 1
+    conversations = (
+        threads.group_by("conversation")
+        .agg(pl.col("first_ts").min(), records.cast(pl.Int64).sum(), is_wanted=is_wanted.any())
+        .filter("is_wanted")
+        .sort("first_ts", "conversation")
+        .select("conversation", rank=pl.int_range(pl.len()), unit=records.cum_sum() // even_size)
+    )
+    placed = threads.select("thread", "conversation", "is_named", "batch").join(conversations, on="conversation")
+    for _, unit in sorted(placed.partition_by("unit", as_dict=True, include_key=False).items()):
+        yield Conversations(unit.drop("batch").unique("thread"), set(unit["batch"].unique()))
+
+
+def event_units(settings: Settings, lake: Lake, stage: Stage, days: Sequence[date]) -> Iterator[Unit[Rows]]:
+    return (partial(_events_of, each, settings, lake.timezone) for each in conversations_on(lake, days))
+
+
+def _events_of(conversations: Conversations, settings: Settings, timezone: str, store: Store) -> Rows:
+    return build_events(conversations.records(store), settings, timezone)
