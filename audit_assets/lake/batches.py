@@ -9,11 +9,13 @@ from audit_assets.lake.lake import Lake
 from audit_assets.lake.store import Store
 
 _RECORDS, _THREADS, _BAD_RECORDS = "_state/records", "_state/threads", "_state/bad_records"
+# Small, so that a unit can pass over the records of others.
+_ROW_GROUP = 12_500
 
 
 def write_batch(store: Store, records: pl.DataFrame, threads: pl.DataFrame) -> str:
     batch = uuid.uuid4().hex
-    store.write_frame(f"{_RECORDS}/{batch}.parquet", records)
+    store.write_frame(f"{_RECORDS}/{batch}.parquet", records, _ROW_GROUP)
     store.write_frame(f"{_THREADS}/{batch}.parquet", threads.with_columns(batch=pl.lit(batch)))
     return batch
 

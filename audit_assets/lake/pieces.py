@@ -13,8 +13,8 @@ from audit_assets.tables import Table
 Merge = Callable[[pl.DataFrame], pl.DataFrame]
 """Makes one row of those that different units have for the same key."""
 
-# Below this, a second encoding costs more in overhead than Arrow saves.
-_LEAST_ROWS_AS_ARROW = 10_000
+# A smaller day is encoded again, so that its file is the same however the work was cut.
+LEAST_ROWS_SPLICED = 25_000
 
 
 class Piece(NamedTuple):
@@ -22,47 +22,31 @@ class Piece(NamedTuple):
     day: date
     name: str
     rows: int
-    is_parquet: bool
-    """It may serve as the day's file. Otherwise it is Arrow, which is cheaper to write and to read again."""
 
 
-def draft_pieces(
-    store: Store, table: Table, rows: pl.DataFrame, days: Collection[date], expects_more: bool = False
-) -> list[Piece]:
+def draft_pieces(store: Store, table: Table, rows: pl.DataFrame, days: Collection[date]) -> list[Piece]:
     """Rows of other days are dropped: they were built from only part of their input."""
-    rows, pieces = table.conform(rows), []
-    present = rows["date"].unique().sort()
-    for day in filter(days.__contains__, present):
-        of_day = rows.filter(date=day) if len(present) > 1 else rows
-        is_parquet = not expects_more or len(of_day) < _LEAST_ROWS_AS_ARROW
-        draft = store.draft_frame(of_day) if is_parquet else store.draft_arrow(_known_columns(of_day))
-        pieces.append(Piece(table.name, day, store.hand_in(draft), len(of_day), is_parquet))
-    return pieces
+    rows = table.conform(rows)
+    by_day = rows.partition_by("date") if rows["date"].n_unique() != 1 else [rows]
+    return [
+        Piece(table.name, day, store.hand_in(store.draft_frame(of_day)), len(of_day))
+        for of_day in by_day
+        if (day := of_day["date"][0]) in days
+    ]
 
 
 def join_pieces(store: Store, table: Table, pieces: Sequence[Piece], merge: Merge | None) -> tuple[Path, int]:
     """The draft of a day's file, and its number of rows. The pieces are used up."""
-    paths = store.local_paths([piece.name for piece in pieces])
-    if len(pieces) == 1 and pieces[0].is_parquet:
-        return paths[0], pieces[0].rows
-    scans = (
-        pl.scan_parquet(path, glob=False, hive_partitioning=False)
-        if piece.is_parquet
-        else pl.scan_ipc(path, glob=False, hive_partitioning=False).match_to_schema(
-            table.schema, missing_columns="insert"
-        )
-        for piece, path in zip(pieces, paths, strict=True)
-    )
-    rows = pl.concat([pl.LazyFrame(schema=table.schema), *scans], parallel=False)
-    if merge:
-        merged = table.conform(merge(rows.collect()))
-        joined = store.draft_frame(merged), len(merged)
+    names, count = [piece.name for piece in pieces], sum(piece.rows for piece in pieces)
+    paths = store.local_paths(names)
+    if len(pieces) == 1:
+        return paths[0], count
+    if merge or count < LEAST_ROWS_SPLICED:
+        rows = store.scan(names, table.schema).collect()
+        rows = table.conform(merge(rows)) if merge else rows
+        joined = store.draft_frame(rows), len(rows)
     else:
-        joined = store.draft_frame(rows), sum(piece.rows for piece in pieces)
+        joined = store.draft_spliced(paths), count
     for path in paths:
         path.unlink()
     return joined
-
-
-def _known_columns(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.drop(column.name for column in rows if column.null_count() == len(rows))

@@ -17,13 +17,13 @@ import polars as pl
 from audit_assets.errors import AuditError
 from audit_assets.lake.filesystems import S3, download, explained, filesystem
 from audit_assets.lake.pinning import Files, pinned
+from audit_assets.lake.splicing import splice
 
 _STATE = "_state/"
 _SCRATCH = "_state/scratch"
 _PARALLEL_FETCHES = 8
 _PROBE_BYTES = 2**20
-# Small, so that a unit can pass over the rows of others, and a scan of long texts holds few of them.
-_ROW_GROUP = 25_000
+_ROW_GROUP = 100_000
 
 _scan_parquet = partial(pl.scan_parquet, glob=False, hive_partitioning=False)
 
@@ -61,8 +61,8 @@ class Store:
             draft.write_bytes(content)
         self.put(draft, name)
 
-    def write_frame(self, name: str, frame: pl.DataFrame) -> None:
-        self.put(self.draft_frame(frame), name)
+    def write_frame(self, name: str, frame: pl.DataFrame, row_group: int = _ROW_GROUP) -> None:
+        self.put(self.draft_frame(frame, row_group), name)
 
     def draft(self) -> Path:
         """A place to write a file before it is put in the lake. No glob over a table sees it."""
@@ -71,15 +71,20 @@ class Store:
             folder.mkdir(parents=True, exist_ok=True)
         return folder / uuid.uuid4().hex
 
-    def draft_frame(self, frame: pl.DataFrame | pl.LazyFrame) -> Path:
-        write = frame.rechunk().write_parquet if isinstance(frame, pl.DataFrame) else frame.sink_parquet
+    def draft_frame(self, frame: pl.DataFrame, row_group: int = _ROW_GROUP) -> Path:
         with self._drafting() as draft:
-            write(draft, compression_level=1, row_group_size=_ROW_GROUP)
+            try:
+                frame.rechunk().write_parquet(draft, compression_level=1, row_group_size=row_group)
+            except pl.exceptions.PolarsError:
+                # Polars may call a full disk a "transport error". A write of our own raises the real one.
+                with draft.open("ab") as file:
+                    file.write(bytes(_PROBE_BYTES))
+                raise
         return draft
 
-    def draft_arrow(self, frame: pl.DataFrame) -> Path:
+    def draft_spliced(self, parts: Sequence[Path]) -> Path:
         with self._drafting() as draft:
-            frame.write_ipc(draft, compression="lz4", record_batch_size=_ROW_GROUP)
+            splice(parts, draft)
         return draft
 
     def hand_in(self, draft: Path) -> str:
@@ -161,8 +166,7 @@ class Store:
         draft = self.draft()
         with explained("write to", self.url):
             try:
-                with _true_cause(draft):
-                    yield draft
+                yield draft
             except BaseException:
                 draft.unlink(missing_ok=True)
                 raise
@@ -197,17 +201,6 @@ class Store:
         mirror = tempfile.mkdtemp(prefix="agent-audit-")
         weakref.finalize(self, shutil.rmtree, mirror, ignore_errors=True)
         return Path(mirror)
-
-
-@contextmanager
-def _true_cause(draft: Path) -> Iterator[None]:
-    """Polars may call a full disk a "transport error". A write of our own raises the real one."""
-    try:
-        yield
-    except pl.exceptions.PolarsError:
-        with draft.open("ab") as file:
-            file.write(bytes(_PROBE_BYTES))
-        raise
 
 
 def _flush(path: Path) -> None:

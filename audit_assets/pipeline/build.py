@@ -77,8 +77,7 @@ def _build(lake: Lake, workers: Workers, stage: Stage, fingerprints: Mapping[dat
     days = {table: open_days(lake.manifest, stage, table, fingerprints) for table in stage.outputs}
     publications = {table: Publication(lake, TABLES[table], days[table], stage.merges.get(table)) for table in days}
     later_days: dict[date, set[date]] = defaultdict(set)
-    units = list(stage.units(lake, stage, sorted(fingerprints)))
-    drafting = [partial(_draft, unit, days, lake.timezone, len(units) > 1) for unit in units]
+    drafting = [partial(_draft, unit, days, lake.timezone) for unit in stage.units(lake, stage, sorted(fingerprints))]
     for drafted in workers.map(drafting):
         for piece in drafted.pieces:
             publications[piece.table].add_piece(piece)
@@ -99,14 +98,10 @@ class _Drafted(NamedTuple):
     days_reached: list[tuple[date, date]]
 
 
-def _draft(unit: Unit[Rows], days: Mapping[str, list[date]], timezone: str, has_peers: bool, store: Store) -> _Drafted:
+def _draft(unit: Unit[Rows], days: Mapping[str, list[date]], timezone: str, store: Store) -> _Drafted:
     """Rows go to storage where they were built, so only their names travel."""
     built = unit(store)
-    pieces = [
-        piece
-        for table, rows in built.items()
-        for piece in draft_pieces(store, TABLES[table], rows, days[table], expects_more=has_peers)
-    ]
+    pieces = [piece for table, rows in built.items() for piece in draft_pieces(store, TABLES[table], rows, days[table])]
     return _Drafted(pieces, _days_reached(built["events"], timezone).rows() if "events" in built else [])
 
 

@@ -47,9 +47,8 @@ def full_disk(tmp_path, monkeypatch):
     [
         lambda store: store.write("kept", b"new"),
         lambda store: store.write_frame("kept", ROWS),
-        lambda store: store.draft_frame(ROWS.lazy()),
     ],
-    ids=["bytes", "frame", "stream"],
+    ids=["bytes", "frame"],
 )
 def test_a_write_with_no_space_keeps_the_old_file_and_leaves_no_draft(tmp_path, full_disk, write):
     store = Store(str(tmp_path / "lake"), is_writer=True)
@@ -63,13 +62,13 @@ def test_a_write_with_no_space_keeps_the_old_file_and_leaves_no_draft(tmp_path, 
 def write_with_little_room(lake):
     """The space runs out at one place after another: in the rows, the indexes, the footer and its last byte."""
     store, rows = Store(str(lake), is_writer=True), pl.DataFrame({f"column {n}": [n] for n in range(150)})
-    for frame in (rows, rows.lazy()):
+    for write in (partial(store.draft_frame, rows), partial(store.draft_spliced, [store.draft_frame(rows)] * 2)):
         resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-        size = store.draft_frame(frame).stat().st_size
+        size = write().stat().st_size
         for room in range(size - 1, 0, -size // 20):
             resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
             with pytest.raises(AuditError, match="Free some space"):
-                store.draft_frame(frame)
+                write()
 
 
 def test_polars_is_understood_wherever_in_a_file_the_space_runs_out(tmp_path):

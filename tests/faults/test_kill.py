@@ -65,7 +65,7 @@ def outlast_any_lease():
 
 
 def use_workers_that_pause(signals):
-    os.cpu_count = lambda: 2
+    os.environ["POLARS_MAX_THREADS"] = "2"
     ingest._UNIT_FILES = 1
     ingest.read_unit = partial(pause_unit, signals)
 

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from audit_assets.lake import pieces
 from audit_assets.pipeline import conversations, gatherer, ingest, units
 from tests.harness import Audit, assert_same_tables, jsonl
 from tests.logs import DAY, MIDNIGHT, agent, chat, day, llm, request, span
@@ -88,7 +89,8 @@ def test_logs_before_the_first_day_are_reported_and_kept_for_later(audit):
 def test_how_the_work_is_cut_changes_nothing(sample, tmp_path, monkeypatch):
     monkeypatch.setattr(gatherer, "BATCH_RECORDS", 3000)
     monkeypatch.setattr(conversations, "UNIT_RECORDS", 2500)
-    monkeypatch.setattr(units, "UNIT_EVENTS", 2500)
+    monkeypatch.setattr(units, "UNIT_EVENTS", 600)
+    monkeypatch.setattr(pieces, "LEAST_ROWS_SPLICED", 300)
     monkeypatch.setattr(ingest, "_UNIT_FILES", 20)
     small = Audit(tmp_path, logs=sample.logs).configure(sample.config.read_text())
     assert small.cli("run", small.logs).code == 0

@@ -1,0 +1,60 @@
+"""A real Dask scheduler and its workers, each a process on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+
+import distributed
+import pytest
+
+from audit_assets.lake import pieces
+from audit_assets.pipeline import conversations, ingest, units
+from tests.faults.processes import wait_until
+
+ON_LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+
+
+@contextmanager
+def running(folder, *arguments, **environment):
+    command = [sys.executable, "-m", "dask", *arguments, *ON_LOOPBACK]
+    environment = os.environ | {"TMPDIR": str(folder)} | environment
+    with subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+class Cluster:
+    def __init__(self, folder, processes):
+        self.folder, self._processes = folder, processes
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        self.address = f"tcp://127.0.0.1:{port}"
+        self.scheduler = processes.enter_context(running(folder, "scheduler", "--port", str(port)))
+
+    def add_workers(self, *environments):
+        arguments = ("worker", self.address, "--nthreads", "1", "--no-nanny")
+        workers = [self._processes.enter_context(running(self.folder, *arguments, **each)) for each in environments]
+        with self.client() as client:
+            wait_until(lambda: len(client.nthreads()) == len(workers))
+        return workers
+
+    def client(self):
+        return distributed.Client(self.address, timeout=60, set_as_default=False)
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    with ExitStack() as processes:
+        yield Cluster(tmp_path_factory.mktemp("cluster"), processes)
+
+
+@pytest.fixture
+def small_units(monkeypatch):
+    monkeypatch.setattr(ingest, "_UNIT_FILES", 2)
+    monkeypatch.setattr(conversations, "UNIT_RECORDS", 1000)
+    monkeypatch.setattr(units, "UNIT_EVENTS", 800)
+    monkeypatch.setattr(pieces, "LEAST_ROWS_SPLICED", 500)

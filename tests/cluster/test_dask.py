@@ -1,0 +1,98 @@
+import shutil
+import socket
+import sys
+import threading
+
+import pytest
+
+from audit_assets.pipeline import cluster as dask_workers
+from tests.conftest import ROOT
+from tests.faults.servers import Proxy, on_minio
+from tests.faults.story import assert_one_line
+from tests.harness import Audit, assert_same_tables, cli
+from tests.logs import llm
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory):
+    """Some of each kind of log in the sample, and a bad line, audited on this machine."""
+    audit = Audit(tmp_path_factory.mktemp("local")).configure((ROOT / "data" / "audit.toml").read_text())
+    for folder in (ROOT / "data" / "logs").iterdir():
+        for log in sorted(path for path in folder.rglob("*") if path.is_file())[:3]:
+            shutil.copy(log, audit.logs / f"{folder.name}-{log.name}")
+    return audit.run(llm(0), "bad")
+
+
+@pytest.fixture
+def on_s3(local, bucket, cluster, small_units):
+    s3, url = bucket
+    s3.put(f"{local.logs}/", f"{url}/logs/", recursive=True)
+
+    def run_and_compare():
+        flags = ("--lake", f"{url}/lake", "--config", local.config, "--scheduler", cluster.address)
+        printed = cli("run", f"{url}/logs", *flags)
+        assert printed.code == 0, printed.err
+        assert_same_tables(local.lake, f"{url}/lake")
+        assert s3.find(f"{url}/lake/_state/scratch") == []
+        assert len(s3.find(f"{url}/lake/_state/records")) == len(s3.find(f"{url}/lake/_state/threads"))
+
+    return run_and_compare
+
+
+@on_minio
+def test_two_workers_give_the_tables_of_a_local_run_and_keep_no_copy(on_s3, cluster):
+    cluster.add_workers({}, {})
+    on_s3()
+    with cluster.client() as client:
+        done = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert len(done) == 2
+    assert min(done.values()) > 5
+    assert list(cluster.folder.glob("agent-audit-*")) == []
+
+
+@on_minio
+@pytest.mark.parametrize("while_writing", ["_state/threads", "_state/scratch"])
+def test_a_worker_killed_in_the_middle_of_a_unit_changes_nothing(on_s3, cluster, s3_endpoint, while_writing):
+    with Proxy(s3_endpoint) as proxy:
+        doomed, _ = cluster.add_workers({"AWS_ENDPOINT_URL": proxy.endpoint}, {})
+        proxy.fault = lambda request: doomed.kill() if request.is_a("PUT", while_writing) else None
+        on_s3()
+        proxy.shutdown()
+    assert doomed.poll() is not None
+
+
+def test_the_setting_serves_for_a_shared_disk_and_errors_come_back_as_one_line(audit, cluster, monkeypatch):
+    cluster.add_workers({})
+    audit.configure(f'scheduler = "{cluster.address}"').run(llm(0))
+    assert audit.rows("sessions", "cost_usd") == [0.03]
+
+    monkeypatch.setattr(dask_workers, "version", lambda name: "0.0.1")
+    assert_one_line(audit.write([llm(1, "b")], "more").cli("run", audit.logs), "A Dask worker has agent-audit", "0.0.1")
+
+
+def test_a_cluster_with_no_workers_or_whose_scheduler_dies_gets_one_line(audit, cluster, monkeypatch):
+    cluster.add_workers()
+    monkeypatch.setenv("AUDIT_SCHEDULER", cluster.address)
+    with monkeypatch.context() as impatient:
+        impatient.setattr(dask_workers, "WITHOUT_WORKERS_S", 0)
+        assert_one_line(audit.write([llm(0)]).cli("run", audit.logs), "has no workers")
+
+    monkeypatch.setattr(dask_workers, "CONNECT_S", 2)
+    threading.Timer(2, cluster.scheduler.kill).start()
+    assert_one_line(audit.cli("run", audit.logs), "Dask scheduler at", cluster.address)
+    monkeypatch.delenv("AUDIT_SCHEDULER")
+    assert audit.run().rows("sessions", "cost_usd") == [0.03]
+
+
+@pytest.mark.parametrize("address", ["tcp://127.0.0.1:{}", "nonsense://127.0.0.1:{}"])
+def test_an_address_where_nothing_answers_gets_one_line(audit, monkeypatch, address):
+    monkeypatch.setattr(dask_workers, "CONNECT_S", 0.3)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        printed = audit.write([llm(0)]).cli("run", audit.logs, "--scheduler", address.format(deaf.getsockname()[1]))
+    assert_one_line(printed, "Cannot reach a Dask scheduler")
+
+
+def test_without_dask_it_says_what_to_install(audit, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert_one_line(audit.write([llm(0)]).cli("run", audit.logs, "--scheduler", "tcp://127.0.0.1:1"), "[dask]")
