@@ -13,6 +13,7 @@ WHOLE = "(value)"
 RARE = 0.1
 
 _SAMPLE = 200
+_ROWS_AT_ONCE = 1_000_000
 _MOST_KEYS = 100
 # A key that is seldom seen may be data, such as a name, and this table outlives the payloads.
 _LEAST_SEEN = 3
@@ -65,9 +66,11 @@ def field_counts(events: pl.LazyFrame, payloads: pl.LazyFrame, masking: Masking)
 
 def _sample(events: pl.LazyFrame) -> pl.DataFrame:
     """An id is a hash, so the lowest are a fair sample, and the same one in whatever order the logs came."""
-    return (
-        events.group_by("date", "agent", "name").agg(pl.col("event_id").bottom_k(_SAMPLE)).explode("event_id").collect()
-    )
+    sample = events.clear().collect()
+    for more in events.collect_batches(chunk_size=_ROWS_AT_ONCE):
+        lowest = pl.concat([sample, more]).group_by("date", "agent", "name").agg(pl.col("event_id").bottom_k(_SAMPLE))
+        sample = lowest.explode("event_id").select(sample.columns)
+    return sample
 
 
 def _is_among(sample: pl.DataFrame) -> pl.Expr:
@@ -82,9 +85,10 @@ def _with_text(sample: pl.DataFrame, payloads: pl.LazyFrame, column: str) -> pl.
 def _count_columns(sample: pl.DataFrame, events: pl.LazyFrame) -> pl.DataFrame:
     return (
         events.filter(_is_among(sample))
+        .select("date", "agent", "kind", *_STATED)
+        .collect()
         .group_by("date", "agent", "kind")
         .agg(pl.col(_STATED).count(), pl.len().alias(WHOLE))
-        .collect()
         .unpivot(index=["date", "agent", "kind"], variable_name="field", value_name="present")
         .rename({"kind": "name"})
         .with_columns(

@@ -22,6 +22,7 @@ _VALUE_BEFORE_ITS_NAME = (
 )
 _ANY_PHONE = "|".join(personal_data.PHONES)
 _ANY_PERSONAL_DATA = "|".join((personal_data.EMAIL, personal_data.CARD, _ANY_PHONE))
+_ANYTHING_SENSITIVE = f"{CREDENTIAL_HINT}|{_ANY_PERSONAL_DATA}"
 
 _MARKER = re.compile(r"\[(?:SECRET|PHONE|CARD|MASKED)\]")
 _MARKER_FOR_A_NUMBER = rf"[:,\[]{BLANKS}{_MARKER.pattern}{BLANKS}[,}}\]]"
@@ -43,6 +44,18 @@ class Masker:
         """The texts with each sensitive value replaced by a marker such as `[EMAIL]`."""
         if texts.null_count() == len(texts):
             return texts
+        is_suspect = texts.str.contains(_ANYTHING_SENSITIVE if self.settings.personal_data else CREDENTIAL_HINT)
+        for pattern in self.settings.patterns:
+            is_suspect |= texts.str.contains(pattern)
+        return _where(texts, is_suspect, self._replace_all)
+
+    def mask_columns(self, columns: pl.DataFrame) -> list[pl.Series]:
+        """As one, since a search takes as long to start as to go through thousands of texts."""
+        known = [column for column in columns if column.count()]
+        masked, rows = self.mask(pl.concat([pl.Series(dtype=pl.String), *known])), len(columns)
+        return [masked.slice(number * rows, rows).alias(column.name) for number, column in enumerate(known)]
+
+    def _replace_all(self, texts: pl.Series) -> pl.Series:
         masked = _where_found(texts, CREDENTIAL_HINT, _replace_credentials)
         for pattern in self.settings.patterns:
             masked = masked.str.replace_all(pattern, "[MASKED]")
@@ -64,8 +77,10 @@ class Masker:
             return records
         keys, values = memories["name"].str.replace_all(" ", "_", literal=True), memories["output"]
         # A key such as `token` or `phone` counts only with a value of the right shape, so the two are masked as one.
-        together = self.mask(keys + "=" + values)
-        apart = self.mask(keys) + "=" + self.mask(values)
+        together, key, value = self.mask_columns(
+            pl.DataFrame({"both": keys + "=" + values, "key": keys, "value": values})
+        )
+        apart = key + "=" + value
         given_away = memories.with_columns(
             marker=pl.when(keys.str.contains(f"{NAME_OF_A_SECRET}$"))
             .then(pl.lit("[SECRET]"))
@@ -76,11 +91,12 @@ class Masker:
 
     def pseudonymize(self, ids: pl.Series) -> pl.Series:
         """The ids, with a stable stand-in for each that is sensitive, so that they still group and join."""
-        distinct = ids.drop_nulls().unique()
-        sensitive = distinct.filter(self.mask(distinct) != distinct)
-        if sensitive.is_empty():
-            return ids
-        return ids.replace(sensitive, self.pseudonyms(sensitive))
+        sensitive = self._sensitive_among(ids)
+        return ids if sensitive.is_empty() else ids.replace(sensitive, self.pseudonyms(sensitive))
+
+    def _sensitive_among(self, *ids: pl.Series) -> pl.Series:
+        distinct = pl.concat([each.drop_nulls().unique() for each in ids])
+        return distinct.filter(self.mask(distinct) != distinct).unique()
 
     def pseudonyms(self, ids: pl.Series) -> pl.Series:
         return pl.select("anon-" + keyed_digest(pl.lit(ids), self.hash_key).str.head(16)).to_series()
@@ -88,16 +104,22 @@ class Masker:
     def pseudonymize_records(self, records: pl.DataFrame) -> pl.DataFrame:
         """Every field that is not text. Masking these would merge what must stay apart."""
         names = [name for name, dtype in records.schema.items() if dtype == pl.String and name not in _NOT_NAMES]
-        tools = records["requested_tools"].explode().drop_nulls().unique()
+        known = (records[name] for name in names if records[name].count())
+        sensitive = self._sensitive_among(records["requested_tools"].drop_nulls().explode(), *known)
+        if not sensitive.is_empty():
+            stand_ins = self.pseudonyms(sensitive)
+            records = records.with_columns(
+                pl.col(names).replace(sensitive, stand_ins),
+                pl.col("requested_tools").list.eval(pl.element().replace(sensitive, stand_ins)),
+            )
         return records.with_columns(
-            self.mask(records["trace_url"]),
-            *(self.pseudonymize(records[name]) for name in names),
-            *(self.pseudonymize_tags(records[name]) for name in _TAGS),
-            pl.col("requested_tools").list.eval(pl.element().replace(tools, self.pseudonymize(tools))),
+            self.mask(records["trace_url"]), *(self.pseudonymize_tags(records[name]) for name in _TAGS)
         )
 
     def pseudonymize_tags(self, tags: pl.Series) -> pl.Series:
         """The same for JSON objects of tags. A value can be a secret by its key alone, as `api_key`'s is."""
+        if not tags.count():
+            return tags
         distinct = tags.drop_nulls().unique()
         objects = [msgspec.json.decode(encoded) for encoded in distinct]
         pairs = pl.DataFrame(
@@ -105,11 +127,9 @@ class Masker:
             schema={"number": pl.Int64, "key": pl.String, "value": pl.String},
             orient="row",
         )
-        stated = pairs["key"] + '="' + pairs["value"] + '"'
+        forms = pairs.select("key", "value", stated=pl.format('{}="{}"', "key", "value"))
         sensitive = pairs.filter(
-            (self.mask(stated) != stated)
-            | (self.mask(pairs["key"]) != pairs["key"])
-            | (self.mask(pairs["value"]) != pairs["value"])
+            pl.any_horizontal(False, *(form != forms[form.name] for form in self.mask_columns(forms)))
         )
         if sensitive.is_empty():
             return tags

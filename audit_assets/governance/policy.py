@@ -129,4 +129,4 @@ class Policy:
 
 def _masked(records: pl.DataFrame, masker: Masker) -> pl.DataFrame:
     records = masker.mask_memories(records)
-    return records.with_columns(masker.mask(records[name]) for name in TEXT_NAMES)
+    return records.with_columns(masker.mask_columns(records.select(TEXT_NAMES)))

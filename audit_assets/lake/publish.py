@@ -4,7 +4,9 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -16,14 +18,20 @@ from audit_assets.tables import Table
 _EDITED_ROWS = 100_000
 
 
+class _Draft(NamedTuple):
+    path: Path
+    digest: str
+    rows: int
+    size_bytes: int
+
+
 class Publication:
     """Gathers a table's rows for some days, in any number of pieces, on disk."""
 
     def __init__(self, lake: Lake, table: Table, days: Sequence[date], merge: Merge | None = None) -> None:
         self._lake, self._table, self._days, self._merge = lake, table, days, merge
         self._pieces: dict[date, list[Piece]] = defaultdict(list)
-        self._rows: dict[date, int] = {}
-        self._drafts: dict[date, tuple[Path, str]] = {}
+        self._drafts: dict[date, _Draft] = {}
 
     def add(self, rows: pl.DataFrame) -> None:
         for piece in draft_pieces(self._lake.store, self._table, rows, self._days):
@@ -37,24 +45,34 @@ class Publication:
         partitions = self._lake.manifest.of(self._table.name)
         present = self._lake.store.names_in(self._table.name) if self._days else set()
         for day in self._days:
-            draft, self._rows[day] = join_pieces(self._lake.store, self._table, self._pieces[day], self._merge)
-            self._drafts[day] = draft, digest_of(draft)
+            self._drafts[day] = self._draft_of(day) if day in self._pieces else self._empty
             old = partitions.get(day)
-            if old and (old.digest != self._drafts[day][1] or old.is_suspect or f"{day}.parquet" not in present):
+            if old and (old.digest != self._drafts[day].digest or old.is_suspect or f"{day}.parquet" not in present):
                 old.doubt()
 
     def publish(self, built_from: Mapping[date, str]) -> None:
         """Move in the files that differ. A day that comes out the same leaves what depends on it fresh."""
         partitions = self._lake.manifest.of(self._table.name)
-        for day, (draft, digest) in self._drafts.items():
-            size = draft.stat().st_size
-            if day in partitions and partitions[day].digest == digest:
-                draft.unlink()
-            else:
-                self._lake.store.put(draft, file_of(self._table.name, day))
+        for day, (path, digest, rows, size) in self._drafts.items():
+            if day not in partitions or partitions[day].digest != digest:
+                if rows:
+                    self._lake.store.put(path, file_of(self._table.name, day))
+                else:
+                    self._lake.store.write(file_of(self._table.name, day), path.read_bytes())
                 self._lake.proven.add((self._table.name, day, digest))
             later_days = partitions[day].later_days if day in partitions else []
-            partitions[day] = Partition(digest, self._rows[day], built_from.get(day, ""), later_days, size)
+            partitions[day] = Partition(digest, rows, built_from.get(day, ""), later_days, size)
+        for draft in self._drafts.values():
+            draft.path.unlink(missing_ok=True)
+
+    def _draft_of(self, day: date) -> _Draft:
+        path, rows = join_pieces(self._lake.store, self._table, self._pieces.get(day, ()), self._merge)
+        return _Draft(path, digest_of(path), rows, path.stat().st_size)
+
+    @cached_property
+    def _empty(self) -> _Draft:
+        """One serves for all the days that have no rows."""
+        return self._draft_of(date.min)
 
 
 def digest_of(file: Path) -> str:

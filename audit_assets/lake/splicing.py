@@ -55,6 +55,13 @@ def splice(parts: Sequence[Path], target: Path) -> None:
         joined.write(encoded.getvalue() + len(encoded.getvalue()).to_bytes(4, "little") + _MAGIC)
 
 
+def is_whole(path: Path) -> bool:
+    """Whether it ends as Parquet does, which a file that was cut short or overwritten does not."""
+    with path.open("rb", buffering=0) as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - len(_MAGIC)))
+        return file.read() == _MAGIC
+
+
 def _read_footer(file: IO[bytes]) -> tuple[dict[int, _Field], int]:
     """With the place where it begins."""
     end = file.seek(-4 - len(_MAGIC), os.SEEK_END)

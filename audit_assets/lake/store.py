@@ -17,7 +17,7 @@ import polars as pl
 from audit_assets.errors import AuditError
 from audit_assets.lake.filesystems import S3, download, explained, filesystem
 from audit_assets.lake.pinning import Files, pinned
-from audit_assets.lake.splicing import splice
+from audit_assets.lake.splicing import is_whole, splice
 
 _STATE = "_state/"
 _SCRATCH = "_state/scratch"
@@ -123,11 +123,9 @@ class Store:
         with explained("read", self.url), ExitStack() as open_files:
             files = paths if self.is_writer else open_files.enter_context(pinned(paths))
             # Left to Polars, damage would show only on collecting, and with no name.
-            for number, name in enumerate(names):
-                try:
-                    _scan_parquet(files[number]).collect_schema()
-                except pl.exceptions.PolarsError as error:
-                    raise self._unusable(name, "damaged") from error
+            for name, path in zip(names, paths, strict=True):
+                if not is_whole(path):
+                    raise self._unusable(name, "damaged")
             yield files
 
     def local_paths(self, names: Sequence[str]) -> list[Path]:

@@ -36,12 +36,12 @@ def break_down(charged: pl.LazyFrame, dimensions: Sequence[str], within: Sequenc
     if "tool" in dimensions:
         share = 1 / pl.col("tool").list.len().fill_null(1).clip(lower_bound=1)
         charged = charged.with_columns(pl.col(AMOUNTS) * share).explode("tool", empty_as_null=True)
-    totals = _total(charged, [*within, *plain, *(["tags"] if tags else [])]).collect()
+    totals = total(charged, [*within, *plain, *(["tags"] if tags else [])]).collect()
     if tags:
         values = [tag_value(totals["tags"], name.removeprefix(TAG)).alias(name) for name in tags]
         totals = totals.with_columns(values)
     named = totals.with_columns(totals[name].fill_null(NONE) for name in dimensions)
-    return _total(named.lazy(), list(dict.fromkeys([*within, *dimensions]))).collect()
+    return total(named.lazy(), list(dict.fromkeys([*within, *dimensions]))).collect()
 
 
 def cost_attribution(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, timezone: str) -> pl.DataFrame:
@@ -51,7 +51,7 @@ def cost_attribution(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, timezone
         break_down(charged, [name], within).rename({name: "value"}).with_columns(dimension=pl.lit(name))
         for name in DIMENSIONS
     ]
-    parts.append(_by_every_tag(_total(charged, [*within, "tags"]).collect()))
+    parts.append(_by_every_tag(total(charged, [*within, "tags"]).collect()))
     return pl.concat(parts, how="diagonal").rename({"owner": "agent"}).sort("date", "agent", "dimension", "value")
 
 
@@ -65,8 +65,8 @@ def _by_every_tag(totals: pl.DataFrame) -> pl.DataFrame:
         .join(pairs.lazy(), on=["tags", "key"], how="left")
         .with_columns(pl.col("value").fill_null(NONE), dimension=TAG + pl.col("key"))
     )
-    return _total(tagged, ["date", "owner", "dimension", "value"]).collect()
+    return total(tagged, ["date", "owner", "dimension", "value"]).collect()
 
 
-def _total(charged: pl.LazyFrame, by: Sequence[str]) -> pl.LazyFrame:
+def total(charged: pl.LazyFrame, by: Sequence[str]) -> pl.LazyFrame:
     return charged.group_by(by).agg(*(known_sum(name) for name in AMOUNTS), pl.col("observed_calls").sum())

@@ -3,22 +3,34 @@
 import polars as pl
 
 from audit_assets.metrics.calls import all_calls
-from audit_assets.tables.expressions import is_failed, is_ok, is_rejected
+from audit_assets.tables.expressions import is_failed, is_kind, is_ok, is_rejected
+from audit_assets.tables.vocabulary import Kind
 
 _TIMELINE = ["date", "kind", "name"]
+_ORDER = ["ts", "session_id", "seq"]
 
 
 def failed_calls(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame) -> pl.DataFrame:
+    calls = all_calls(llm_calls, tool_calls).filter(pl.col("ts").is_not_null(), is_ok | (is_failed & ~is_rejected))
+    failures = calls.filter(is_failed).select(
+        *_TIMELINE, *_ORDER, "event_id", "agent", "status", "error_class", "weight"
+    )
+    # A kind at a time, and without the other columns, since every success has to be sorted.
+    places = pl.concat(_among_successes(calls.filter(is_kind(kind))) for kind in (Kind.LLM_CALL, Kind.TOOL_CALL))
+    return failures.collect().join(places, on=["session_id", "seq"]).sort(_ORDER)
+
+
+def _among_successes(calls: pl.LazyFrame) -> pl.DataFrame:
+    timeline, succeeded = ("date", "name"), pl.col("succeeded")
     return (
-        all_calls(llm_calls, tool_calls)
-        .filter(pl.col("ts").is_not_null(), is_ok | (is_failed & ~is_rejected))
-        .select(*_TIMELINE, "ts", "event_id", "session_id", "seq", "agent", "status", "error_class", "weight")
+        calls.select("date", pl.col("name").cast(pl.Categorical), *_ORDER, "weight", succeeded=is_ok)
         .collect()
-        .sort("ts", "session_id", "seq")
-        .with_columns(
-            successes_before=(is_ok * pl.col("weight")).cum_sum().over(_TIMELINE),
-            observed_successes_before=is_ok.cum_sum().over(_TIMELINE),
-            next_success_at=pl.when(is_ok).then("ts").backward_fill().over(_TIMELINE),
+        .sort(_ORDER)
+        .select(
+            *("session_id", "seq", "succeeded"),
+            successes_before=(succeeded * pl.col("weight")).cum_sum().over(timeline),
+            observed_successes_before=succeeded.cum_sum().over(timeline),
+            next_success_at=pl.when(succeeded).then("ts").backward_fill().over(timeline),
         )
-        .filter(is_failed)
+        .filter(~succeeded)
     )

@@ -25,19 +25,23 @@ def health_totals() -> dict[str, pl.Expr]:
     }
 
 
-def latencies() -> dict[str, pl.Expr]:
-    return {"p50_ms": weighted_quantile("duration_ms", 0.5), "p95_ms": weighted_quantile("duration_ms", 0.95)}
+def latencies(calls: pl.LazyFrame) -> dict[str, pl.Expr]:
+    """For any group of these calls. Where none was sampled, the same values are found without sorting."""
+    shares = {"p50_ms": 0.5, "p95_ms": 0.95}
+    if calls.select((pl.col("weight") != 1).any()).collect().item():
+        return {name: weighted_quantile("duration_ms", share) for name, share in shares.items()}
+    return {name: pl.col("duration_ms").quantile(share, "equiprobable") for name, share in shares.items()}
 
 
 def call_health(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, timezone: str) -> pl.DataFrame:
     # Local hours, so that none straddles midnight in a zone that is offset by half an hour.
     local = pl.col("ts").dt.convert_time_zone(timezone)
     into_hour = pl.duration(minutes=local.dt.minute(), seconds=local.dt.second(), microseconds=local.dt.microsecond())
+    calls = all_calls(llm_calls, tool_calls)
     return (
-        all_calls(llm_calls, tool_calls)
-        .with_columns(hour=pl.col("ts") - into_hour)
+        calls.with_columns(hour=pl.col("ts") - into_hour)
         .group_by(CALL_HEALTH.key)
-        .agg(**health_totals(), **latencies(), first_success_at=pl.when(is_ok).then("ts").min())
+        .agg(**health_totals(), **latencies(calls), first_success_at=pl.when(is_ok).then("ts").min())
         .sort(CALL_HEALTH.key)
         .collect()
     )

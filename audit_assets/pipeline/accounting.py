@@ -79,17 +79,17 @@ def _keys_are_unique(table: str, lake: Lake, days: Sequence[date]) -> Iterator[C
     partitions, key = lake.manifest.of(table), TABLES[table].key
     # A session that moves must leave its old day. The rows of the other tables move with their session.
     groups = [sorted(partitions)] if table == "sessions" else lake.manifest.in_groups(table, days, _ROWS_AT_ONCE)
-    rows: Counter[date] = Counter()
     repeated: Counter[date] = Counter()
+    rows: Counter[date] = Counter()
     for group in groups:
-        shards = sum(partitions[day].rows for day in group) // _ROWS_AT_ONCE + 1
-        for shard in range(shards):
-            keys = lake.scan(table, group).select("date", key=pl.struct(key))
-            keys = keys.filter(pl.col("key").hash() % shards == shard) if shards > 1 else keys
-            counts = keys.with_columns(is_repeated=pl.col("key").is_duplicated()).group_by("date")
-            for day, number, repeats in counts.agg(pl.len(), pl.col("is_repeated").sum()).collect().iter_rows():
-                rows[day] += number
-                repeated[day] += repeats
+        keys = lake.scan(table, group).select("date", key=pl.struct(key))
+        # Hashes are a tenth of the size. Only the keys that share one are compared.
+        hashes = keys.select("date", pl.col("key").hash()).collect()
+        rows.update(dict(hashes["date"].value_counts().iter_rows()))
+        ordered = hashes["key"].sort()
+        if not (shared := ordered.filter(ordered == ordered.shift())).is_empty():
+            suspects = keys.filter(pl.col("key").hash().is_in(shared.implode())).collect()
+            repeated.update(dict(suspects.filter(pl.col("key").is_duplicated())["date"].value_counts().iter_rows()))
     for day in days:
         observed, expected = (repeated[day], 0) if rows[day] else (None, None)
         yield Comparison(day, f"rows that share their {', '.join(key)}", observed, expected)

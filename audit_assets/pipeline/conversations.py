@@ -18,6 +18,7 @@ from audit_assets.sessions.threads import connected, with_conversations
 from audit_assets.tables.sparse import sparse
 
 UNIT_RECORDS = 100_000
+_FEW_BATCHES = 8
 
 
 @dataclass(frozen=True)
@@ -33,27 +34,41 @@ class Conversations:
 
 
 def conversations_on(lake: Lake, days: Sequence[date]) -> Iterator[Conversations]:
-    """Every conversation that has a record on the days.
-
-    Units follow the order in which conversations began. Logs come roughly in that order, so a unit reads few batches.
-    """
+    """Every conversation that has a record on the days, cut so that each unit reads few batches."""
     if not lake.manifest.batches:
         return
     is_wanted = pl.col("day").is_in(list(days))
     index = scan_threads(lake.store, lake.manifest.batches).drop("agent", "service", "user_id", "kept_as")
     threads = with_conversations(connected(index, index.filter(is_wanted).collect()))
-    records = pl.col("records")
-    even_size = records.sum() // (records.sum() // UNIT_RECORDS + 1) + 1
     conversations = (
         threads.group_by("conversation")
-        .agg(pl.col("first_ts").min(), records.cast(pl.Int64).sum(), is_wanted=is_wanted.any())
+        .agg(
+            pl.col("first_ts", "day", "batch").min(),
+            pl.col("records").cast(pl.Int64).sum(),
+            is_wanted=is_wanted.any(),
+        )
         .filter("is_wanted")
-        .sort("first_ts", "conversation")
-        .select("conversation", rank=pl.int_range(pl.len()), unit=records.cum_sum() // even_size)
     )
-    placed = threads.select("thread", "conversation", "is_named", "batch").join(conversations, on="conversation")
+    threads = threads.select("thread", "conversation", "is_named", "batch")
+    placed = threads.join(_in_units(conversations, "first_ts"), on="conversation")
+    # Where many hosts each log their own sessions all day, any stretch of time is in a great many batches.
+    if _batches_read(placed) > _FEW_BATCHES * placed["unit"].n_unique():
+        by_source = threads.join(_in_units(conversations, "day", "batch", "first_ts"), on="conversation")
+        placed = min(placed, by_source, key=_batches_read)
     for _, unit in sorted(placed.partition_by("unit", as_dict=True, include_key=False).items()):
         yield Conversations(unit.drop("batch").unique("thread"), set(unit["batch"].unique()))
+
+
+def _in_units(conversations: pl.DataFrame, *order: str) -> pl.DataFrame:
+    records = pl.col("records")
+    even_size = records.sum() // (records.sum() // UNIT_RECORDS + 1) + 1
+    return conversations.sort(*order, "conversation").select(
+        "conversation", rank=pl.int_range(pl.len()), unit=records.cum_sum() // even_size
+    )
+
+
+def _batches_read(placed: pl.DataFrame) -> int:
+    return placed.n_unique(["unit", "batch"])
 
 
 def event_units(settings: Settings, lake: Lake, stage: Stage, days: Sequence[date]) -> Iterator[Unit[Rows]]:

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol, TypeVar
 
+import polars as pl
+
 from audit_assets.errors import AuditError
 from audit_assets.lake.store import Store
 
@@ -37,7 +39,8 @@ class LocalWorkers:
         if not holds_gil:
             return _results(ThreadPoolExecutor(count), lambda unit: unit(self.store), units)
         # Polars is not safe to fork, and a fork would share the lake's lock.
-        pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), initializer=_exit_with_parent)
+        threads = max(1, pl.thread_pool_size() // count)
+        pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_worker, (threads,))
         return _results(pool, partial(_in_own_store, self.store.url), units)
 
 
@@ -55,12 +58,13 @@ def _in_own_store(url: str, unit: Unit[Result]) -> Result:
     return unit(Store.of_worker(url))
 
 
+def _start_worker(threads: int) -> None:
+    os.environ["POLARS_MAX_THREADS"] = str(threads)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
 def _exit_with_parent() -> None:
     """The workers of a killed pool would otherwise wait for work for ever."""
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 import polars as pl
 
 from audit_assets.errors import AuditError, unknown_name
-from audit_assets.metrics.attribution import AMOUNTS, DIMENSIONS, TAG, break_down, charges
+from audit_assets.metrics.attribution import AMOUNTS, DIMENSIONS, TAG, break_down, charges, total
 from audit_assets.metrics.cost_change import priced_quantities, split_change
 from audit_assets.queries.scope import Answer, Scope, side_by_side
 from audit_assets.tables.expressions import has_tokens, known_sum, ratio, weighted
@@ -34,7 +34,7 @@ def cost(scope: Scope, by: Sequence[str], today: date) -> Answer:
 
 
 def cost_summary(scope: Scope, today: date) -> pl.DataFrame:
-    daily = scope.rows("cost_attribution").filter(pl.col("dimension") == "agent")
+    daily = scope.bills
     totals = daily.select(known_sum(name) for name in AMOUNTS).with_columns(
         pl.col("llm_calls", "unpriced_calls").fill_null(0)
     )
@@ -97,8 +97,12 @@ def _known(scope: Scope, by: Sequence[str]) -> list[str]:
 
 
 def _breakdown(scope: Scope, by: Sequence[str]) -> pl.DataFrame:
-    charged = charges(scope.rows("llm_calls"), scope.rows("tool_calls"), scope.lake.timezone)
-    rows = break_down(charged.with_columns(pl.col("date").cast(pl.String)), by)
+    if len(by) == 1 and by[0] in DIMENSIONS:
+        stored = scope.rows("cost_attribution").filter(dimension=by[0])
+        rows = total(stored, ["value"]).rename({"value": by[0]}).collect()
+    else:
+        charged = charges(scope.rows("llm_calls"), scope.rows("tool_calls"), scope.lake.timezone)
+        rows = break_down(charged.with_columns(pl.col("date").cast(pl.String)), by)
     order = [*by] if by[0] in ("date", "hour") else [-pl.col("cost_usd"), *by]
     return rows.with_columns(share=ratio("cost_usd", pl.col("cost_usd").sum())).sort(order, nulls_last=True)
 

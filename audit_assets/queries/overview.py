@@ -12,6 +12,8 @@ from audit_assets.queries.reliability import reliability_summary
 from audit_assets.queries.scope import Answer, Scope
 from audit_assets.queries.support import support_summary
 
+_TYPOS = pl.Schema({"setting": pl.String, "logged": pl.String})
+
 
 def overview(scope: Scope, settings: Settings, today: date) -> Answer:
     files = scope.lake.scan("source_files").filter(~pl.col("is_replaced"))
@@ -41,6 +43,8 @@ def overview(scope: Scope, settings: Settings, today: date) -> Answer:
 def _likely_typos(scope: Scope, settings: Settings) -> pl.DataFrame:
     """Names in the settings that the logs lack, though they have one very like it."""
     rules = settings.outcomes
+    if not (rules or settings.tools or settings.agents or settings.support.task_kind_tag):
+        return pl.DataFrame(schema=_TYPOS)
     calls = scope.rows("call_health").select("agent", "name").unique().collect()
     agents = scope.rows("reliability").select("agent").unique().collect()["agent"]
     dimensions = scope.rows("cost_attribution").select("dimension").unique().collect()["dimension"]
@@ -57,4 +61,4 @@ def _likely_typos(scope: Scope, settings: Settings) -> pl.DataFrame:
         if name and name not in logged
         for near in get_close_matches(name, logged.drop_nulls().to_list(), n=1, cutoff=0.8)
     }
-    return pl.DataFrame(sorted(typos), schema={"setting": pl.String, "logged": pl.String}, orient="row")
+    return pl.DataFrame(sorted(typos), schema=_TYPOS, orient="row")

@@ -10,20 +10,24 @@ from audit_assets.tables.vocabulary import Kind
 
 _SUBJECT = ["kind", "name"]
 _COUNTS = ("calls", "successes", "failures", "observed_successes", "observed_failures")
+_OF_A_CALL = (
+    *(*_SUBJECT, "ts", "duration_ms", "weight"),
+    *("status", "error_class", "is_retry", "is_fallback", "is_cache_hit"),
+)
 _AGENT = ["agent", "agent_version"]
 
 
 def reliability(scope: Scope) -> Answer:
-    calls = scope.calls()
+    calls = scope.calls().select(*_OF_A_CALL, users=_user_group(scope)).collect().lazy()
     incidents = scope.rows("incidents").drop("date").collect()
     tools, models = (calls.filter(is_kind(kind)) for kind in (Kind.TOOL_CALL, Kind.LLM_CALL))
     return {
         "summary": side_by_side(reliability_summary(scope), _latency(tools, "tool"), _latency(models, "llm")),
         "by_agent": _by_agent(scope),
-        "by_tool": _health(tools, "tool").sort("failures", "calls", "tool", descending=[True, True, False]),
-        "by_model": _health(models, "model").sort("failures", "calls", "model", descending=[True, True, False]),
-        "by_hour": _health(calls.with_columns(hour=hour_of_day(scope.lake.timezone)).drop_nulls("hour"), "hour"),
-        "by_user": _health(calls.join(_user_groups(scope), on="session_id"), "users"),
+        "by_tool": _health(tools, tool=pl.col("name")).sort(-pl.col("failures", "calls"), "tool"),
+        "by_model": _health(models, model=pl.col("name")).sort(-pl.col("failures", "calls"), "model"),
+        "by_hour": _health(calls.drop_nulls("ts"), hour=hour_of_day(scope.lake.timezone)),
+        "by_user": _health(calls.drop_nulls("users"), users=pl.col("users")),
         "incidents": incidents.sort("started_at", descending=True),
         "availability": _availability(incidents, calls),
     }
@@ -31,7 +35,7 @@ def reliability(scope: Scope) -> Answer:
 
 def reliability_summary(scope: Scope) -> pl.DataFrame:
     """From the small tables alone."""
-    health = scope.rows("call_health")
+    health = scope.in_memory("call_health", "kind", *_COUNTS, "rejections", "retries", "unfinished_calls", "cache_hits")
     by_kind = [
         health.filter(is_kind(kind))
         .select(pl.col(_COUNTS).sum())
@@ -69,13 +73,18 @@ def _mtbf_totals() -> list[pl.Expr]:
     return [known_sum("active_s"), pl.col("failures", "observed_failures").sum()]
 
 
-def _health(calls: pl.LazyFrame, by: str) -> pl.DataFrame:
-    return calls.group_by(by).agg(**health_totals(), **latencies()).with_columns(_success_rate()).sort(by).collect()
+def _health(calls: pl.LazyFrame, **by: pl.Expr) -> pl.DataFrame:
+    # Apart, because sums can be streamed and quantiles cannot.
+    totals = calls.group_by(**by).agg(**health_totals()).collect()
+    waits = (
+        calls.select("duration_ms", "weight", **by).group_by(*by).agg(**latencies(calls)).collect(engine="in-memory")
+    )
+    return totals.join(waits, on=list(by), nulls_equal=True).with_columns(_success_rate()).sort(*by)
 
 
 def _latency(calls: pl.LazyFrame, label: str) -> pl.LazyFrame:
     return calls.select("duration_ms", "weight").select(
-        **{f"{label}_{name}": value for name, value in latencies().items()}
+        **{f"{label}_{name}": value for name, value in latencies(calls).items()}
     )
 
 
@@ -88,18 +97,22 @@ def _by_agent(scope: Scope) -> pl.DataFrame:
     )
 
 
-def _user_groups(scope: Scope) -> pl.LazyFrame:
+def _user_group(scope: Scope) -> pl.Expr:
     """A user is new in the first session that the lake has of theirs, whatever the dates asked for."""
     sessions = scope.lake.scan("sessions").select("session_id", "user_id", "date", "started_at").drop_nulls("user_id")
-    is_first = pl.col("user_id").is_first_distinct()
-    return sessions.sort("date", "started_at", "session_id").select(
-        "session_id", users=pl.when(is_first).then(pl.lit("new")).otherwise(pl.lit("returning"))
+    firsts = sessions.sort("date", "started_at", "session_id").unique("user_id", keep="first").collect()["session_id"]
+    return (
+        pl.when(pl.col("session_id").is_in(firsts.implode()))
+        .then(pl.lit("new"))
+        .when(pl.col("user_id").is_not_null())
+        .then(pl.lit("returning"))
     )
 
 
 def _availability(incidents: pl.DataFrame, calls: pl.LazyFrame) -> pl.DataFrame:
     """For each tool or model with an incident, over the time from its first call to its last."""
-    in_use = calls.group_by(_SUBJECT).agg(first_call=pl.col("ts").min(), last_call=pl.col("ts").max()).collect()
+    affected = calls.filter(pl.col("name").is_in(incidents["name"].implode()))
+    in_use = affected.group_by(_SUBJECT).agg(first_call=pl.col("ts").min(), last_call=pl.col("ts").max()).collect()
     down_since = pl.max_horizontal("started_at", "first_call")
     down_until = pl.min_horizontal(pl.coalesce("ended_at", "last_failure_at"), "last_call")
     return (

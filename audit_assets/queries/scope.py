@@ -1,7 +1,9 @@
 """The part of a lake that a question is about."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 
 import polars as pl
 
@@ -23,6 +25,7 @@ class Scope:
     since: date = date.min
     until: date = date.max
     agent: str | None = None
+    _scans: dict[str, pl.LazyFrame] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def validated(self) -> "Scope":
         if self.until < self.since:
@@ -36,7 +39,9 @@ class Scope:
 
     def rows(self, table: str) -> pl.LazyFrame:
         """A table's rows, by the day they happened. A session counts on the day it started."""
-        rows = self._incidents() if table == "incidents" else self._in_period(table)
+        if table not in self._scans:
+            self._scans[table] = self._incidents() if table == "incidents" else self._in_period(table)
+        rows = self._scans[table]
         if self.agent is None:
             return rows
         if table == "incidents":
@@ -52,15 +57,31 @@ class Scope:
             "events": pl.coalesce(day_of("ts", self.lake.timezone), "date"),
         }.get(table)
         if happened is None:
-            return self.lake.scan(table, (day for day in manifest.of(table) if self.since <= day <= self.until))
+            return self._scan(table, (day for day in manifest.of(table) if self.since <= day <= self.until))
         reaching = manifest.days_reaching(table)
         filed = (day for reached in reaching if self.since <= reached <= self.until for day in reaching[reached])
-        return self.lake.scan(table, filed).filter(happened.is_between(self.since, self.until))
+        rows = self._scan(table, filed)
+        is_whole_lake = (self.since, self.until) == (date.min, date.max)
+        return rows if is_whole_lake else rows.filter(happened.is_between(self.since, self.until))
+
+    def _scan(self, table: str, days: Iterable[date]) -> pl.LazyFrame:
+        built = self.lake.manifest.of(table)
+        return self.lake.scan(table, (day for day in days if built[day].rows or built[day].is_in_doubt))
 
     def _incidents(self) -> pl.LazyFrame:
         """Those that overlap the period, whenever they began."""
         lasted_until = day_of(pl.coalesce("ended_at", "last_failure_at"), self.lake.timezone)
-        return self.lake.scan("incidents").filter(pl.col("date") <= self.until, lasted_until >= self.since)
+        incidents = self._scan("incidents", self.lake.manifest.of("incidents"))
+        return incidents.filter(pl.col("date") <= self.until, lasted_until >= self.since)
+
+    def in_memory(self, table: str, *columns: str) -> pl.LazyFrame:
+        """For many aggregates. Over a scan, each would be worked out for one small file after another."""
+        return self.rows(table).select(columns).collect().rechunk().lazy()
+
+    @cached_property
+    def bills(self) -> pl.LazyFrame:
+        """Each day's and agent's totals."""
+        return self.rows("cost_attribution").filter(dimension="agent").collect().rechunk().lazy()
 
     def calls(self) -> pl.LazyFrame:
         return all_calls(self.rows("llm_calls"), self.rows("tool_calls"))
@@ -98,4 +119,4 @@ each_row = pl.col("weight").is_not_null()
 
 def side_by_side(*rows: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
     """One row from several."""
-    return pl.concat(pl.collect_all(row.lazy() for row in rows), how="horizontal")
+    return pl.concat(pl.collect_all((row.lazy() for row in rows), engine="in-memory"), how="horizontal")

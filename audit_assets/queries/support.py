@@ -30,8 +30,7 @@ def support(scope: Scope) -> Answer:
 
 def support_summary(scope: Scope) -> pl.DataFrame:
     # The period's bill, as `cost` has it, rather than that of the tasks that ended in it.
-    bill = scope.rows("cost_attribution").filter(pl.col("dimension") == "agent")
-    amounts = bill.select(known_sum("cost_usd"), pl.col("unpriced_calls").sum())
+    amounts = scope.bills.select(known_sum("cost_usd"), pl.col("unpriced_calls").sum())
     figures = _figures(scope.rows("tasks")).drop("cost_usd", "unpriced_calls")
     return side_by_side(figures, amounts).with_columns(cost_per_success_usd=ratio("cost_usd", "tasks_succeeded"))
 

@@ -52,4 +52,6 @@ def day_of(moment: pl.Expr | str, timezone: str) -> pl.Expr:
 
 
 def hour_of_day(timezone: str) -> pl.Expr:
-    return pl.col("ts").dt.convert_time_zone(timezone).dt.hour().cast(pl.String).str.zfill(2)
+    return (
+        pl.col("ts").dt.convert_time_zone(timezone).dt.hour().replace_strict({hour: f"{hour:02}" for hour in range(24)})
+    )

@@ -54,7 +54,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def small_units(monkeypatch):
-    monkeypatch.setattr(ingest, "_UNIT_FILES", 2)
+    monkeypatch.setattr(ingest, "_UNIT_FILES", 1)
     monkeypatch.setattr(conversations, "UNIT_RECORDS", 1000)
     monkeypatch.setattr(units, "UNIT_EVENTS", 800)
     monkeypatch.setattr(pieces, "LEAST_ROWS_SPLICED", 500)

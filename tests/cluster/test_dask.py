@@ -2,10 +2,14 @@ import shutil
 import socket
 import sys
 import threading
+from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from audit_assets.pipeline import cluster as dask_workers
+from audit_assets.pipeline import ingest
+from audit_assets.pipeline.reading import read_unit
 from tests.conftest import ROOT
 from tests.faults.servers import Proxy, on_minio
 from tests.faults.story import assert_one_line
@@ -15,11 +19,10 @@ from tests.logs import llm
 
 @pytest.fixture(scope="module")
 def local(tmp_path_factory):
-    """Some of each kind of log in the sample, and a bad line, audited on this machine."""
+    """Two days of the sample, and a bad line, audited on this machine."""
     audit = Audit(tmp_path_factory.mktemp("local")).configure((ROOT / "data" / "audit.toml").read_text())
-    for folder in (ROOT / "data" / "logs").iterdir():
-        for log in sorted(path for path in folder.rglob("*") if path.is_file())[:3]:
-            shutil.copy(log, audit.logs / f"{folder.name}-{log.name}")
+    for log in (ROOT / "data" / "logs").glob("*/*2026-03-0[34].*"):
+        shutil.copy(log, audit.logs / f"{log.parent.name}-{log.name}")
     return audit.run(llm(0), "bad")
 
 
@@ -68,6 +71,19 @@ def test_the_setting_serves_for_a_shared_disk_and_errors_come_back_as_one_line(a
 
     monkeypatch.setattr(dask_workers, "version", lambda name: "0.0.1")
     assert_one_line(audit.write([llm(1, "b")], "more").cli("run", audit.logs), "A Dask worker has agent-audit", "0.0.1")
+
+
+def test_a_worker_that_cannot_see_the_logs_or_the_lake_stops_the_run(audit, cluster, monkeypatch):
+    cluster.add_workers({})
+    run = partial(audit.write([llm(0)]).cli, "run", audit.logs, "--scheduler", cluster.address)
+    on_another_disk = partial(replace, files=[])
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr(ingest, "read_unit", lambda unit, store: read_unit(on_another_disk(unit), store))
+        assert_one_line(run(), "A Dask worker finds no", "log.jsonl")
+
+    with cluster.client() as client:
+        client.run(lambda: setattr(dask_workers, "MANIFEST", "on another disk"))
+    assert_one_line(run(), "A Dask worker finds no lake")
 
 
 def test_a_cluster_with_no_workers_or_whose_scheduler_dies_gets_one_line(audit, cluster, monkeypatch):

@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 from scipy.stats import binomtest, chi2
 
+from audit_assets.metrics.health import latencies
 from audit_assets.metrics.intervals import weighted_quantile, wilson, with_mtbf
 from audit_assets.queries.scope import rate
 from tests.logs import DAY, day, event, tool
@@ -32,6 +33,13 @@ def test_wilson_intervals_agree_with_scipy(successes, trials):
 def test_quantiles_follow_the_weights_and_skip_the_unknown():
     calls = pl.DataFrame({"ms": [900.0, None, 10.0, 20.0], "weight": [1.0, 500.0, 90.0, 9.0]})
     assert [calls.select(weighted_quantile("ms", share)).item() for share in (0.5, 0.95, 0.999)] == [10, 20, 900]
+
+
+def test_quantiles_found_without_sorting_are_those_found_by_weight():
+    sizes = pl.DataFrame({"size": range(1, 250)}).with_columns(duration_ms=pl.int_ranges(0, "size"), weight=1.0)
+    calls = sizes.explode("duration_ms").sample(fraction=1, shuffle=True, seed=1).cast({"duration_ms": pl.Float64})
+    quick, slow = (latencies(pl.LazyFrame({"weight": [weight]})) for weight in (1, 2))
+    assert calls.group_by("size").agg(**quick).sort("size").equals(calls.group_by("size").agg(**slow).sort("size"))
 
 
 def test_a_user_is_new_only_in_their_first_session_ever(audit):

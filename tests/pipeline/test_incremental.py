@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from audit_assets.lake import pieces
+from audit_assets.lake.lake import open_lake
 from audit_assets.pipeline import conversations, gatherer, ingest, units
 from tests.harness import Audit, assert_same_tables, jsonl
 from tests.logs import DAY, MIDNIGHT, agent, chat, day, llm, request, span
@@ -95,6 +96,17 @@ def test_how_the_work_is_cut_changes_nothing(sample, tmp_path, monkeypatch):
     small = Audit(tmp_path, logs=sample.logs).configure(sample.config.read_text())
     assert small.cli("run", small.logs).code == 0
     assert_same_tables(sample.lake, small.lake)
+
+
+def test_hosts_that_each_log_all_day_are_read_one_after_another(audit, tmp_path_factory, monkeypatch):
+    for host in range(10):
+        audit.write([llm(60 * minute + host, f"{host}-{minute}") for minute in range(10)], f"host-{host}")
+    whole = Audit(tmp_path_factory.mktemp("whole"), logs=audit.logs).run()
+    monkeypatch.setattr(ingest, "_UNIT_FILES", 1)
+    monkeypatch.setattr(conversations, "UNIT_RECORDS", 20)
+    assert_same_tables(whole.lake, audit.run().lake)
+    cut = conversations.conversations_on(open_lake(str(audit.lake)), [day(0)])
+    assert max(len(unit.batches) for unit in cut) <= 3
 
 
 def test_a_line_appended_again_is_counted_as_a_copy(audit):
