@@ -75,10 +75,9 @@ def _mtbf_totals() -> list[pl.Expr]:
 
 def _health(calls: pl.LazyFrame, **by: pl.Expr) -> pl.DataFrame:
     # Apart, because sums can be streamed and quantiles cannot.
-    totals = calls.group_by(**by).agg(**health_totals()).collect()
-    waits = (
-        calls.select("duration_ms", "weight", **by).group_by(*by).agg(**latencies(calls)).collect(engine="in-memory")
-    )
+    calls = calls.with_columns(**by)
+    totals = calls.group_by(*by).agg(**health_totals()).collect()
+    waits = calls.group_by(*by).agg(**latencies(calls)).collect(engine="in-memory")
     return totals.join(waits, on=list(by), nulls_equal=True).with_columns(_success_rate()).sort(*by)
 
 
