@@ -17,7 +17,7 @@ from audit_assets.pipeline.privacy import is_enforced
 from audit_assets.pipeline.reading import read_file, undated_day
 from audit_assets.pipeline.stages import stages
 from audit_assets.pipeline.staleness import stale_days
-from audit_assets.readers.framing import NotALogError
+from audit_assets.readers.json_text.framing import NotALogError
 from audit_assets.readers.record import Record
 
 _MOST_FILES = 200

@@ -18,11 +18,12 @@ from audit_assets.lake.store import Store
 from audit_assets.pipeline.background import in_background
 from audit_assets.pipeline.gatherer import Gatherer
 from audit_assets.pipeline.stager import Stager
-from audit_assets.readers import READERS
 from audit_assets.readers.conversation import is_message
-from audit_assets.readers.framing import NotALogError, entries_of
+from audit_assets.readers.json_text.framing import NotALogError, entries_of
+from audit_assets.readers.json_text.lines import Lines as Content
 from audit_assets.readers.reader import LogFile, read_entries, recognise
 from audit_assets.readers.record import BadRecord, Record
+from audit_assets.readers.registry import CONTAINERS, READERS
 
 READER_NAMES = " ".join(reader.name for reader in READERS)
 
@@ -63,7 +64,13 @@ def read_unit(unit: ReadUnit, store: Store) -> list[Reading]:
 def read_file(file: SourceFile, stream: IO[bytes], settings: Settings) -> tuple[str, Lines]:
     """The file's format, and its records by line."""
     shapes = list(READERS)
-    reader, entries = recognise(entries_of(stream, is_message, settings.limits, shapes), READERS)
+    start = Content(stream, settings.limits).read()
+    stream.seek(0)
+    if container := next((each for each in CONTAINERS if each.recognises(start)), None):
+        entries = container.entries(stream, settings.limits)
+    else:
+        entries = entries_of(stream, is_message, settings.limits, shapes)
+    reader, entries = recognise(entries, READERS)
     # A record may quote a document of another format, and must not be cut as if it were one.
     shapes[:] = [reader]
     read = reader.start(LogFile(file_id(file.url), settings.spans.tag_attributes))

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any
+from typing import IO, Any
 
+from audit_assets.config import Limits
 from audit_assets.readers import values
-from audit_assets.readers.decoding import TOO_DEEP, Entry
-from audit_assets.readers.framing import NotALogError
-from audit_assets.readers.pieces import Levels
+from audit_assets.readers.json_text.decoding import TOO_DEEP, Entry
+from audit_assets.readers.json_text.framing import NotALogError
+from audit_assets.readers.json_text.pieces import Levels
 from audit_assets.readers.record import BadRecord, Record
 
 # A log may open with other output, such as a program's start-up messages.
@@ -40,6 +41,16 @@ class Reader:
     """The arrays at which a large object may be cut. Its pieces must give the records that it would give whole."""
     wrappers: Sequence[str] = ()
     """Keys under which another object may hold such an object."""
+
+
+@dataclass(frozen=True)
+class Container:
+    """A kind of file that is not JSON text. It gives readers the values that the same log would have in JSON."""
+
+    recognises: Callable[[bytes], bool]
+    """Given the file's first bytes, decompressed."""
+    entries: Callable[[IO[bytes], Limits], Iterator[Entry]]
+    """Given the file as it is stored. Rows or messages are numbered as lines are."""
 
 
 def recognise(entries: Iterator[Entry], readers: Sequence[Reader]) -> tuple[Reader, Iterator[Entry]]:

@@ -12,8 +12,8 @@ import pytest
 from audit_assets.config import Limits, Settings
 from audit_assets.lake.sources import SourceFile
 from audit_assets.pipeline.reading import read_file
-from audit_assets.readers import document, lines, pieces, window
-from audit_assets.readers.lines import MB, zstd
+from audit_assets.readers.json_text import document, lines, pieces, window
+from audit_assets.readers.json_text.lines import MB, zstd
 from audit_assets.readers.record import BadRecord
 from tests.harness import jsonl
 from tests.logs import chat, llm, request, span, tool, typed

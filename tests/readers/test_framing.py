@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from audit_assets.readers.lines import zstd
+from audit_assets.readers.json_text.lines import zstd
 from tests.harness import jsonl
 from tests.logs import at, event, llm, tool
 

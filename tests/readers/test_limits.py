@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from audit_assets.readers.lines import MB, zstd
+from audit_assets.readers.json_text.lines import MB, zstd
 from tests.harness import jsonl
 from tests.logs import llm, tool
 

@@ -10,12 +10,19 @@ from itertools import chain, islice, repeat
 from typing import IO, Any
 
 from audit_assets.config import Limits
-from audit_assets.readers.decoding import UNDECODABLE, Entry, decode, decode_leniently, decode_strictly, refused
-from audit_assets.readers.document import Document, Rules
-from audit_assets.readers.lines import MB, Lines
-from audit_assets.readers.pieces import Place, Shape
+from audit_assets.readers.json_text.decoding import (
+    UNDECODABLE,
+    Entry,
+    decode,
+    decode_leniently,
+    decode_strictly,
+    refused,
+)
+from audit_assets.readers.json_text.document import Document, Rules
+from audit_assets.readers.json_text.lines import MB, Lines
+from audit_assets.readers.json_text.pieces import Place, Shape
+from audit_assets.readers.json_text.window import Window
 from audit_assets.readers.record import BadRecord
-from audit_assets.readers.window import Window
 
 _OPENS_ARRAY = re.compile(rb"\s*\[\s*(?:[\[\]{]|$)")
 _HEAD_LINES = 50

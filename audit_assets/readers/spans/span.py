@@ -7,13 +7,14 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from audit_assets.readers import span_attributes, values
+from audit_assets.readers import values
 from audit_assets.readers.failures import has_error_flag, status_of
 from audit_assets.readers.messages import messages_in
 from audit_assets.readers.record import Record
-from audit_assets.readers.span_messages import take_flattened
-from audit_assets.readers.span_tags import SpanTags, session_in_metadata
-from audit_assets.readers.span_usage import read_provider_metadata
+from audit_assets.readers.spans import attributes as span_attributes
+from audit_assets.readers.spans.messages import take_flattened
+from audit_assets.readers.spans.tags import SpanTags, session_in_metadata
+from audit_assets.readers.spans.usage import read_provider_metadata
 from audit_assets.readers.usage import include_parts
 from audit_assets.tables.vocabulary import Kind, Status
 

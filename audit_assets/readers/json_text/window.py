@@ -12,7 +12,14 @@ from contextlib import contextmanager
 from typing import Any, cast
 
 from audit_assets.config import Limits
-from audit_assets.readers.decoding import EXCERPT_BYTES, LENIENT, SURROGATE_ESCAPE, UNDECODABLE, decode, describe
+from audit_assets.readers.json_text.decoding import (
+    EXCERPT_BYTES,
+    LENIENT,
+    SURROGATE_ESCAPE,
+    UNDECODABLE,
+    decode,
+    describe,
+)
 
 STEP_BYTES = 256 * 2**10
 

@@ -9,7 +9,7 @@ from typing import Any
 from audit_assets.readers import values
 from audit_assets.readers.reader import SHAPE_ERRORS, LogFile, Reader, bad_record
 from audit_assets.readers.record import BadRecord, Record
-from audit_assets.readers.span import Resource, Span, span_record
+from audit_assets.readers.spans.span import Resource, Span, span_record
 
 _BATCH_KEYS = ("resourceSpans", "resource_spans", "batches")
 _OTHER_SIGNALS = {"resourceMetrics", "resourceLogs"}

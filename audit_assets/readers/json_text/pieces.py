@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from audit_assets.readers.decoding import refused
+from audit_assets.readers.json_text.decoding import refused
+from audit_assets.readers.json_text.recovery import skip_brackets
+from audit_assets.readers.json_text.window import TooLargeError, UnreadableError, Window
 from audit_assets.readers.record import BadRecord
-from audit_assets.readers.recovery import skip_brackets
-from audit_assets.readers.window import TooLargeError, UnreadableError, Window
 
 PIECE_BYTES = 256 * 2**10
 

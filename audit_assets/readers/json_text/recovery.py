@@ -2,7 +2,7 @@
 
 import re
 
-from audit_assets.readers.window import Window
+from audit_assets.readers.json_text.window import Window
 
 _IN_STRING = r'(?:[^"\\\n]++|\\.)*+'
 _STRING_BODY = re.compile(_IN_STRING)

@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import Any
 
 from audit_assets.config import Limits
-from audit_assets.readers.decoding import Entry, refused
-from audit_assets.readers.lines import MB
-from audit_assets.readers.pieces import Cutter, Place, Shape
+from audit_assets.readers.json_text.decoding import Entry, refused
+from audit_assets.readers.json_text.lines import MB
+from audit_assets.readers.json_text.pieces import Cutter, Place, Shape
+from audit_assets.readers.json_text.recovery import sibling_pattern, skip_brackets
+from audit_assets.readers.json_text.window import TooLargeError, UnreadableError, Window
 from audit_assets.readers.record import BadRecord
-from audit_assets.readers.recovery import sibling_pattern, skip_brackets
-from audit_assets.readers.window import TooLargeError, UnreadableError, Window
 
 WHOLE_BYTES = 4 * MB
 """A value of up to this size is never worth cutting."""

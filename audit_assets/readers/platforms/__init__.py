@@ -1,0 +1,5 @@
+"""Exports of observability platforms and gateways."""
+
+from audit_assets.readers.reader import Reader
+
+READERS: tuple[Reader, ...] = ()
