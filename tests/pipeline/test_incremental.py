@@ -7,7 +7,7 @@ from audit_assets.lake import pieces
 from audit_assets.lake.lake import open_lake
 from audit_assets.pipeline import conversations, gatherer, ingest, units
 from tests.harness import Audit, assert_same_tables, jsonl
-from tests.logs import DAY, MIDNIGHT, agent, chat, day, llm, request, span
+from tests.logs import DAY, MIDNIGHT, agent, chat, day, event, llm, request, span, tool
 
 
 def written(audit):
@@ -96,6 +96,16 @@ def test_how_the_work_is_cut_changes_nothing(sample, tmp_path, monkeypatch):
     small = Audit(tmp_path, logs=sample.logs).configure(sample.config.read_text())
     assert small.cli("run", small.logs).code == 0
     assert_same_tables(sample.lake, small.lake)
+
+
+def test_a_day_in_shards_keeps_a_monitor_whole_and_rules_see_other_sessions(audit, tmp_path_factory, monkeypatch):
+    settings = 'agents.watch.always_on = true\noutcomes = [{succeeded = "book", unless = "cancel"}]'
+    beats = [event("HEARTBEAT", 1200 * number, agent="watch") for number in range(12)]
+    calls = [tool(name, 3000 * n, f"s{n}", user_id="u") for n, name in enumerate(["book", "find", "cancel", "book"])]
+    whole = Audit(tmp_path_factory.mktemp("whole")).configure(settings).run(*beats, *calls)
+    monkeypatch.setattr(units, "UNIT_EVENTS", 3)
+    assert_same_tables(whole.lake, audit.configure(settings).run(*beats, *calls).lake)
+    assert audit.rows("sessions", "outcome") == ["failure", "unknown", "unknown", "success"]
 
 
 def test_hosts_that_each_log_all_day_are_read_one_after_another(audit, tmp_path_factory, monkeypatch):
