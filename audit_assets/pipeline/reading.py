@@ -64,7 +64,7 @@ def read_unit(unit: ReadUnit, store: Store) -> list[Reading]:
 def read_file(file: SourceFile, stream: IO[bytes], settings: Settings) -> tuple[str, Lines]:
     """The file's format, and its records by line."""
     shapes = list(READERS)
-    start = Content(stream, settings.limits).read()
+    start = Content(stream, settings.limits).start()
     stream.seek(0)
     if container := next((each for each in CONTAINERS if each.recognises(start)), None):
         entries = container.entries(stream, settings.limits)

@@ -51,6 +51,8 @@ class Container:
     """Given the file's first bytes, decompressed."""
     entries: Callable[[IO[bytes], Limits], Iterator[Entry]]
     """Given the file as it is stored. Rows or messages are numbered as lines are."""
+    table: str | None = None
+    """Its name, if its values are rows: objects that all have the same keys, with null for an empty cell."""
 
 
 def recognise(entries: Iterator[Entry], readers: Sequence[Reader]) -> tuple[Reader, Iterator[Entry]]:

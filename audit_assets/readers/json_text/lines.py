@@ -24,11 +24,15 @@ _BROKEN_STREAM = (EOFError, zlib.error, gzip.BadGzipFile, zstd.ZstdError)
 _PROBE_BYTES = MB // 2
 
 
+def most_expanded(stored_bytes: int, limits: Limits) -> float:
+    return limits.expansion * max(stored_bytes, _PROBE_BYTES)
+
+
 class Lines:
     def __init__(self, stored: IO[bytes], limits: Limits) -> None:
         self._stored, self._expansion = stored, limits.expansion
         self._stored_bytes = stored.seek(0, io.SEEK_END)
-        self._most = limits.expansion * max(self._stored_bytes, _PROBE_BYTES)
+        self._most = most_expanded(self._stored_bytes, limits)
         self.rewind()
         if self._is_compressed and self._start_expands_too_far():
             self._most = self._room = 0.0
@@ -56,6 +60,14 @@ class Lines:
             self.ended_early = f"compressed data that expands over {self._expansion:g} times (limits.expansion)"
             return b""
         return chunk
+
+    def start(self) -> bytes:
+        """A whole chunk, if there is that much, which is then read again. Compressed data may come in smaller ones."""
+        start = self.read()
+        while self._is_compressed and len(start) < CHUNK_BYTES and (chunk := self.read()):
+            start += chunk
+        self.unread(start)
+        return start
 
     def unread(self, end_of_chunk: bytes) -> None:
         self._unread = end_of_chunk

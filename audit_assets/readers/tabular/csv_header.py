@@ -1,0 +1,107 @@
+"""Tells from the start of a text whether it is CSV, and if so which line names its columns."""
+
+import csv
+import io
+import re
+from collections import Counter
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from audit_assets.readers.json_text.decoding import decode
+
+_DELIMITERS = ",;\t"
+_MOST_TITLE_ROWS = 10
+_ROWS_COMPARED = 30
+# A few words, such as `usage.input_tokens` or `Cost (USD)`, and neither a number, a time nor a sentence.
+_NAME = re.compile(r"(?=.{1,120}$)(?!\d+(?:\W|$))[\w@$#%(][^\s\"{}=，。]*(?: [^\s\"{}=]+){0,5}(?<![.!:])")
+_OPENS_JSON = re.compile(r'\s*(?:[\[{]\s*$|\[?\s*\{\s*"[^"]*"\s*:)')
+
+
+class Header(NamedTuple):
+    delimiter: str
+    cells: list[str]
+    last_line: int
+    is_padded: bool
+    """Whether a space follows each delimiter."""
+
+    @property
+    def names(self) -> list[str]:
+        """One for each column, all different."""
+        seen: Counter[str] = Counter()
+        names = []
+        for number, cell in enumerate(self.cells, 1):
+            name = cell.strip() or f"column_{number}"
+            seen[name] += 1
+            names.append(name if seen[name] == 1 else f"{name}_{seen[name]}")
+        return names
+
+
+class _Row(NamedTuple):
+    cells: list[str]
+    first_line: int
+    last_line: int
+
+
+def find_header(start: bytes) -> Header | None:
+    """`start` may end anywhere."""
+    text = start.decode("utf-8-sig", errors="replace")
+    if "\0" in text[:1024] or _OPENS_JSON.match(text[:1024].partition("\n")[0]):
+        return None
+    lines = io.StringIO(text, newline="").readlines()
+    headers = [header for delimiter in _DELIMITERS if (header := _header(lines, delimiter))]
+    return max(headers, key=lambda header: len(header.cells), default=None)
+
+
+def _header(lines: list[str], delimiter: str) -> Header | None:
+    rows = _rows(lines, delimiter)
+    for place, row in enumerate(rows[: _MOST_TITLE_ROWS + 1]):
+        is_padded = all(cell.startswith(" ") for cell in row.cells[1:])
+        if not _are_names(row.cells, is_padded):
+            continue
+        below = _rows(lines, delimiter, is_padded)[place + 1 :] if is_padded else rows[place + 1 :]
+        if _heads(row.cells, below, is_first=place == 0):
+            # The lines above may be a program's start-up output, with commas in it by chance.
+            is_json = any(_is_json(lines[each.first_line - 1]) for each in rows)
+            return None if is_json else Header(delimiter, row.cells, row.last_line, is_padded)
+    return None
+
+
+def _rows(lines: list[str], delimiter: str, is_padded: bool = False) -> list[_Row]:
+    reader, rows, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=is_padded), [], 0
+    with suppress(csv.Error):
+        for cells in islice(reader, 10 * _ROWS_COMPARED):
+            if any(map(str.strip, cells)):
+                rows.append(_Row(cells, line + 1, reader.line_num))
+            line = reader.line_num
+    return rows
+
+
+def _are_names(cells: list[str], is_padded: bool) -> bool:
+    names = [name for cell in cells if (name := cell.strip())]
+    # Prose has a space after each comma too, but seldom only single words between them.
+    if is_padded and (len(names) < 3 or any(" " in name for name in names)):
+        return False
+    return len(set(names)) >= 2 and sum(not _NAME.fullmatch(name) for name in names) <= len(names) // 5
+
+
+def _heads(cells: list[str], below: list[_Row], is_first: bool) -> bool:
+    """A spreadsheet pads a title row to the table's width, but leaves the cells over the data empty."""
+    unnamed = [column for column, cell in enumerate(cells) if column and not cell.strip()]
+    fits = [
+        len(row.cells) == len(cells) and sum(bool(row.cells[column]) for column in unnamed) <= len(cells) // 10
+        for row in below[:_ROWS_COMPARED]
+    ]
+    # The last row may have been cut, with the start or by a writer that has not finished it.
+    if fits and not fits[-1] and len(below[len(fits) - 1].cells) < len(cells):
+        fits.pop()
+    if not fits:
+        return len(cells) - len(unnamed) >= 3 and (is_first or bool(below))
+    return 2 * sum(fits) >= len(fits)
+
+
+def _is_json(line: str) -> bool:
+    """Or would be, had the start not ended inside it."""
+    if not _OPENS_JSON.match(line):
+        return False
+    return len(line.strip()) == 1 or not line.endswith(("\n", "\r")) or isinstance(decode(line.encode()), dict | list)
