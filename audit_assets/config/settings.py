@@ -1,29 +1,24 @@
-"""Settings: flags first, then the environment, then `audit.toml`."""
+"""Every setting, with its type and default."""
 
-import os
-import re
-import tomllib
+# msgspec gives each instance its own copy of an empty default.
+# ruff: noqa: RUF012
+
 from collections.abc import Sequence
 from datetime import date
-from pathlib import Path
-from typing import Annotated, Any, Literal
-from zoneinfo import available_timezones
+from typing import Annotated, Literal
 
 import msgspec
 import polars as pl
-from msgspec import Meta, Struct
+from msgspec import Meta
 
-from audit_assets.errors import AuditError, unknown_name
+from audit_assets.config.mappings import LogMapping
+from audit_assets.config.section import Section
 
 Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Days = Annotated[int, Meta(ge=1, le=36_500)]
 PayloadMode = Literal["full", "masked", "hashes"]
-
-
-class Section(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """A table of `audit.toml`. A misspelt key is an error rather than a silent default."""
 
 
 class Masking(Section, frozen=True):
@@ -146,6 +141,7 @@ class Settings(Section, frozen=True):
     tools: dict[str, Tool] = {}
     agents: dict[str, Agent] = {}
     outcomes: tuple[Outcome, ...] = ()
+    mappings: dict[str, LogMapping] = {}
 
     @property
     def monitors(self) -> dict[str, float]:
@@ -159,63 +155,6 @@ class Settings(Section, frozen=True):
 
 class Defaults(Settings, frozen=True):
     """The settings when there is no file."""
-
-
-def load_settings(sources: Sequence[str] = (), lake: str | None = None, config: str | None = None) -> Settings:
-    """Combine the arguments, which are the flags, with the environment and the settings file."""
-    named = config or os.environ.get("AUDIT_CONFIG")
-    path = Path(named or "audit.toml").expanduser()
-    settings = _read_file(path) if named or path.exists() else Defaults()
-    from_environment = [part.strip() for part in os.environ.get("AUDIT_SOURCES", "").split(",") if part.strip()]
-    return msgspec.structs.replace(
-        settings,
-        sources=tuple(sources or from_environment or settings.sources),
-        lake=lake or os.environ.get("AUDIT_LAKE") or settings.lake,
-        hash_key=os.environ.get("AUDIT_HASH_KEY") or settings.hash_key,
-        scheduler=os.environ.get("AUDIT_SCHEDULER") or settings.scheduler,
-    )
-
-
-def _read_file(path: Path) -> Settings:
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        settings = msgspec.convert(document, Settings, strict=False)
-    except OSError as error:
-        raise AuditError(f"Cannot read settings from {path}: {error.strerror}. Check --config.") from error
-    except UnicodeDecodeError as error:
-        raise AuditError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
-        raise AuditError(f"{path} is not valid TOML: {error}. Correct that line.") from error
-    except msgspec.ValidationError as error:
-        raise AuditError(f"{path}: {_explain(str(error))}") from error
-    if settings.timezone and settings.timezone not in available_timezones():
-        raise AuditError(f"{path}: {unknown_name('timezone', settings.timezone, available_timezones())}")
-    return msgspec.structs.replace(
-        settings,
-        sources=tuple(_beside(path, source) for source in settings.sources),
-        lake=_beside(path, settings.lake) if "lake" in document else settings.lake,
-    )
-
-
-def _explain(problem: str) -> str:
-    problem = problem.replace(" - at `$.", " in `")
-    unknown = re.match(r"Object contains unknown field `(.*?)`(?: in `(\w+))?", problem)
-    if not unknown:
-        return f"{problem}. Correct that setting."
-    key, section = unknown.groups()
-    keys = _keys_of(section) if section else Settings.__struct_fields__
-    return str(unknown_name(f"[{section}] setting" if section else "setting", key, keys))
-
-
-def _keys_of(section: str) -> tuple[str, ...]:
-    declared: Any = Settings.__annotations__[section]
-    candidates = (declared, *getattr(declared, "__args__", ()))
-    return tuple(key for kind in candidates for key in getattr(kind, "__struct_fields__", ()))
-
-
-def _beside(settings_file: Path, location: str) -> str:
-    """A path in the settings file is relative to that file, wherever the command runs."""
-    return location if "://" in location else str(settings_file.parent / Path(location).expanduser())
 
 
 def _require_patterns(patterns: Sequence[str]) -> None:
