@@ -56,10 +56,10 @@ def splice(parts: Sequence[Path], target: Path) -> None:
 
 
 def is_whole(path: Path) -> bool:
-    """Whether it ends as Parquet does, which a file that was cut short or overwritten does not."""
+    """Whether it ends with a footer, which a file that was cut short or overwritten does not."""
     with path.open("rb", buffering=0) as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - len(_MAGIC)))
-        return file.read() == _MAGIC
+        room = file.seek(max(0, file.seek(0, os.SEEK_END) - 4 - len(_MAGIC))) - len(_MAGIC)
+        return 0 < int.from_bytes(file.read(4), "little") <= room and file.read() == _MAGIC
 
 
 def _read_footer(file: IO[bytes]) -> tuple[dict[int, _Field], int]:

@@ -116,7 +116,8 @@ def test_a_damaged_day_is_named_and_the_advice_works(scene, clean, audit, damage
 def test_a_run_names_the_damaged_file_that_it_needs(audit):
     path = audit.run(llm(0)).lake / "events" / f"{day(0)}.parquet"
     path.write_bytes(b"")
-    assert_one_line(audit.configure('aliases."gpt-4" = "gpt-4o"').cli("run"), path, "Delete it")
+    printed = audit.configure('aliases."gpt-4" = "gpt-4o"').cli("run")
+    assert (printed.code, f"events/{path.name}: it cannot be read as Parquet" in printed.err) == (1, True)
     path.unlink()
     [batch] = audit.lake.glob("_state/records/*")
     batch.write_bytes(b"")

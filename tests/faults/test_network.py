@@ -71,7 +71,7 @@ def test_faults_that_outlast_the_retries_get_one_line_each(places, proxy, clean,
         ("throttle", "GET", "list-type", "throttling"),
         ("cut_body", "GET", "/logs/1.jsonl", "the network"),
         ("drop_request", "PUT", "_state/records/", "the network"),
-        ("cut_body", "GET", "_state/threads/", "the network"),
+        ("cut_body", "GET", "_state/manifest", "the network"),
         ("drop_answer", "PUT", "_state/manifest", "the network"),
         ("throttle", "PUT", "/tasks/", "throttling"),
     ]:

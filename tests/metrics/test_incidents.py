@@ -24,6 +24,7 @@ def found_in(seed, calls_a_day, usual_rate, outages=(), days=14, calls_a_session
         pl.col("weight").cast(pl.Float64),
         call_date=pl.col("ts").dt.date(),
         session_id=(pl.int_range(pl.len()) // calls_a_session).cast(pl.String),
+        seq=pl.int_range(pl.len()) % calls_a_session + 1,
         tool=pl.lit("t"),
     )
     tools = pl.concat([pl.DataFrame(schema=TOOL_CALLS.schema), known], how="diagonal").lazy()
