@@ -1,0 +1,45 @@
+"""Finds what a model or a tool answered, in the output that a client library logged."""
+
+from typing import Any
+
+from audit_assets.readers import values
+from audit_assets.readers.failures import has_error_flag
+from audit_assets.readers.messages import messages_in
+from audit_assets.readers.record import Record
+from audit_assets.readers.rows import Row, list_in, object_in
+from audit_assets.tables.vocabulary import Status
+
+
+def messages_of(output: Any) -> list[Row]:
+    """The messages of a provider's response or a LangChain result. Any other object is taken to be one itself."""
+    reply = values.parsed(output)
+    if isinstance(reply, dict):
+        # LangChain has a list of generations for each prompt.
+        choices = list_in(reply, "choices") or list_in(reply, "generations")
+        choices = [each for choice in choices for each in (choice if isinstance(choice, list) else [choice])]
+        reply = [object_in(choice, "message") for choice in choices] or [reply]
+    return [_unwrapped(message) for message in reply if isinstance(message, dict)] if isinstance(reply, list) else []
+
+
+def _unwrapped(message: Row) -> Row:
+    """LangChain serializes a message as a call of its constructor."""
+    return object_in(message, "kwargs") if "lc" in message else message
+
+
+def read_reply(call: Record, output: Any) -> None:
+    """Set the tools that a model asked for, and its thought."""
+    replies = [parts for _, parts in messages_in(messages_of(output))]
+    names = {requested.name for parts in replies for requested in parts.calls if requested.name}
+    call.requested_tools = sorted(names) or call.requested_tools
+    call.thought = "\n".join(thought for parts in replies for thought in parts.thoughts) or call.thought
+
+
+def read_result(call: Record, output: Any) -> None:
+    """A LangChain tool that handles its own error ends normally, and says so only in the message it returns."""
+    message = _unwrapped(object_in(output))
+    if "tool_call_id" in message:
+        call.call_id = call.call_id or values.label(message["tool_call_id"])
+        call.output = values.text(message.get("content"))
+    is_flagged = "tool_call_id" in message and str(message.get("status")).lower() == "error"
+    if call.status is Status.OK and (is_flagged or has_error_flag(call.output)):
+        call.status = Status.ERROR

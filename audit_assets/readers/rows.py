@@ -1,0 +1,49 @@
+"""Reads the fields of an object that an API gives with JSON values, and that an export may give with JSON text."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from audit_assets.readers import values
+from audit_assets.readers.reader import SHAPE_ERRORS, bad_record
+from audit_assets.readers.record import BadRecord, Record
+
+Row = dict[str, Any]
+Records = list[Record | BadRecord]
+_T = TypeVar("_T")
+
+
+def object_in(holder: Any, *path: str) -> Row:
+    """The object at the end of the path. Empty if there is none."""
+    found = values.parsed(holder)
+    for key in path:
+        found = values.parsed(found.get(key)) if isinstance(found, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def list_in(row: Mapping[str, Any], key: str) -> list[Any]:
+    found = values.parsed(row.get(key))
+    return found if isinstance(found, list) else []
+
+
+def field_of(row: Mapping[str, Any], key: str, convert: Callable[[Any], _T]) -> _T:
+    try:
+        return convert(row.get(key))
+    except ValueError as error:
+        raise ValueError(f"{key} {error}") from None
+
+
+def required(row: Mapping[str, Any], key: str, convert: Callable[[Any], _T | None]) -> _T:
+    if (found := field_of(row, key, convert)) is None:
+        raise ValueError(f"no {key}")
+    return found
+
+
+def read_each(read: Callable[[Any], Iterable[Record | BadRecord]], elements: Iterable[Any]) -> Records:
+    """A bad element never takes its neighbours with it."""
+    records: Records = []
+    for element in elements:
+        try:
+            records.extend(read(element))
+        except SHAPE_ERRORS as error:
+            records.append(bad_record(error, element))
+    return records
