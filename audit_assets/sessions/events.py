@@ -13,6 +13,7 @@ from audit_assets.sessions.copies import drop_copies
 from audit_assets.sessions.error_classes import describe_failures
 from audit_assets.sessions.family import link_parents
 from audit_assets.sessions.inheritance import carry_into_later_parts, inherit
+from audit_assets.sessions.log_events import join_log_events
 from audit_assets.sessions.ordering import in_order, number_sessions, number_turns
 from audit_assets.sessions.pairing import pair_calls
 from audit_assets.sessions.restarts import number_runs
@@ -69,6 +70,7 @@ def sessionize(records: pl.DataFrame, settings: Settings, timezone: str) -> Sess
         .pipe(in_order)
         .pipe(number_sessions, settings.sessions.max_days, timezone)
         .pipe(link_parents)
+        .pipe(join_log_events)
         .pipe(_measure_skew)
         .pipe(count_once)
         .pipe(carry_into_later_parts, kept)

@@ -1,4 +1,4 @@
-"""What span attributes mean, in OpenTelemetry GenAI, OpenInference, OpenLLMetry and the Vercel AI SDK."""
+"""What span attributes mean, in OpenTelemetry GenAI, OpenInference, OpenLLMetry, the Vercel AI SDK and others."""
 
 import re
 from typing import Any
@@ -27,6 +27,14 @@ _KINDS_BY_ATTRIBUTE = {
     },
     "traceloop.span.kind": {"tool": Kind.TOOL_CALL, "agent": Kind.AGENT, "workflow": Kind.CHAIN, "task": Kind.CHAIN},
     "llm.request.type": dict.fromkeys(("chat", "completion", "embedding"), Kind.LLM_CALL),
+    "mlflow.spanType": {
+        **dict.fromkeys(("llm", "chat_model", "embedding"), Kind.LLM_CALL),
+        **dict.fromkeys(("retriever", "reranker"), Kind.RETRIEVAL),
+        **dict.fromkeys(("chain", "parser", "memory", "workflow", "task", "evaluator"), Kind.CHAIN),
+        "tool": Kind.TOOL_CALL,
+        "agent": Kind.AGENT,
+        "guardrail": Kind.GUARDRAIL,
+    },
 }
 _VERCEL_OPERATION = re.compile(r"ai\.(?:(toolCall)|\w+\.(do[A-Z]\w+)|(?:generate|stream|embed)\w*)(?: |$)")
 _VERCEL_KINDS = {1: Kind.TOOL_CALL, 2: Kind.LLM_CALL, None: Kind.CHAIN}
@@ -48,7 +56,11 @@ def kind_of(attributes: dict[str, Any], span_name: str | None) -> Kind:
         return Kind.TOOL_CALL
     if any(key in attributes for key in _MODEL_KEYS):
         return Kind.LLM_CALL
-    return Kind.CHAIN if "gen_ai.operation.name" in attributes else Kind.OTHER
+    return Kind.CHAIN if "gen_ai.operation.name" in attributes or "mlflow.spanType" in attributes else Kind.OTHER
+
+
+def is_vercel(attributes: dict[str, Any], span_name: str | None) -> bool:
+    return _VERCEL_OPERATION.match(str(attributes.get("ai.operationId") or span_name)) is not None
 
 
 def _service(name: Any) -> str | None:
@@ -110,13 +122,19 @@ FIELDS = FieldMap(
         " gen_ai.usage.details.cache_creation_input_tokens llm.token_count.prompt_details.cache_write"
         " ai.usage.inputTokenDetails.cacheWriteTokens",
     ),
+    cache_write_1h_tokens=(count, "gen_ai.usage.cache_write_1h.input_tokens"),
     reasoning_tokens=(
         count,
         "gen_ai.usage.reasoning.output_tokens gen_ai.usage.reasoning_tokens llm.usage.reasoning_tokens"
         " gen_ai.usage.details.reasoning_tokens llm.token_count.completion_details.reasoning"
         " ai.usage.outputTokenDetails.reasoningTokens ai.usage.reasoningTokens",
     ),
-    reported_cost_usd=(number, "llm.cost.total gen_ai.usage.cost operation.cost"),
+    reported_cost_usd=(
+        number,
+        "llm.cost.total gen_ai.usage.cost gen_ai.usage.total_cost gen_ai.usage.cost_usd gen_ai.cost.total_cost"
+        " litellm.cost.total llm.usage.total_cost operation.cost",
+    ),
+    call_id=(label, "gen_ai.response.id ai.response.id"),
     prompt_version=(label, "gen_ai.prompt.version llm.prompt_template.version traceloop.prompt.version"),
     error_type=(label, "error.type"),
     error=(text, "error.message"),
@@ -136,7 +154,7 @@ FIELDS = FieldMap(
     output=(
         text,
         "gen_ai.output.messages ai.response.text ai.response.object output.value traceloop.entity.output"
-        " gen_ai.completion gcp.vertex.agent.llm_response",
+        " gen_ai.completion gen_ai.output gcp.vertex.agent.llm_response",
     ),
     thought=(text, "ai.response.reasoning"),
     context=(text, "gen_ai.system_instructions"),
@@ -149,7 +167,7 @@ TOOL_FIELDS = FIELDS.extended(
     input=(
         arguments,
         "gen_ai.tool.call.arguments ai.toolCall.args ai.toolCall.input gcp.vertex.agent.tool_call_args"
-        " tool_arguments input.value traceloop.entity.input",
+        " gen_ai.tool.args tool_arguments input.value traceloop.entity.input",
     ),
     output=(
         text,

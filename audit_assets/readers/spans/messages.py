@@ -1,7 +1,9 @@
-"""Rebuilds the messages that OpenInference and OpenLLMetry spread over attributes."""
+"""Finds a model call's messages where they are spread over attributes, or inside a whole response."""
 
 import re
 from typing import Any
+
+from audit_assets.readers import values
 
 _FLATTENED = re.compile(
     r"(?:(?P<input>llm\.input_messages|gen_ai\.prompt)|(?P<output>llm\.output_messages|gen_ai\.completion)"
@@ -33,3 +35,26 @@ def _with_lists(branch: Any) -> Any:
     if branch and all(key.isdecimal() for key in branch):
         return [_with_lists(branch[key]) for key in sorted(branch, key=int)]
     return {key: _with_lists(value) for key, value in branch.items()}
+
+
+def replies_in(response: Any) -> list[Any]:
+    """The messages in a provider's or a framework's whole response. Empty if it is not one that we know."""
+    match response:
+        case {"choices": list(choices)}:
+            return [choice["message"] for choice in choices if values.object_at(choice, "message")]
+        case {"candidates": list(candidates)}:
+            return [candidate["content"] for candidate in candidates if values.object_at(candidate, "content")]
+        case {"generations": [list(generations), *_]}:
+            replies = (values.object_at(generation, "message") for generation in generations)
+            return [{"role": "assistant"} | reply for reply in replies if reply]
+        case {"output": list(items), "object": "response"}:
+            return items
+        case {"output": {"message": dict(message)}} | {"content": {"parts": list()} as message}:
+            return [message]
+        case {"role": "assistant"}:
+            return [response]
+        # any-agent lists the calls alone.
+        case [{"tool.name": _}, *_]:
+            calls = [{"name": call.get("tool.name")} for call in response if isinstance(call, dict)]
+            return [{"role": "assistant", "tool_calls": calls}]
+    return []

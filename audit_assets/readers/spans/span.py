@@ -1,5 +1,6 @@
 """The one span model. Every trace format decodes to a `Span`, and `span_record` does the rest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,9 +13,11 @@ from audit_assets.readers.failures import has_error_flag, status_of
 from audit_assets.readers.messages import messages_in
 from audit_assets.readers.record import Record
 from audit_assets.readers.spans import attributes as span_attributes
-from audit_assets.readers.spans.messages import take_flattened
+from audit_assets.readers.spans import mlflow_attributes
+from audit_assets.readers.spans.events import EXCEPTIONS, Event, with_events
+from audit_assets.readers.spans.messages import replies_in, take_flattened
 from audit_assets.readers.spans.tags import SpanTags, session_in_metadata
-from audit_assets.readers.spans.usage import read_provider_metadata
+from audit_assets.readers.spans.usage import COST_DETAILS, cost_from_details, read_provider_metadata, set_aside_usage
 from audit_assets.readers.usage import include_parts
 from audit_assets.tables.vocabulary import Kind, Status
 
@@ -37,7 +40,8 @@ class Span(Struct):
     is_error: bool = False
     status_message: str | None = None
     exception: dict[str, Any] | None = None
-    """The attributes of its last `exception` event."""
+    """The attributes of its last `exception` event, for formats that have no `events`."""
+    events: Sequence[Event] = ()
 
 
 @dataclass
@@ -56,7 +60,12 @@ class Resource:
 def span_record(span: Span, resource: Resource) -> Record:
     if span.ended_at is not None and span.ended_at - span.started_at > _LONGEST_DAYS * _MICROSECONDS_PER_DAY:
         raise ValueError(f"a span lasts over {_LONGEST_DAYS} days, so its start or end time is wrong")
-    kind = span_attributes.kind_of(span.attributes, span.name)
+    attributes = span.attributes
+    if mlflow_attributes.SPAN_TYPE in attributes:
+        attributes = mlflow_attributes.restated(attributes, span.name)
+    kind = span_attributes.kind_of(attributes, span.name)
+    if span.events:
+        attributes = with_events(attributes, span.events, is_tool=kind is Kind.TOOL_CALL)
     of_resource, tags = resource.stated
     record = replace(
         of_resource,
@@ -75,15 +84,19 @@ def span_record(span: Span, resource: Resource) -> Record:
     elif span.ended_at:
         record.clock_skew_ms = (span.started_at - span.ended_at) / 1000
     fields = span_attributes.TOOL_FIELDS if kind is Kind.TOOL_CALL else span_attributes.FIELDS
-    rest = fields.fill(record, span.attributes)
+    rest = fields.fill(record, attributes)
     record.tags = tags.of(rest)
-    record.session_id = record.session_id or session_in_metadata(span.attributes)
+    record.session_id = record.session_id or session_in_metadata(attributes)
     if kind is Kind.LLM_CALL:
         _read_model_call(record, rest)
     elif kind is Kind.AGENT and rest.get("traceloop.span.kind") == "agent":
         record.agent = record.agent or values.label(rest.get("traceloop.entity.name"))
+    elif kind is Kind.CHAIN and span.parent_id is None and span_attributes.is_vercel(attributes, span.name):
+        set_aside_usage(record, rest)
+    if rest and record.reported_cost_usd is None and not COST_DETAILS.isdisjoint(rest):
+        record.reported_cost_usd = cost_from_details(rest)
     include_parts(record, _stated_total(rest))
-    _read_status(record, span)
+    _read_status(record, span, rest)
     record.attributes = values.to_json(rest) if rest else None
     return record
 
@@ -109,18 +122,28 @@ def _read_model_call(record: Record, rest: dict[str, Any]) -> None:
 
 def _requested_tools(output: Any, rest: dict[str, Any]) -> list[str]:
     # Every spelling of a call has one of these words, and most replies need not be decoded.
-    replies = messages_in(output) if type(output) is not str or "tool" in output or "function" in output else []
+    replies = []
+    if type(output) is not str or "tool" in output or "function" in output:
+        response = values.parsed(output)
+        replies = messages_in(replies_in(response) or response)
     if "ai.response.toolCalls" in rest:
         replies += messages_in([{"tool_calls": values.parsed(rest["ai.response.toolCalls"])}])
     return sorted({call.name for _, parts in replies for call in parts.calls if call.name})
 
 
-def _read_status(record: Record, span: Span) -> None:
+def _read_status(record: Record, span: Span, rest: dict[str, Any]) -> None:
     # An exception event alone is no failure: code records the ones it handles, too.
-    if span.is_error or record.error_type or (record.kind is Kind.TOOL_CALL and has_error_flag(record.output)):
-        exception = span.exception or {}
+    if span.is_error or record.error_type or (record.kind is Kind.TOOL_CALL and _is_flagged(record, rest)):
+        raised = [event.attributes for event in span.events if event.name in EXCEPTIONS]
+        exception = raised[-1] if raised else span.exception or {}
         record.error = span.status_message or values.text(exception.get("exception.message")) or record.error
         record.error_type = record.error_type or values.label(exception.get("exception.type"))
         record.status = Status.TIMEOUT if status_of(record.error_type) is Status.TIMEOUT else Status.ERROR
     else:
         record.status = Status.UNFINISHED if span.ended_at is None else Status.OK
+
+
+def _is_flagged(tool_call: Record, rest: dict[str, Any]) -> bool:
+    # Strands leaves the span's status OK when a tool returns an error instead of raising one.
+    stated = rest.get("gen_ai.tool.status") or rest.get("tool.status")
+    return has_error_flag(tool_call.output) or (stated is not None and str(stated).lower() == "error")

@@ -1,0 +1,167 @@
+"""Decodes one span that an SDK or a script wrote as a plain object. Each spells the same few fields its own way."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from audit_assets.readers import values
+from audit_assets.readers.spans.encoding import (
+    SPAN_ID_BYTES,
+    TRACE_ID_BYTES,
+    attributes_of,
+    from_any_time,
+    hex_id,
+    is_error_code,
+)
+from audit_assets.readers.spans.events import Event
+from audit_assets.readers.spans.span import Span
+
+_STARTS = ("starttime", "starttimeunixnano", "starttimens", "timestamp")
+_NAMESPACES = ("openinference", "llm", "gen_ai")
+
+
+class Dumped:
+    """An object whose keys are looked up without regard to case, dots and underscores."""
+
+    def __init__(self, stated: Any) -> None:
+        self.fields = (
+            dict(zip(_plain_keys(tuple(stated)), stated.values(), strict=True)) if type(stated) is dict else {}
+        )
+
+    def get(self, *keys: str) -> Any:
+        return next((value for key in keys if (value := self.fields.get(key)) is not None), None)
+
+    def part(self, *keys: str) -> "Dumped":
+        return Dumped(self.get(*keys))
+
+
+@lru_cache(maxsize=256)
+def _plain_keys(keys: tuple[str, ...]) -> list[str]:
+    return [key.lower().replace("_", "").replace(".", "") for key in keys]
+
+
+def is_span(span: Dumped) -> bool:
+    """Platforms' rows have ids and times too, but only a span has `attributes`."""
+    keys = span.fields.keys()
+    if keys.isdisjoint(("attributes", "spanattributes")) or keys.isdisjoint(("name", "spanname")):
+        return False
+    has_span_id = not keys.isdisjoint(("spanid", "context", "spancontext")) or {"id", "duration"} <= keys
+    return has_span_id and "eventtype" not in keys and span.get(*_STARTS) is not None and None not in _stated_ids(span)
+
+
+def _stated_ids(span: Dumped) -> tuple[Any, Any]:
+    context = span.part("context", "spancontext")
+    return context.get("traceid") or span.get("traceid"), context.get("spanid") or span.get("spanid", "id")
+
+
+def ids_of(span: Dumped) -> tuple[str | None, str | None]:
+    trace_id, span_id = _stated_ids(span)
+    return _id(trace_id, TRACE_ID_BYTES), _id(span_id, SPAN_ID_BYTES)
+
+
+def _id(stated: Any, size: int) -> str | None:
+    if type(stated) is float:
+        raise ValueError("a span's id has been rounded to a floating-point number")
+    # Python's SDK holds ids as integers. Too many digits for hex are one of those, quoted.
+    if type(stated) is int or (type(stated) is str and len(stated) > 2 * size and stated.isdecimal()):
+        stated = f"{int(stated):x}"
+    return hex_id(stated, size)
+
+
+def decode_span(span: Dumped) -> Span:
+    trace_id, span_id = ids_of(span)
+    started_at = from_any_time(span.get(*_STARTS), "a span's start time")
+    if trace_id is None or span_id is None or started_at is None:
+        raise ValueError("a span has no start time" if trace_id and span_id else "a span has no trace id or span id")
+    parent = span.get("parentspanid", "parentid", "parentspancontext", "parent")
+    status = span.part("status")
+    code = status.get("code", "statuscode") if status.fields else span.get("statuscode", "status")
+    attributes = plain_attributes(span.get("attributes", "spanattributes"))
+    # Phoenix moves the kind out of the attributes.
+    if str(kind := span.get("spankind")).upper() in ("LLM", "EMBEDDING", "TOOL", "AGENT", "CHAIN", "RETRIEVER"):
+        attributes = {"openinference.span.kind": kind} | attributes
+    return Span(
+        trace_id=trace_id,
+        span_id=span_id,
+        parent_id=_id(Dumped(parent).get("spanid") if isinstance(parent, dict) else parent, SPAN_ID_BYTES),
+        name=values.label(span.get("name", "spanname")),
+        started_at=started_at,
+        ended_at=_end(span, started_at),
+        attributes=attributes,
+        instrumentor=instrumentor_of(span),
+        is_error=is_error_code(code),
+        status_message=values.text(status.get("message", "description") or span.get("statusmessage") or None),
+        events=[_event(Dumped(event)) for event in span.get("events", "spanevents") or ()],
+    )
+
+
+def instrumentor_of(span: Dumped) -> str:
+    scope = span.get("scope", "instrumentationscope", "instrumentationlibrary", "scopename")
+    return values.label(Dumped(scope).get("name") if isinstance(scope, dict) else scope) or ""
+
+
+def resource_of(span: Dumped) -> dict[str, Any]:
+    stated = span.get("resource", "resourceattributes")
+    if isinstance(stated, dict):
+        # JavaScript's SDK keeps them in private fields.
+        stated = next((stated[key] for key in ("attributes", "_attributes", "_rawAttributes") if key in stated), stated)
+    return {"service.name": span.get("servicename")} | plain_attributes(stated)
+
+
+def _end(span: Dumped, started_at: int) -> int | None:
+    if (end := span.get("endtime", "endtimeunixnano", "endtimens")) is not None:
+        return from_any_time(end, "a span's end time")
+    if (milliseconds := values.number(span.get("durationms"))) is not None:
+        return started_at + round(milliseconds * 1000)
+    match span.get("duration"):
+        case None | [-1, -1]:
+            return None
+        case [seconds, nanoseconds]:
+            return started_at + int(seconds) * 10**6 + int(nanoseconds) // 1000
+        case str(iso) if iso.startswith("P"):
+            return started_at + msgspec.convert(iso, timedelta) // timedelta(microseconds=1)
+        # JavaScript's console exporter, the one producer that says `id`, writes microseconds.
+        case microseconds if "id" in span.fields:
+            return started_at + round(values.number(microseconds) or 0)
+    raise ValueError("a span has no end time, and its duration has no unit")
+
+
+def _event(event: Dumped) -> Event:
+    name, time = event.get("name", "eventname"), event.get("timestamp", "time", "timeunixnano")
+    return Event(values.text(name), plain_attributes(event.get("attributes")), time)
+
+
+def plain_attributes(stated: Any) -> dict[str, Any]:
+    match stated := values.parsed(stated):
+        case None:
+            return {}
+        case dict() if any(isinstance(stated.get(namespace), dict) for namespace in _NAMESPACES):
+            return dict(pair for key, value in stated.items() for pair in _flattened(key, value))
+        case dict():
+            return stated
+        # Go's exporter.
+        case [{"Key": _}, *_]:
+            return {pair["Key"]: values.object_at(pair, "Value").get("Value") for pair in stated}
+        case [list(), *_]:
+            return dict(stated)
+        case list():
+            return attributes_of(stated)
+    raise ValueError("a span's attributes are neither an object nor a list")
+
+
+def _flattened(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Phoenix stores attributes as a tree, cut at the dots of their names."""
+    if isinstance(value, list) and key.startswith("llm.") and value and isinstance(value[0], dict):
+        value = dict(enumerate(value))
+    if (
+        not isinstance(value, dict)
+        or key == "metadata"
+        or key.endswith((".value", "arguments", "parameters", "schema"))
+    ):
+        yield key, value
+        return
+    for step, inner in value.items():
+        yield from _flattened(f"{key}.{step}", inner)

@@ -1,0 +1,135 @@
+"""Records for what is said about a span from outside it: GenAI log records and evaluation results.
+
+The span may be in any other file, so `sessions.log_events` does the joining.
+"""
+
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from audit_assets.readers import values
+from audit_assets.readers.reader import SHAPE_ERRORS, bad_record
+from audit_assets.readers.record import BadRecord, Record
+from audit_assets.readers.spans.attributes import FIELDS
+from audit_assets.readers.spans.encoding import from_any_time
+from audit_assets.readers.spans.events import CHOICE, DETAILS, EVALUATION, EXCEPTIONS, message_in
+from audit_assets.readers.spans.span import Resource, Span, span_record
+from audit_assets.tables.vocabulary import Kind
+
+_EVALUATION_FIELDS = FIELDS.extended(
+    name=(values.label, "gen_ai.evaluation.name"),
+    value=(values.number, "gen_ai.evaluation.score.value"),
+    output=(values.text, "gen_ai.evaluation.score.label"),
+    thought=(values.text, "gen_ai.evaluation.explanation"),
+    call_id=(values.label, "gen_ai.response.id"),
+)
+_VERDICTS = {
+    **dict.fromkeys(("pass", "passed", "yes", "true", "correct"), 1.0),
+    **dict.fromkeys(("fail", "failed", "no", "false", "incorrect"), 0.0),
+}
+
+
+class Log(Struct):
+    """Ids, times and attributes are as in a `Span`."""
+
+    name: str
+    trace_id: str | None
+    span_id: str | None
+    ts: int | None
+    attributes: dict[str, Any]
+    body: Any = None
+    instrumentor: str = ""
+    position: int | None = None
+    """Some SDKs' clocks have only milliseconds, and a call's messages are all written within one."""
+
+
+def genai_event_name(stated: Any, attributes: dict[str, Any]) -> str | None:
+    """None for an ordinary log record. The name was an attribute before it became a field."""
+    name = stated or attributes.get("event.name")
+    return name.lower() if type(name) is str and name.lower().startswith("gen_ai.") else None
+
+
+def log_record(log: Log, resource: Resource) -> Record:
+    if log.ts is None:
+        raise ValueError("a log record has no time")
+    body = values.parsed(log.body)
+    fields = {key: value for key, value in log.attributes.items() if key != "event.name"}
+    if message := message_in(log.name, fields | (body if isinstance(body, dict) else {"content": log.body})):
+        fields["gen_ai.completion" if log.name == CHOICE else "gen_ai.prompt"] = [message]
+        fields = {
+            key: value for key, value in fields.items() if key not in (*message, "message", "gen_ai.event.content")
+        }
+    elif isinstance(body, dict):
+        fields = body | fields
+    record = (
+        _evaluation(log, fields, resource) if log.name == EVALUATION else _call_event(log, log.ts, fields, resource)
+    )
+    # A log record has no id. These are the same in every encoding of it, whatever a Collector has added.
+    own = (record.name, record.session_id, record.call_id, record.input_tokens, record.output_tokens, record.value)
+    content = values.content_hash([log.trace_id, log.span_id, log.ts, *own, record.input, record.output])
+    record.identity = f"log\t{content}"
+    record.thread = f"trace\t{log.trace_id}" if log.trace_id else None if record.session_id else record.identity
+    record.trace_id, record.producer_parent_id = log.trace_id, log.span_id
+    return record
+
+
+def _call_event(log: Log, ts: int, fields: dict[str, Any], resource: Resource) -> Record:
+    span = Span("", "", None, log.name, ts, ts, fields, log.instrumentor)
+    if log.name in EXCEPTIONS:
+        span.is_error, span.exception = True, fields
+    record = span_record(span, resource)
+    is_call = log.name == DETAILS and record.kind is Kind.LLM_CALL
+    return replace(
+        record,
+        kind=Kind.LLM_CALL if is_call else Kind.OTHER,
+        name=log.name,
+        status=record.status if is_call or span.is_error else None,
+        position=log.position,
+        producer_id=None,
+        ended_at=None,
+        duration_ms=None,
+    )
+
+
+def _evaluation(log: Log, fields: dict[str, Any], resource: Resource) -> Record:
+    # The resource may be the evaluator's, which must not rename the agent that it judged.
+    record = Record("", Kind.MEASURE, ts=log.ts, name=log.name, session_id=resource.stated[0].session_id)
+    rest = _EVALUATION_FIELDS.fill(stated := replace(record), fields)
+    record = replace(record, name=stated.name, session_id=stated.session_id, call_id=stated.call_id)
+    record.output, record.thought, record.error_type = stated.output, stated.thought, stated.error_type
+    record.value = score_of(stated.output) if stated.value is None else stated.value
+    record.attributes = values.to_json(rest) if rest else None
+    if log.trace_id:
+        record.instrumentor = log.instrumentor
+    elif not record.session_id:
+        # Nothing ties it to a session, and it is not one.
+        record.kind = Kind.OTHER
+    return record
+
+
+def score_of(verdict: Any) -> float | None:
+    """A number as it is, and a verdict such as `pass` or `no` as 1 or 0."""
+    try:
+        return values.number(verdict)
+    except ValueError:
+        return _VERDICTS.get(str(verdict).lower())
+
+
+def evaluations_in(span: Span, resource: Resource) -> list[Record | BadRecord]:
+    records: list[Record | BadRecord] = []
+    for event in span.events:
+        if event.name == EVALUATION:
+            try:
+                ts = from_any_time(event.time, "an event's time") or span.ended_at or span.started_at
+                log = Log(EVALUATION, span.trace_id, span.span_id, ts, event.attributes, None, span.instrumentor)
+                records.append(log_record(log, resource))
+            except SHAPE_ERRORS as error:
+                records.append(bad_record(error, event.attributes))
+    return records
+
+
+def span_records(span: Span, resource: Resource) -> list[Record | BadRecord]:
+    """The span's record, and one for each evaluation among its events."""
+    record = span_record(span, resource)
+    return [record, *evaluations_in(span, resource)] if span.events else [record]
