@@ -73,7 +73,7 @@ def read_file(file: SourceFile, stream: IO[bytes], settings: Settings) -> tuple[
     reader, entries = recognise(entries, READERS)
     # A record may quote a document of another format, and must not be cut as if it were one.
     shapes[:] = [reader]
-    read = reader.start(LogFile(file_id(file.url), settings.spans.tag_attributes))
+    read = reader.start(LogFile(file_id(file.url), settings.spans.tag_attributes, path=file.url))
     return reader.name, read_entries(read, entries, settings.limits.tags)
 
 

@@ -25,6 +25,8 @@ class LogFile:
 
     path_hash: str
     tag_attributes: tuple[str, ...] = ()
+    path: str = ""
+    """For producers that write a file for each event, and name the conversation only in its folder."""
 
 
 ReadValue = Callable[[Any], Sequence[Record | BadRecord]]
