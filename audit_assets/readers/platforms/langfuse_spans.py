@@ -7,7 +7,7 @@ import msgspec
 
 from audit_assets.readers import values
 from audit_assets.readers.fields import FieldMap
-from audit_assets.readers.platforms.replies import read_reply, read_result
+from audit_assets.readers.platforms.replies import is_result_of, read_reply, read_result
 from audit_assets.readers.platforms.tokens import set_buckets
 from audit_assets.readers.reader import LogFile
 from audit_assets.readers.record import Record
@@ -96,9 +96,9 @@ def _span(row: Row) -> Span:
         span.attributes[_KIND] = "chain"
     elif TYPES.get(stated):
         span.attributes[_KIND] = TYPES[stated]
-    # Before there were more types, tools and agents were plain spans, told apart only by their attributes.
+    # Before there were more types, tools and agents were plain spans, told apart only by what they hold.
     elif stated != "event" and kind_of(span.attributes, span.name) is Kind.OTHER:
-        span.attributes[_KIND] = "chain"
+        span.attributes[_KIND] = "tool" if is_result_of(span.name, row.get("output")) else "chain"
     return span
 
 

@@ -27,11 +27,21 @@ def _unwrapped(message: Row) -> Row:
 
 
 def read_reply(call: Record, output: Any) -> None:
-    """Set the tools that a model asked for, and its thought."""
+    """Set the tools that a model asked for, and its thought. Take its messages out of a response's envelope."""
+    output = values.parsed(output)
     replies = [parts for _, parts in messages_in(messages_of(output))]
     names = {requested.name for parts in replies for requested in parts.calls if requested.name}
     call.requested_tools = sorted(names) or call.requested_tools
     call.thought = "\n".join(thought for parts in replies for thought in parts.thoughts) or call.thought
+    if replies and (list_in(object_in(output), "choices") or list_in(object_in(output), "generations")):
+        said = [parts.text or ", ".join(f"{it.name}({it.arguments})" for it in parts.calls) for parts in replies]
+        call.output = "\n".join(filter(None, said)) or call.output
+
+
+def is_result_of(tool: str | None, output: Any) -> bool:
+    """Whether the output is the message in which LangChain returns that tool's result."""
+    message = _unwrapped(object_in(output))
+    return "tool_call_id" in message and message.get("name") == tool
 
 
 def read_result(call: Record, output: Any) -> None:

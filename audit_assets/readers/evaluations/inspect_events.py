@@ -1,0 +1,156 @@
+"""The events of an Inspect sample's transcript."""
+
+from collections import Counter
+from typing import Any
+
+from audit_assets.readers import values
+from audit_assets.readers.evaluations.inspect_texts import Texts
+from audit_assets.readers.evaluations.trial import Trial
+from audit_assets.readers.record import Record
+from audit_assets.readers.rows import Records, Row, field_of, list_in, object_in, read_each, required
+from audit_assets.readers.usage import include_parts
+from audit_assets.readers.values import count, label, text
+from audit_assets.tables.vocabulary import REJECTED, Kind, Status
+
+SCORER = "scorer"
+
+
+def set_model_usage(record: Record, model: str | None, usage: Row) -> None:
+    """Whether the input includes the cache depends on Inspect's version and the provider. The total shows which."""
+    if model and "/" in model:
+        record.provider, _, model = model.partition("/")
+    record.model = record.model or model
+    record.input_tokens = field_of(usage, "input_tokens", count)
+    record.output_tokens = field_of(usage, "output_tokens", count)
+    record.cache_read_tokens = field_of(usage, "input_tokens_cache_read", count)
+    record.cache_write_tokens = field_of(usage, "input_tokens_cache_write", count)
+    record.reasoning_tokens = field_of(usage, "reasoning_tokens", count)
+    record.reported_cost_usd = field_of(usage, "total_cost", values.number) or None
+    include_parts(record, field_of(usage, "total_tokens", count))
+
+
+class Transcript:
+    """Reads events in order. It passes over those about the harness's own state, such as `store` and `sandbox`."""
+
+    def __init__(self, trial: Trial, texts: Texts) -> None:
+        self._trial, self._texts = trial, texts
+        self._occurrences: Counter[str] = Counter()
+        self._actors: dict[str | None, str | None] = {}
+        """For each span, the scorer or the subagent that it belongs to."""
+        self._requesters: dict[str | None, str | None] = {}
+        self._enclosing_actor: str | None = None
+
+    def read(self, event: Row, parent: Record | None = None) -> Records:
+        match str(event.get("event")).lower():
+            case "model":
+                records = self._model(event)
+            case "tool":
+                records = [self._tool(event)]
+            case "subtask":
+                records = [self._record(Kind.CHAIN, event, name=label(event.get("name")))]
+            case "approval":
+                records = [self._approval(event)]
+            case "compaction":
+                records = [self._record(Kind.COMPACTION, event, context_tokens=count(event.get("tokens_before")))]
+            case "sample_limit":
+                name = f"{event.get('type')}_limit"
+                records = [self._record(Kind.GUARDRAIL, event, name=name, output=text(event.get("message")))]
+            case "error":
+                message = text(object_in(event, "error").get("message"))
+                records = [self._record(Kind.OTHER, event, name="error", error=message)]
+            case "span_begin" | "step":
+                self._enter(event)
+                return []
+            case _:
+                return []
+        if parent:
+            records[0].producer_parent_id = records[0].producer_parent_id or parent.producer_id
+        return [*records, *self._nested(records[0], list_in(event, "events"))]
+
+    def _nested(self, parent: Record, events: list[Any]) -> Records:
+        """Before there were spans, what ran inside a tool or a subtask was nested in its event."""
+        outer, self._enclosing_actor = self._enclosing_actor, self._enclosing_actor or parent.name
+        records = read_each(lambda event: self.read(event, parent), events)
+        self._enclosing_actor = outer
+        return records
+
+    def _enter(self, span: Row) -> None:
+        actor = SCORER if span.get("type") in ("scorer", "scorers") else None
+        if "action" in span:
+            self._enclosing_actor = actor if span["action"] == "begin" else None
+            return
+        inherited = self._actors.get(label(span.get("parent_id")))
+        # The agent under test has a span of this type too, but only others run inside a tool or a handoff.
+        if span.get("type") in ("tool", "handoff") or (inherited and span.get("type") == "agent"):
+            actor = label(span.get("name"))
+        self._actors[label(span.get("id"))] = SCORER if inherited == SCORER else actor or inherited
+
+    def _record(self, kind: Kind, event: Row, **fields: Any) -> Record:
+        ts, ended_at = required(event, "timestamp", values.timestamp), field_of(event, "completed", values.timestamp)
+        # Older events have no id.
+        self._occurrences[moment := f"{kind}-{ts}"] += 1
+        own_id = label(event.get("uuid")) or f"{moment}-{self._occurrences[moment]}"
+        record = self._trial.record(kind, own_id, ts=ts, **fields)
+        record.subagent = self._actors.get(label(event.get("span_id"))) or self._enclosing_actor
+        if ended_at is not None and ended_at >= ts:
+            record.ended_at, record.duration_ms = ended_at, (ended_at - ts) / 1000
+        return record
+
+    def _model(self, event: Row) -> list[Record]:
+        output = object_in(event, "output")
+        reply = object_in(next(iter(list_in(output, "choices")), None), "message")
+        call = self._record(Kind.LLM_CALL, event, operation="chat", model=label(output.get("model")))
+        call.is_cache_hit = event["cache"] == "read" if event.get("cache") else None
+        # A reply from Inspect's own cache repeats the counts of the call that it copies.
+        set_model_usage(call, label(event.get("model")), {} if call.is_cache_hit else object_in(output, "usage"))
+        call.name, call.tags = call.model, values.tags({"model_role": event.get("role")})
+        call.error = text(event.get("error") or output.get("error") or None)
+        call.status = Status.ERROR if call.error else Status.UNFINISHED if event.get("pending") else Status.OK
+        if call.duration_ms is None and (seconds := values.number(output.get("time"))) is not None:
+            call.duration_ms = seconds * 1000
+        call.tool_definitions = text(self._texts.resolved(event.get("tools")) or None)
+        call.output, call.thought = self._texts.said(reply.get("content")), self._texts.thought(reply)
+        requests = list_in(reply, "tool_calls")
+        call.requested_tools = sorted({str(request.get("function")) for request in requests}) or None
+        self._requesters |= {label(request.get("id")): call.producer_id for request in requests}
+        given, follows_reply = self._texts.new_messages(event)
+        call.input = text(given or None)
+        if call.subagent:
+            return [call]
+        prompts = [message["content"] for message in given if follows_reply and message["role"] == "user"]
+        return [call, *self._dialogue(call, prompts)]
+
+    def _dialogue(self, call: Record, prompts: list[str | None]) -> list[Record]:
+        """The later messages of the user that led to a call, and its reply if that is for the user."""
+        records = []
+        if prompts:
+            records.append(self._trial.record(Kind.USER_MESSAGE, f"{call.producer_id}-prompt", ts=call.ts))
+            records[-1].input = "\n".join(filter(None, prompts))
+        if call.output and not call.requested_tools and call.status is Status.OK:
+            records.append(self._trial.record(Kind.RESPONSE, f"{call.producer_id}-reply", ts=call.ended_at or call.ts))
+            records[-1].output, records[-1].producer_parent_id, call.output = call.output, call.producer_id, None
+        return records
+
+    def _tool(self, event: Row) -> Record:
+        call = self._record(Kind.TOOL_CALL, event, name=label(event.get("function")), call_id=label(event.get("id")))
+        # Some versions put a tool's event inside the tool's own span.
+        call.subagent = None if call.subagent == call.name else call.subagent
+        call.producer_parent_id = self._requesters.get(call.call_id)
+        call.input = text(self._texts.resolved(event.get("arguments")))
+        call.output = self._texts.said(event.get("result"))
+        call.status = Status.UNFINISHED if event.get("pending") else Status.OK
+        # `failed` alone is an exception that the model was not told of, and that ended the sample.
+        if (error := object_in(event, "error")) or values.flag(event.get("failed")):
+            cause = label(error.get("type"))
+            call.status = Status.TIMEOUT if cause == "timeout" else Status.ERROR
+            call.error = self._texts.said(error.get("message"))
+            call.error_type = {"approval": REJECTED, "unknown": None}.get(cause or "unknown", cause)
+        return call
+
+    def _approval(self, event: Row) -> Record:
+        kind = Kind.CONFIRMATION if event.get("approver") == "human" else Kind.GUARDRAIL
+        record = self._record(kind, event, name=label(object_in(event, "call").get("function")))
+        record.output, decision = self._texts.said(event.get("explanation")), event.get("decision")
+        if decision != "escalate":
+            record.status = Status.OK if decision in ("approve", "modify") else Status.ERROR
+        return record

@@ -1,0 +1,121 @@
+"""Inspect's evaluation logs. Each epoch of each sample is a session, read from its events."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from audit_assets.readers import values
+from audit_assets.readers.evaluations.inspect_events import Transcript, set_model_usage
+from audit_assets.readers.evaluations.inspect_texts import Texts
+from audit_assets.readers.evaluations.trial import LAST_POSITION, Trial
+from audit_assets.readers.reader import LogFile, Reader
+from audit_assets.readers.record import Record
+from audit_assets.readers.rows import Records, Row, list_in, object_in, read_each, required
+from audit_assets.readers.spans.tags import SpanTags
+from audit_assets.readers.values import label, text
+from audit_assets.tables.vocabulary import Kind
+
+# Correct, partial, incorrect and no answer, and the other words that Inspect's metrics turn into numbers.
+_GRADES = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+
+
+def _read(file: LogFile, log: Any) -> Records:
+    if not _recognises(log):
+        raise ValueError("not an Inspect log")
+    samples = list_in(log, "samples")
+    if not samples and object_in(log, "stats", "model_usage"):
+        raise ValueError("an Inspect log without its samples, so its calls cannot be counted")
+    return read_each(partial(_read_sample, file, log["eval"]), samples)
+
+
+def _read_sample(file: LogFile, run: Row, sample: Row) -> Records:
+    task, sample_id = required(run, "task", label), required(sample, "id", label)
+    # `inspect eval-retry` writes a new log under the same task id, with copies of the samples that were done.
+    session_id = f"{task}-{sample_id}-{sample.get('epoch') or 1}-{run.get('task_id') or run.get('run_id')}"
+    trial, texts = Trial(session_id, task, label(run.get("model"))), Texts(sample)
+    # Of an attempt that crashed and was tried again, the log keeps the events from its last model call on.
+    events = [event for retry in list_in(sample, "error_retries") for event in list_in(retry, "events")]
+    own_events = list_in(sample, "events") or list_in(object_in(sample, "transcript"), "events")
+    records = read_each(Transcript(trial, texts).read, events + own_events)
+
+    times = _times(sample, events + own_events, records) or [required(run, "created", values.timestamp)]
+    attempt = label(sample.get("uuid")) or str(min(times))
+    start = trial.record(Kind.TASK_START, f"{attempt}-start", task_id=sample_id, ts=min(times))
+    prompt = trial.record(Kind.USER_MESSAGE, f"{attempt}-input", ts=start.ts, input=_input(sample, texts))
+    start.goal, start.case_hash = prompt.input, values.content_hash(prompt.input)
+    start.context = _said_by("system", list_in(sample, "messages"), texts)
+    start.attributes = text({"target": sample["target"]}) if sample.get("target") else None
+    metadata = object_in(run, "metadata") | object_in(sample, "metadata")
+    start.session_tags = SpanTags({}, file.tag_attributes).of({"metadata": metadata, "tag.tags": run.get("tags")})
+
+    closing = _scores(trial, attempt, run, object_in(sample, "scores"), texts)
+    if not own_events:
+        closing += read_each(partial(_total, trial, attempt), object_in(sample, "model_usage").items())
+    for record in closing:
+        if isinstance(record, Record):
+            record.ts, record.position = max(times), LAST_POSITION
+    return [start, prompt, *records, *closing]
+
+
+def _times(sample: Row, events: list[Any], records: Records) -> list[int]:
+    """Older samples do not say when they began and ended."""
+    stated = [sample.get("started_at"), sample.get("completed_at")]
+    stated += [object_in(event).get("timestamp") for event in events[:1] + events[-1:]]
+    times = [time for record in records if isinstance(record, Record) for time in (record.ts, record.ended_at)]
+    for time in stated:
+        with suppress(ValueError):
+            times.append(values.timestamp(time))
+    return [time for time in times if time]
+
+
+def _input(sample: Row, texts: Texts) -> str | None:
+    stated = sample.get("input")
+    return _said_by("user", stated, texts) if isinstance(stated, list) else texts.said(stated)
+
+
+def _said_by(role: str, messages: list[Any], texts: Texts) -> str | None:
+    said = (texts.said(message.get("content")) for message in messages if object_in(message).get("role") == role)
+    return "\n".join(filter(None, said)) or None
+
+
+def _scores(trial: Trial, attempt: str, run: Row, scores: Row, texts: Texts) -> Records:
+    """The task's headline score, else its first, is the reward. The others are measures."""
+    headline = object_in(run, "headline_metric")
+    declared = [headline.get("scorer"), *(object_in(scorer).get("name") for scorer in list_in(run, "scorers"))]
+    main = next((name for name in (*declared, *scores) if isinstance(name, str) and name in scores), None)
+
+    def read(scorer: str) -> Records:
+        value = scores[scorer].get("value")
+        parts = value if isinstance(value, dict) else {scorer: value}
+        main_part = headline.get("score") if headline.get("score") in parts else next(iter(parts), None)
+        records: Records = []
+        for name, grade in parts.items():
+            record = trial.record(Kind.MEASURE, f"{attempt}-{scorer}-{name}", name=name, value=_number(grade))
+            if scorer == main and name == main_part:
+                record = trial.record(Kind.TASK_END, f"{attempt}-outcome", name=name, reward=record.value)
+            record.input, record.output = texts.said(scores[scorer].get("explanation")), text(grade)
+            records.append(record)
+        return records
+
+    return read_each(read, scores)
+
+
+def _number(grade: Any) -> float | None:
+    try:
+        return _GRADES[word] if (word := str(grade).lower()) in _GRADES else values.number(grade)
+    except ValueError:
+        return None
+
+
+def _total(trial: Trial, attempt: str, model_and_usage: tuple[str, Row]) -> Records:
+    total = trial.record(Kind.SESSION_END, f"{attempt}-{model_and_usage[0]}")
+    set_model_usage(total, *model_and_usage)
+    return [total]
+
+
+def _recognises(log: Any) -> bool:
+    run = log.get("eval") if isinstance(log, dict) else None
+    return isinstance(run, dict) and "task" in run and "model" in run and "created" in run
+
+
+READER = Reader("inspect", _recognises, lambda file: partial(_read, file), levels=((("samples",), ("eval",)),))
