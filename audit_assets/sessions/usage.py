@@ -17,6 +17,9 @@ _is_span = pl.col("instrumentor").is_not_null()
 _is_model_span = _is_span & is_kind(Kind.LLM_CALL)
 _is_call = is_kind(Kind.LLM_CALL, Kind.TOOL_CALL)
 _has_usage = pl.any_horizontal(pl.col("input_tokens", "output_tokens", "reported_cost_usd") > 0).fill_null(False)
+_plain_model = (
+    pl.col("model").str.to_lowercase().str.replace(r"^.*/", "").str.replace(r"[-@]([\d-]{8,}|\d{4}|latest)$", "")
+)
 
 
 def count_once(events: pl.DataFrame) -> pl.DataFrame:
@@ -74,7 +77,19 @@ def _separate_calls(events: pl.DataFrame, nested: pl.DataFrame) -> pl.Series:
         .join(usage, left_on="ancestor", right_on="row", suffix="_outer")
         .group_by("ancestor")
         .agg(is_repeat=agrees.any())
-        .filter(~pl.col("is_repeat"))["ancestor"]
+        .filter(~pl.col("is_repeat"), ~pl.col("ancestor").is_in(_seen_by_another(events, nearest).implode()))[
+            "ancestor"
+        ]
+    )
+
+
+def _seen_by_another(events: pl.DataFrame, nested: pl.DataFrame) -> pl.Series:
+    """Spans around another instrumentor's span for the same model. That is one call, however each counts it."""
+    inner, outer = (
+        events.select("instrumentor", "model")[nested[side]].with_columns(_plain_model) for side in ("row", "ancestor")
+    )
+    return nested["ancestor"].filter(
+        (inner["model"] == outer["model"]) & (inner["instrumentor"] != outer["instrumentor"])
     )
 
 
@@ -90,12 +105,9 @@ def _either(name: str) -> pl.Expr:
 
 def _twins(events: pl.DataFrame, ancestors: pl.DataFrame) -> pl.DataFrame:
     """Model spans of one trace, from different instrumentors, for the same model, one within the other's time."""
-    model = (
-        pl.col("model").str.to_lowercase().str.replace(r"^.*/", "").str.replace(r"[-@]([\d-]{8,}|\d{4}|latest)$", "")
-    )
     calls = (
         events.filter(_is_model_span)
-        .select("row", "session", "trace_id", "instrumentor", "ts", "ended_at", model=model)
+        .select("row", "session", "trace_id", "instrumentor", "ts", "ended_at", model=_plain_model)
         .filter(pl.col("instrumentor").n_unique().over("trace_id") > 1)
     )
     # Some SDKs' clocks have only milliseconds.

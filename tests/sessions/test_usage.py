@@ -13,6 +13,10 @@ TRACES = {
     ),
     "only the wrapper has usage": ([request(span("a", 0, 9, chat(10)), span("b", 1, 8, chat(0), "a"))], (1, 10)),
     "a call within a call": ([request(span("a", 0, 9, chat(100)), span("b", 1, 8, chat(20), "a"))], (2, 120)),
+    "two instrumentors, nested, that count differently": (
+        [request(span("a", 0, 9, chat(100))), request(span("b", 1, 8, chat(20), "a"), scope="x")],
+        (1, 20),
+    ),
     "a call within a call, each seen twice": (
         [
             request(span("a", 0, 9, chat(100)), span("b", 1, 8, chat(100), "a")),
