@@ -15,7 +15,7 @@ from audit_assets.readers.json_text.lines import CHUNK_BYTES, MB, Lines
 from audit_assets.readers.reader import Container
 from audit_assets.readers.record import BadRecord
 from audit_assets.readers.spans import wire
-from audit_assets.readers.spans.otlp_proto import requests_in
+from audit_assets.readers.spans.otlp_proto import request_in, salvaged
 
 _LENGTH_BYTES = 4
 _COMPRESSED = (b"\x28\xb5\x2f\xfd", b"\x1f\x8b\x08")
@@ -79,7 +79,7 @@ def _framed_entries(stored: IO[bytes], limits: Limits) -> Iterator[Entry]:
     while length := content.peek(_LENGTH_BYTES):
         end = _LENGTH_BYTES + int.from_bytes(length)
         try:
-            requests = _requests(content.message(_LENGTH_BYTES, end))
+            requests = _read_frame(content, end)
             content.drop(end)
         except ValueError as error:
             requests = [BadRecord(reason := str(error), "")]
@@ -90,12 +90,18 @@ def _framed_entries(stored: IO[bytes], limits: Limits) -> Iterator[Entry]:
         yield number, BadRecord(content.lines.ended_early, "")
 
 
-def _requests(message: bytes) -> Iterable[Any]:
-    if not message.startswith(b"{"):
-        return requests_in(message) if message else []
-    if isinstance(request := decode(message), BadRecord):
+def _read_frame(content: _Content, end: int) -> Iterable[Any]:
+    if not (message := content.message(_LENGTH_BYTES, end)):
+        return []
+    request = decode(message) if message.startswith(b"{") else request_in(message)
+    if isinstance(request, BadRecord):
         raise ValueError(request.reason)
-    return [request]
+    if request is not None:
+        return [request]
+    # If no frame follows, the length is wrong, and these bytes are partly the next message's.
+    if (following := content.peek(end + CHUNK_BYTES)[end:]) and not _is_frame(_FRAME.match(following)):
+        raise ValueError("an OTLP message is cut short or damaged")
+    return salvaged(message)
 
 
 def _skip_to_frame(content: _Content) -> None:
@@ -126,7 +132,7 @@ def _bare_entries(stored: IO[bytes], limits: Limits) -> Iterator[Entry]:
 
 def _batch(message: bytes) -> Iterable[Any]:
     try:
-        return requests_in(message)
+        return [request] if (request := request_in(message)) else salvaged(message)
     except ValueError as error:
         return [BadRecord(str(error), "")]
 

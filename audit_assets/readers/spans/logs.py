@@ -14,6 +14,7 @@ from audit_assets.readers.record import BadRecord, Record
 from audit_assets.readers.spans.attributes import FIELDS
 from audit_assets.readers.spans.encoding import from_any_time
 from audit_assets.readers.spans.events import CHOICE, DETAILS, EVALUATION, EXCEPTIONS, message_in
+from audit_assets.readers.spans.messages import requested_tools
 from audit_assets.readers.spans.span import Resource, Span, span_record
 from audit_assets.tables.vocabulary import Kind
 
@@ -85,6 +86,7 @@ def _call_event(log: Log, ts: int, fields: dict[str, Any], resource: Resource) -
         kind=Kind.LLM_CALL if is_call else Kind.OTHER,
         name=log.name,
         status=record.status if is_call or span.is_error else None,
+        requested_tools=record.requested_tools or requested_tools(record.output, {}) or None,
         position=log.position,
         producer_id=None,
         ended_at=None,

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from audit_assets.readers import values
+from audit_assets.readers.messages import messages_in
 
 _FLATTENED = re.compile(
     r"(?:(?P<input>llm\.input_messages|gen_ai\.prompt)|(?P<output>llm\.output_messages|gen_ai\.completion)"
@@ -58,3 +59,14 @@ def replies_in(response: Any) -> list[Any]:
             calls = [{"name": call.get("tool.name")} for call in response if isinstance(call, dict)]
             return [{"role": "assistant", "tool_calls": calls}]
     return []
+
+
+def requested_tools(output: Any, rest: dict[str, Any]) -> list[str]:
+    # Every spelling of a call has one of these words, and most replies need not be decoded.
+    replies = []
+    if output and (type(output) is not str or "tool" in output or "function" in output):
+        response = values.parsed(output)
+        replies = messages_in(replies_in(response) or response)
+    if "ai.response.toolCalls" in rest:
+        replies += messages_in([{"tool_calls": values.parsed(rest["ai.response.toolCalls"])}])
+    return sorted({call.name for _, parts in replies for call in parts.calls if call.name}) if replies else []

@@ -18,7 +18,7 @@ from audit_assets.readers.spans.encoding import (
 )
 from audit_assets.readers.spans.events import Event, is_span_event_read
 from audit_assets.readers.spans.logs import Log, genai_event_name, log_record, span_records
-from audit_assets.readers.spans.span import Resource, Span
+from audit_assets.readers.spans.span import Resource, Span, span_record
 
 _SPAN_BATCHES = ("resourceSpans", "resource_spans", "batches")
 _BATCHES = (*_SPAN_BATCHES, "resourceLogs", "resource_logs")
@@ -91,7 +91,7 @@ def _read_span(span: dict[str, Any], instrumentor: str, resource: Resource) -> R
         status_message=values.text(status.get("message") or None),
         events=_events(span["events"]) if span.get("events") else (),
     )
-    return span_records(decoded, resource)
+    return span_records(decoded, resource) if decoded.events else [span_record(decoded, resource)]
 
 
 def _events(events: list[Any]) -> list[Event]:

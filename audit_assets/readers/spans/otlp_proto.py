@@ -16,17 +16,13 @@ class Request(dict[str, Any]):
     """Tells the file's format apart from OTLP/JSON."""
 
 
-def requests_in(message: bytes) -> Iterable[Any]:
-    """Requests, and a `BadRecord` for each damaged span. Raises `ValueError` if it cannot be taken apart."""
-    if (request := _request(message)) is not None:
-        return [request]
-    if not (singles := wire.singly(message)):
-        raise ValueError("not OTLP protobuf")
-    return (_request(single) or refused(_DAMAGED, single) for single in singles)
+def salvaged(message: bytes) -> Iterable[Any]:
+    """A request for each sound span of a damaged message, and a `BadRecord` for each other. May raise `ValueError`."""
+    return (request_in(single) or refused(_DAMAGED, single) for single in wire.singly(message))
 
 
-def _request(message: bytes) -> Request | None:
-    """Nothing in a message names its signal. Each signal's times and data are in fields that the others lack."""
+def request_in(message: bytes) -> Request | None:
+    """None if it is damaged. Nothing names its signal, but each one's times or data are in fields the others lack."""
     from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
     from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
     from opentelemetry.proto.trace.v1.trace_pb2 import TracesData

@@ -10,12 +10,11 @@ from msgspec.structs import replace
 
 from audit_assets.readers import values
 from audit_assets.readers.failures import has_error_flag, status_of
-from audit_assets.readers.messages import messages_in
 from audit_assets.readers.record import Record
 from audit_assets.readers.spans import attributes as span_attributes
 from audit_assets.readers.spans import mlflow_attributes
 from audit_assets.readers.spans.events import EXCEPTIONS, Event, with_events
-from audit_assets.readers.spans.messages import replies_in, take_flattened
+from audit_assets.readers.spans.messages import requested_tools, take_flattened
 from audit_assets.readers.spans.tags import SpanTags, session_in_metadata
 from audit_assets.readers.spans.usage import COST_DETAILS, cost_from_details, read_provider_metadata, set_aside_usage
 from audit_assets.readers.usage import include_parts
@@ -113,22 +112,11 @@ def _read_model_call(record: Record, rest: dict[str, Any]) -> None:
         record.input = values.text(flattened.get("input")) or record.input
         record.output = values.text(flattened.get("output")) or record.output
         record.tool_definitions = record.tool_definitions or values.text(flattened.get("tools"))
-    record.requested_tools = _requested_tools(flattened.get("output") or record.output, rest) or None
+    record.requested_tools = requested_tools(flattened.get("output") or record.output, rest) or None
     if record.model is None:
         parameters = values.parsed(rest.get("llm.invocation_parameters"))
         record.model = values.label(parameters.get("model")) if isinstance(parameters, dict) else None
     read_provider_metadata(record, rest)
-
-
-def _requested_tools(output: Any, rest: dict[str, Any]) -> list[str]:
-    # Every spelling of a call has one of these words, and most replies need not be decoded.
-    replies = []
-    if type(output) is not str or "tool" in output or "function" in output:
-        response = values.parsed(output)
-        replies = messages_in(replies_in(response) or response)
-    if "ai.response.toolCalls" in rest:
-        replies += messages_in([{"tool_calls": values.parsed(rest["ai.response.toolCalls"])}])
-    return sorted({call.name for _, parts in replies for call in parts.calls if call.name})
 
 
 def _read_status(record: Record, span: Span, rest: dict[str, Any]) -> None:
@@ -144,6 +132,6 @@ def _read_status(record: Record, span: Span, rest: dict[str, Any]) -> None:
 
 
 def _is_flagged(tool_call: Record, rest: dict[str, Any]) -> bool:
-    # Strands leaves the span's status OK when a tool returns an error instead of raising one.
+    # Strands states the status of a tool's result apart from its span's.
     stated = rest.get("gen_ai.tool.status") or rest.get("tool.status")
     return has_error_flag(tool_call.output) or (stated is not None and str(stated).lower() == "error")

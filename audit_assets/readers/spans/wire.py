@@ -46,16 +46,17 @@ def opens_request(start: bytes) -> bool:
         return False
 
 
-def singly(request: bytes) -> list[bytes]:
+def singly(request: bytes) -> Iterator[bytes]:
     """One request for each span, log record or metric. Raises `ValueError` if the layers are damaged."""
-    requests = []
+    items = []
     for batch in _contents(request, FIRST, is_whole=True):
         resource = _field(FIRST, b"".join(_contents(batch, FIRST, is_whole=True)))
         for scope in _contents(batch, SECOND):
             library = _field(FIRST, b"".join(_contents(scope, FIRST, is_whole=True)))
-            for item in _contents(scope, SECOND):
-                requests.append(_field(FIRST, resource + _field(SECOND, library + _field(SECOND, item))))
-    return requests
+            items += [(resource, library, item) for item in _contents(scope, SECOND)]
+    if not items:
+        raise ValueError("not OTLP protobuf")
+    return (_field(FIRST, resource + _field(SECOND, scope + _field(SECOND, item))) for resource, scope, item in items)
 
 
 def _field(tag: int, content: bytes) -> bytes:
