@@ -4,13 +4,16 @@ tau-bench adds a reward and the reference actions. mini-SWE-agent adds each resp
 """
 
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from audit_assets.readers import tau_bench, values
 from audit_assets.readers.conversation import Conversation, is_message, response_of, role_of, time_of
 from audit_assets.readers.fields import FieldMap
-from audit_assets.readers.reader import LogFile, Reader
-from audit_assets.readers.record import Record
+from audit_assets.readers.reader import SHAPE_ERRORS, LogFile, Reader
+from audit_assets.readers.record import BadRecord, Record
+from audit_assets.readers.rows import read_each
 from audit_assets.readers.usage import set_usage
 from audit_assets.readers.values import label, number, text
 from audit_assets.tables.vocabulary import Kind, Status
@@ -48,7 +51,7 @@ class _ChatLog:
         self._runs = 0
         self._cases = tau_bench.Cases()
 
-    def __call__(self, value: Any) -> list[Record]:
+    def __call__(self, value: Any) -> Sequence[Record | BadRecord]:
         if is_message(value):
             return self._read_message(value)
         messages = _messages_of(value)
@@ -69,7 +72,7 @@ class _ChatLog:
             record.session_tags = about.session_tags
         return records
 
-    def _read_run(self, run: dict[str, Any], messages: list[Any]) -> list[Record]:
+    def _read_run(self, run: dict[str, Any], messages: list[Any]) -> list[Record | BadRecord]:
         self._runs += 1
         info = values.object_at(run, "info")
         is_mini_swe = str(run.get("trajectory_format")).startswith("mini-swe-agent") or "mini_version" in info
@@ -83,14 +86,15 @@ class _ChatLog:
         session_id = start.session_id or self._name(run, messages, start.task_id or values.text(run.get("id")))
 
         conversation = Conversation(session_id, start.model, is_mini_swe, self._runs * _POSITIONS_PER_RUN)
-        said = [record for message in messages for record in conversation.read(message)]
+        read = read_each(conversation.read, messages)
+        said = [record for record in read if isinstance(record, Record)]
         for record in said:
             record.provider = start.provider if record.kind is Kind.LLM_CALL else None
         closing = [record for record in (_outcome(run), _totals(run, info, start.model)) if record]
         _bracket(start, closing, conversation, said)
         _set_times(start, said, closing, values.timestamp(run.get("timestamp") or run.get("created_at")))
         completed = self._cases.complete(start) if "traj" in run and start.task_id else []
-        return [start, *said, *closing, *completed]
+        return [start, *read, *closing, *completed]
 
     def _name(self, run: dict[str, Any], messages: list[Any], title: str | None) -> str:
         """A name for a run that has none: the same for every copy of it, and for no other run."""
@@ -107,9 +111,11 @@ def _marked_opening(messages: list[Any]) -> list[Any] | None:
     Some agents save their file after every step, and such an opening names the run however far it has got.
     """
     for index, message in enumerate(messages):
-        if role_of(message) == "assistant":
-            response = response_of(message)
-            return messages[: index + 1] if time_of(message) or {"id", "usage"} <= response.keys() else None
+        # A bad message is reported when it is read.
+        with suppress(*SHAPE_ERRORS):
+            if role_of(message) == "assistant":
+                response = response_of(message)
+                return messages[: index + 1] if time_of(message) or {"id", "usage"} <= response.keys() else None
     return None
 
 

@@ -46,3 +46,27 @@ def test_bookkeeping_and_local_messages_are_neither_sessions_nor_calls(audit):
     assert audit.table("sessions").is_empty()
     audit.run(claude("assistant", 0, {"id": "m", "model": "<synthetic>", "content": "API Error", "usage": {}}))
     assert audit.table("llm_calls").is_empty()
+
+
+def gateway_step(t, session, is_error=False, **more):
+    call = {"type": "tool_use", "id": "call_0", "name": "Bash", "input": {"command": "ls"}}
+    answer = {"type": "tool_result", "tool_use_id": "call_0", "content": "out", "is_error": is_error}
+    request = claude_reply(t, f"m{t}", call, session=session, **more)
+    return [request, claude("user", t + 3, {"content": [answer]}, session=session, **more)]
+
+
+def test_a_tool_id_that_a_gateway_reuses_is_a_new_call_each_time_but_not_when_replayed(audit):
+    first = [*gateway_step(0, "a"), *gateway_step(10, "a", is_error=True)]
+    branched = [
+        line | {"sessionId": "d", "uuid": f"new-{n}", "forkedFrom": {"sessionId": "a", "messageUuid": line["uuid"]}}
+        for n, line in enumerate(first)
+    ]
+    audit.write(first, "a.jsonl").write(gateway_step(20, "b"), "b.jsonl").write(branched, "branched.jsonl")
+    audit.write(gateway_step(9, "a", isSidechain=True, agentId="helper"), "helper.jsonl")
+    audit.run(*(line | {"sessionId": "resumed"} for line in first), *gateway_step(30, "resumed"))
+    assert audit.rows("sessions", "session_id", "tool_calls", "failed_tool_calls") == [
+        ("a", 3, 1),
+        ("b", 1, 0),
+        ("resumed", 1, 0),
+    ]
+    assert audit.rows("tool_calls", "duration_ms") == [3000] * 5

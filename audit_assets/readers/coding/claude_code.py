@@ -2,6 +2,7 @@
 
 A response's lines all repeat its usage, and resumed sessions and side questions replay earlier lines, even
 under another session id. So every record is identified by the API's own ids, and is a thread of its own.
+Gateways and other models reuse tool ids, such as `call_0`: those are told apart by their message or line.
 """
 
 import re
@@ -16,6 +17,7 @@ from audit_assets.readers.usage import set_usage
 from audit_assets.tables.vocabulary import Kind, Status
 
 _BOOKKEEPING_KEYS = {"summary": "leafUuid", "file-history-snapshot": "snapshot"}
+_is_unique_tool_id = re.compile(r"toolu_\w{20}").match
 _NOT_TYPED_BY_THE_USER = re.compile(
     r"\s*(<(local-command-|bash-std|system-reminder|task-notification|teammate-message)|\[Request interrupted)"
 )
@@ -28,7 +30,7 @@ def _read_line(line: dict[str, Any]) -> list[Record]:
         case "user":
             records = _from_user(line, parts_of(line["message"]))
         case "system" if line.get("subtype") == "compact_boundary":
-            records = [_record(Kind.COMPACTION, line["uuid"])]
+            records = [_record(Kind.COMPACTION, _original_id(line))]
             records[0].context_tokens = values.count((line.get("compactMetadata") or {}).get("preTokens"))
         case None:
             raise ValueError("no type")
@@ -65,7 +67,7 @@ def _from_assistant(line: dict[str, Any], message: dict[str, Any]) -> list[Recor
         blocks.append(_record(Kind.RESPONSE, message_id, f":{values.content_hash(text)}"))
         blocks[-1].output = text
     for requested in parts.calls:
-        start = _tool_record(requested.id, "start")
+        start = _tool_record(requested.id, "start", line, (message_id, requested.name, requested.arguments))
         start.name, start.input = requested.name, requested.arguments
         start.plan = requested.arguments if requested.name in ("TodoWrite", "ExitPlanMode") else None
         blocks.append(start)
@@ -77,23 +79,34 @@ def _from_assistant(line: dict[str, Any], message: dict[str, Any]) -> list[Recor
 def _from_user(line: dict[str, Any], parts: Parts) -> list[Record]:
     # `toolUseResult` repeats a subagent's usage, which its own file has already given: it is not read.
     records = []
-    for result in parts.results:
-        end = _tool_record(result.id, "end")
+    for place, result in enumerate(parts.results):
+        end = _tool_record(result.id, "end", line, (_original_id(line), place))
         end.status, end.output = Status.ERROR if result.is_error else Status.OK, result.output
         records.append(end)
     if parts.text or not records:
         is_injected = parts.results or any(line.get(key) for key in ("isMeta", "isCompactSummary", "isSidechain"))
         is_turn = not is_injected and not _NOT_TYPED_BY_THE_USER.match(parts.text or "")
-        said = _record(Kind.USER_MESSAGE if is_turn else Kind.OTHER, line.get("uuid") or values.content_hash(line))
+        said = _record(Kind.USER_MESSAGE if is_turn else Kind.OTHER, _original_id(line))
         said.name, said.input = None if is_turn else "injected_message", parts.text
         records.append(said)
     return records
 
 
-def _tool_record(call_id: str | None, phase: Phase) -> Record:
+def _original_id(line: dict[str, Any]) -> str:
+    """A replayed line keeps its `uuid`, or names the one that it had."""
+    forked_from = line.get("forkedFrom")
+    return (forked_from and forked_from.get("messageUuid")) or line.get("uuid") or values.content_hash(line)
+
+
+def _tool_record(call_id: str | None, phase: Phase, line: dict[str, Any], scope: tuple[Any, ...]) -> Record:
     if call_id is None:
         raise ValueError("a tool block has no id")
-    record = _record(Kind.TOOL_CALL, call_id)
+    if _is_unique_tool_id(call_id):
+        record = _record(Kind.TOOL_CALL, call_id)
+    else:
+        record = _record(Kind.TOOL_CALL, f"{call_id}:{values.content_hash(scope)}")
+        # Halves of one id pair in order of time, which holds only within one agent.
+        call_id = f"{line['agentId']}:{call_id}" if line.get("agentId") else call_id
     record.identity += phase
     record.phase, record.call_id = phase, call_id
     return record

@@ -1,0 +1,1 @@
+"""OpenHands: evaluation output, exported trajectories, and the files of a conversation."""
