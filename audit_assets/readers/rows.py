@@ -38,12 +38,16 @@ def required(row: Mapping[str, Any], key: str, convert: Callable[[Any], _T | Non
     return found
 
 
-def read_each(read: Callable[[Any], Iterable[Record | BadRecord]], elements: Iterable[Any]) -> Records:
-    """A bad element never takes its neighbours with it."""
+def read_each(
+    read: Callable[..., Iterable[Record | BadRecord]], elements: Iterable[Any] | None, *context: Any
+) -> Records:
+    """The records of `read(element, *context)` for each element. A bad one never takes its neighbours with it."""
+    if isinstance(elements, str):
+        raise ValueError("text stands where a list should")
     records: Records = []
-    for element in elements:
+    for element in elements or ():
         try:
-            records.extend(read(element))
+            records.extend(read(element, *context))
         except SHAPE_ERRORS as error:
             records.append(bad_record(error, element))
     return records

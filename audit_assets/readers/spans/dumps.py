@@ -5,6 +5,7 @@ from typing import Any
 
 from audit_assets.readers import values
 from audit_assets.readers.reader import LogFile, Reader
+from audit_assets.readers.rows import Records, read_each
 from audit_assets.readers.spans.dumped_span import (
     Dumped,
     decode_span,
@@ -14,7 +15,6 @@ from audit_assets.readers.spans.dumped_span import (
     plain_attributes,
     resource_of,
 )
-from audit_assets.readers.spans.elements import Records, read_each
 from audit_assets.readers.spans.encoding import from_any_time
 from audit_assets.readers.spans.logs import Log, genai_event_name, log_record, span_records
 from audit_assets.readers.spans.span import Resource
@@ -42,15 +42,15 @@ class _Dump:
         # `json.dump([span.to_json() for span in spans])` gives a list of strings.
         value = values.parsed(value)
         if (listed := _listed(value)) is not None:
-            return read_each(listed, self)
+            return read_each(self, listed)
         dumped = Dumped(value)
         # The console exporters of all three signals write to one stream.
         if "resourcemetrics" in dumped.fields:
             return []
         if _is_log(dumped):
             return self._read_log(dumped)
-        nested = read_each(dumped.get("childspans", "children"), self)
-        return read_each([value], lambda _: span_records(decode_span(dumped), self._resource_of(dumped))) + nested
+        nested = read_each(self, dumped.get("childspans", "children"))
+        return read_each(lambda _: span_records(decode_span(dumped), self._resource_of(dumped)), [value]) + nested
 
     def _resource_of(self, dumped: Dumped) -> Resource:
         if (attributes := resource_of(dumped)) != self._resource.attributes:

@@ -5,7 +5,7 @@ from typing import Any
 
 from audit_assets.readers import values
 from audit_assets.readers.reader import LogFile, Reader
-from audit_assets.readers.spans.elements import Records, read_each
+from audit_assets.readers.rows import Records, read_each
 from audit_assets.readers.spans.encoding import SPAN_ID_BYTES, TRACE_ID_BYTES, from_any_time, hex_id, is_error_code
 from audit_assets.readers.spans.events import Event
 from audit_assets.readers.spans.logs import span_records
@@ -24,7 +24,7 @@ def _traces_in(value: Any) -> list[Any]:
 def _read(file: LogFile, value: Any) -> Records:
     if isinstance(value, dict) and "data" in value and not value["data"]:
         return []
-    return read_each(_traces_in(value), _read_trace, file)
+    return read_each(_read_trace, _traces_in(value), file)
 
 
 def _read_trace(trace: dict[str, Any], file: LogFile) -> Records:
@@ -34,7 +34,7 @@ def _read_trace(trace: dict[str, Any], file: LogFile) -> Records:
     if "spans" not in trace:
         raise ValueError("a Jaeger trace has no spans")
     resources = {key: _resource(process, file) for key, process in values.object_at(trace, "processes").items()}
-    return read_each(trace["spans"], _read_span, resources, file)
+    return read_each(_read_span, trace["spans"], resources, file)
 
 
 def _resource(process: dict[str, Any] | None, file: LogFile) -> Resource:

@@ -6,9 +6,9 @@ from typing import Any
 from audit_assets.readers import values
 from audit_assets.readers.reader import LogFile, Reader
 from audit_assets.readers.record import Record
+from audit_assets.readers.rows import Records, read_each
 from audit_assets.readers.spans import mlflow_attributes
 from audit_assets.readers.spans.dumped_span import Dumped, decode_span
-from audit_assets.readers.spans.elements import Records, read_each
 from audit_assets.readers.spans.encoding import SPAN_ID_BYTES, from_any_time, hex_id
 from audit_assets.readers.spans.logs import score_of, span_records
 from audit_assets.readers.spans.span import Resource
@@ -61,12 +61,12 @@ def _read_trace(file: LogFile, value: Any) -> Records:
     if not any(key in values.object_at(span, "attributes") for span in spans for key in _TOTALS.values()):
         of_root |= {name: stated[key] for key, name in _TOTALS.items() if key in stated}
     known = {name: stated[key] for key, name in _OF_THE_TRACE.items() if stated.get(key)}
-    records = read_each(spans, _read_span, Resource(own | known, file.tag_attributes), of_root)
+    records = read_each(_read_span, spans, Resource(own | known, file.tag_attributes), of_root)
     read = [record for record in records if isinstance(record, Record) and record.producer_id]
     if not read:
         return records
     first = min(read, key=lambda record: (record.producer_parent_id is not None, record.ts))
-    return records + read_each(values.parsed(info.get("assessments")), _read_assessment, first)
+    return records + read_each(_read_assessment, values.parsed(info.get("assessments")), first)
 
 
 def _read_span(stated: Any, resource: Resource, of_root: dict[str, Any]) -> Records:

@@ -6,7 +6,7 @@ from typing import Any
 
 from audit_assets.readers import values
 from audit_assets.readers.reader import LogFile, Reader
-from audit_assets.readers.spans.elements import Records, read_each
+from audit_assets.readers.rows import Records, read_each
 from audit_assets.readers.spans.encoding import (
     SPAN_ID_BYTES,
     TRACE_ID_BYTES,
@@ -55,18 +55,18 @@ class _Requests:
         batches = _batches_of(request)
         if batches is None and request != {} and not _is_unread_signal(request):
             raise ValueError("no resourceSpans")
-        return read_each(batches, self._read_batch)
+        return read_each(self._read_batch, batches)
 
     def _read_batch(self, batch: dict[str, Any]) -> Records:
         resource = Resource(attributes_of((batch.get("resource") or {}).get("attributes")), self._file.tag_attributes)
-        return read_each(next(filter(None, map(batch.get, _SCOPES)), None), self._read_scope, resource)
+        return read_each(self._read_scope, next(filter(None, map(batch.get, _SCOPES)), None), resource)
 
     def _read_scope(self, scope: dict[str, Any], resource: Resource) -> Records:
         library = scope.get("scope") or scope.get("instrumentationLibrary") or {}
         instrumentor = values.label(library.get("name")) or ""
         if logs := scope.get("logRecords") or scope.get("log_records"):
-            return read_each(logs, _read_log, instrumentor, resource, self._positions)
-        return read_each(scope.get("spans"), _read_span, instrumentor, resource)
+            return read_each(_read_log, logs, instrumentor, resource, self._positions)
+        return read_each(_read_span, scope.get("spans"), instrumentor, resource)
 
 
 def _read_span(span: dict[str, Any], instrumentor: str, resource: Resource) -> Records:
