@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from audit_assets.api import AuditError, run, scan
+    from audit_assets.readers.own.log_reader import LogReader
 
-__all__ = ["AuditError", "run", "scan"]
+__all__ = ["AuditError", "LogReader", "run", "scan"]
 
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        return getattr(import_module("audit_assets.api"), name)
+        # A plugin's own tests should not have to load the pipeline.
+        module = "readers.own.log_reader" if name == "LogReader" else "api"
+        return getattr(import_module(f"audit_assets.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -36,6 +36,9 @@ class Reading(Struct, kw_only=True):
     status: str = "read"
     reason: str | None = None
     readers_tried: str | None = None
+    """Stands for the readers that there were, if it was skipped or has records in quarantine."""
+    anchor: str | None = None
+    """For a mapping or a plugin: by this, the next reading can tell that identities are still the same."""
     records: int = 0
     accepted: int = 0
     ignored: int = 0

@@ -1,23 +1,24 @@
 """Reads the files that are new or changed, and marks the days they touch."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
 
-from audit_assets.errors import AuditError
+from audit_assets.config import Settings
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.ledger import Reading, file_id
 from audit_assets.lake.manifest import LEDGER, RECORDS, Partition
 from audit_assets.lake.sources import SourceFile
 from audit_assets.pipeline.privacy import enforce, policy_of, tighten_conversations
 from audit_assets.pipeline.progress import Progress
-from audit_assets.pipeline.reading import READER_NAMES, ReadUnit, read_unit
+from audit_assets.pipeline.reading import ReadUnit, read_unit
 from audit_assets.pipeline.remembered import remember
 from audit_assets.pipeline.revision import Revision
 from audit_assets.pipeline.run_log import Run
+from audit_assets.pipeline.same_files import if_same_files, require_all_read
 from audit_assets.pipeline.sealed import seal_copies
+from audit_assets.readers.detection import readers_digest
 
 _UNIT_BYTES = 32 * 2**20
 _UNIT_FILES = 5000
@@ -32,16 +33,19 @@ class Ingested:
     """The days that their records touch."""
 
 
-def unread(files: Sequence[SourceFile], ledger: Sequence[Reading], reread: bool = False) -> list[SourceFile]:
-    """Files that are new, have changed, or were skipped before some reader existed.
+def unread(
+    files: Sequence[SourceFile], ledger: Sequence[Reading], settings: Settings, reread: bool = False
+) -> list[SourceFile]:
+    """Files that are new or have changed.
 
-    With `reread`, also all that were skipped or have records in quarantine.
+    Also those that were skipped or have records in quarantine: with `reread`, or after a change to the readers.
     """
+    readers = readers_digest(settings) if files else None
     read = {
         (reading.file_id, reading.version)
         for reading in ledger
-        if not reading.is_replaced and reading.readers_tried in (None, READER_NAMES)
-        if not (reread and (reading.quarantined or reading.status == "skipped"))
+        if not reading.is_replaced
+        if not (reading.quarantined or reading.status == "skipped") or (reading.readers_tried == readers and not reread)
     }
     return [file for file in files if (file_id(file.url), file.version) not in read]
 
@@ -52,7 +56,7 @@ def ingest(run: Run, listed: Callable[[], Sequence[SourceFile]], progress: Progr
         files, revision = listed(), Revision(lake)
         remember(lake, run.settings)
         enforce(revision, run.settings)
-        pending = unread(files, revision.ledger, reread)
+        pending = unread(files, revision.ledger, run.settings, reread)
         readings, days = [], []
         if pending or not lake.manifest.of(RECORDS):
             readings = _read(run, pending, revision.ledger, progress)
@@ -78,22 +82,15 @@ def _read(run: Run, files: Sequence[SourceFile], ledger: list[Reading], progress
         )
         for group in _groups(files)
     ]
+    bind = if_same_files if run.settings.scheduler else partial
     readings: list[Reading] = []
     progress("Reading logs", 0, len(units))
-    for done, found in enumerate(run.workers.map([partial(read_unit, unit) for unit in units], holds_gil=True), 1):
+    for done, found in enumerate(run.workers.map([bind(read_unit, unit) for unit in units], holds_gil=True), 1):
         readings += found
         progress("Reading logs", done, len(units))
     if run.settings.scheduler:
-        _require_seen_by_workers(files, readings)
+        require_all_read(files, readings)
     return readings
-
-
-def _require_seen_by_workers(files: Sequence[SourceFile], readings: Sequence[Reading]) -> None:
-    """To a worker on another machine, a file of ours looks like one that has been rotated away."""
-    read = {reading.file_id for reading in readings}
-    for file in files:
-        if file_id(file.url) not in read and os.path.exists(file.url):
-            raise AuditError(f"A Dask worker finds no {file.url}. Keep the logs where every worker can reach them.")
 
 
 def _groups(files: Sequence[SourceFile]) -> Iterator[list[SourceFile]]:

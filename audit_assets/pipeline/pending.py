@@ -35,7 +35,7 @@ def pending_days(settings: Settings) -> list[date]:
     zone = ZoneInfo(timezone)
     ledger = load_ledger(lake) if lake else []
     known = {reading.file_id for reading in ledger}
-    files = unread(list_sources(settings.sources, locate(settings.lake)), ledger)
+    files = unread(list_sources(settings.sources, locate(settings.lake)), ledger, settings)
 
     days = set(_days_in([file for file in files if file_id(file.url) not in known], settings, timezone))
     # A file that has changed has most likely grown, and what is new is at its end.

@@ -10,6 +10,7 @@ from typing import IO
 from zoneinfo import ZoneInfo
 
 from audit_assets.config import Settings
+from audit_assets.errors import AuditError
 from audit_assets.governance.policy import Policy
 from audit_assets.lake.filesystems import explained
 from audit_assets.lake.ledger import Reading, file_id
@@ -18,14 +19,11 @@ from audit_assets.lake.store import Store
 from audit_assets.pipeline.background import in_background
 from audit_assets.pipeline.gatherer import Gatherer
 from audit_assets.pipeline.stager import Stager
-from audit_assets.readers.conversation import is_message
-from audit_assets.readers.json_text.framing import NotALogError, entries_of
-from audit_assets.readers.json_text.lines import Lines as Content
-from audit_assets.readers.reader import LogFile, read_entries, recognise
+from audit_assets.readers.detection import Detected, detect, is_own, readers_digest
+from audit_assets.readers.json_text.framing import NotALogError
+from audit_assets.readers.own.anchor import Anchored, IdentityChangedError
+from audit_assets.readers.reader import LogFile, ReadValue, read_entries
 from audit_assets.readers.record import BadRecord, Record
-from audit_assets.readers.registry import CONTAINERS, READERS
-
-READER_NAMES = " ".join(reader.name for reader in READERS)
 
 _DAY_IN_PATH = re.compile(r"(?<![0-9A-Za-z])(?:year=)?(20\d\d)([-/_]?)(?:month=)?(\d\d)\2(?:day=)?(\d\d)(?![0-9a-z])")
 
@@ -45,36 +43,47 @@ class ReadUnit:
 def read_unit(unit: ReadUnit, store: Store) -> list[Reading]:
     """The ledger's new rows for the unit's files, whose records are now staged but not yet committed."""
     stager = Stager(store, unit.policy, unit.timezone, unit.sealed_through, unit.previous)
-    readings = []
+    readings, readers = [], readers_digest(unit.policy.settings)
     with in_background() as defer:
         gatherer = Gatherer(stager, defer)
         for file, stream in opened(unit.files):
             readings.append(reading := _new_reading(file, unit))
             with explained("read", file.url):
                 try:
-                    reading.format, lines = read_file(file, stream, unit.policy.settings)
+                    _read_into(gatherer, reading, file, stream, unit)
                 except NotALogError as why:
-                    reading.status, reading.reason, reading.readers_tried = "skipped", str(why), READER_NAMES
-                    continue
-                gatherer.add(reading, lines)
+                    reading.status, reading.reason = "skipped", str(why)
+            if reading.quarantined or reading.status == "skipped":
+                reading.readers_tried = readers
         gatherer.finish()
     return stager.ledger_rows(readings)
 
 
+def _read_into(gatherer: Gatherer, reading: Reading, file: SourceFile, stream: IO[bytes], unit: ReadUnit) -> None:
+    settings, previous = unit.policy.settings, unit.previous.get(reading.file_id)
+    found = detect(file.url, stream, settings, previous.format if previous and previous.accepted else None)
+    reading.format, read = found.reader.name, start_reading(found, file, settings)
+    anchor = previous.anchor if previous else None
+    if anchor or is_own(reading.format):
+        read = Anchored(read, anchor, settings.hash_key)
+    try:
+        gatherer.add(reading, read_entries(read, found.entries, settings.limits.tags))
+    except IdentityChangedError:
+        raise AuditError(
+            f"{reading.format} now gives the records of {file.url} other sessions or ids than the lake has for them,"
+            " so they would count twice. Undo that change, or read the logs into a new lake."
+        ) from None
+    reading.anchor = read.anchor if isinstance(read, Anchored) else None
+
+
+def start_reading(found: Detected, file: SourceFile, settings: Settings) -> ReadValue:
+    return found.reader.start(LogFile(file_id(file.url), settings.spans.tag_attributes, path=file.url))
+
+
 def read_file(file: SourceFile, stream: IO[bytes], settings: Settings) -> tuple[str, Lines]:
     """The file's format, and its records by line."""
-    shapes = list(READERS)
-    start = Content(stream, settings.limits).start()
-    stream.seek(0)
-    if container := next((each for each in CONTAINERS if each.recognises(start)), None):
-        entries = container.entries(stream, settings.limits)
-    else:
-        entries = entries_of(stream, is_message, settings.limits, shapes)
-    reader, entries = recognise(entries, READERS)
-    # A record may quote a document of another format, and must not be cut as if it were one.
-    shapes[:] = [reader]
-    read = reader.start(LogFile(file_id(file.url), settings.spans.tag_attributes, path=file.url))
-    return reader.name, read_entries(read, entries, settings.limits.tags)
+    found = detect(file.url, stream, settings)
+    return found.reader.name, read_entries(start_reading(found, file, settings), found.entries, settings.limits.tags)
 
 
 def undated_day(file: SourceFile, timezone: str) -> date:

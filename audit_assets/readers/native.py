@@ -17,11 +17,12 @@ _RATINGS = dict.fromkeys(("up", "thumbs_up", "positive", "good", "like", "true",
 )
 _LONGEST_DURATION_MS = 366 * 86_400_000
 _HOUR_US = 3_600_000_000
+FILE_SESSION = "file-"
 
 
 def _rating(value: Any) -> float | None:
     """A thumb, 1 or -1. Other numbers are on a scale that the log does not give."""
-    rating = _RATINGS.get(str(value).lower()) or number(value)
+    rating = _RATINGS.get(str(value).strip().lower()) or number(value)
     if rating not in (1, -1, None):
         raise ValueError("is neither up nor down")
     return rating
@@ -143,49 +144,67 @@ _NAMED_BY = {Kind.LLM_CALL: "model", Kind.INTENT: "intent"}
 
 class _NativeLog:
     def __init__(self) -> None:
-        self._file_session: str | None = None
-        self._occurrences: Counter[str] = Counter()
-        self._position = 0
+        self._identities = Identities()
 
     def read(self, event: Any) -> list[Record]:
-        event_type = event.get("event_type") if type(event) is dict else None
-        if type(event_type) is not str:
-            raise ValueError("no event_type")
-        self._position += 1
-        if event_type not in EVENT_TYPES:
-            event_type = event_type.strip().upper()
-        record = _read_event(event_type, event)
-        if event_type == "HEARTBEAT":
-            record.session_id, record.thread = None, f"heartbeats {record.agent} {(record.ts or 0) // _HOUR_US}"
-        elif record.session_id is None:
-            # Named for its content, not its path, so that a rotated file is still the same session.
-            self._file_session = self._file_session or f"file-{values.content_hash(event)}"
-            record.session_id = self._file_session
-        if record.producer_id:
-            record.identity = f"{record.session_id or record.thread}\t{event_type}\t{record.producer_id}"
-        else:
-            content = values.content_hash(event)
-            self._occurrences[content] += 1
-            record.identity = f"{record.session_id}\t{content}\t{self._occurrences[content]}"
-            record.position = self._position
+        event_type = type_of(event)
+        record = read_event(event_type, event)
+        self._identities.assign(record, event_type, event)
         return [record]
 
 
-def _read_event(event_type: str, event: dict[str, Any]) -> Record:
+class Identities:
+    """Gives the events of one file their identities, and a session to those that name none."""
+
+    def __init__(self) -> None:
+        self._occurrences: Counter[int] = Counter()
+        self._file_session: str | None = None
+        self._position = 0
+
+    def name_file_after(self, content: Any) -> str:
+        """Not after its path, so that a rotated file is still the same session. The first call decides."""
+        self._file_session = self._file_session or f"{FILE_SESSION}{values.content_hash(content)}"
+        return self._file_session
+
+    def assign(self, record: Record, event_type: str, content: Any) -> None:
+        self._position += 1
+        if record.kind is Kind.HEARTBEAT:
+            record.session_id, record.thread = None, f"heartbeats {record.agent} {(record.ts or 0) // _HOUR_US}"
+        elif record.session_id is None:
+            record.session_id = self.name_file_after(content)
+        if record.producer_id:
+            record.identity = f"{record.session_id or record.thread}\t{event_type}\t{record.producer_id}"
+        else:
+            key = f"{record.session_id}\t{values.content_hash(content)}"
+            self._occurrences[digest := hash(key)] += 1
+            record.identity = f"{key}\t{self._occurrences[digest]}"
+        if not record.producer_id or record.ts is None:
+            record.position = self._position
+
+
+def type_of(event: Any) -> str:
+    event_type = event.get("event_type") if type(event) is dict else None
+    if type(event_type) is not str:
+        raise ValueError("no event_type")
+    return event_type if event_type in EVENT_TYPES else event_type.strip().upper()
+
+
+def read_event(event_type: str, event: dict[str, Any], needs_time: bool = True) -> Record:
+    """The record, still without an identity."""
     kind, phase, fields = declared = EVENT_TYPES.get(event_type, _OTHER)
     record = Record("", kind, phase)
     rest = fields.fill(record, _flattened(event))
-    if record.ts is None:
+    if record.ts is None and needs_time:
         raise ValueError("no timestamp")
 
-    if phase == "end" and record.duration_ms is not None:
+    if phase == "end" and record.duration_ms is not None and record.ts:
         record.ended_at, record.ts = record.ts, record.ts - round(record.duration_ms * 1000)
     if fields is _USAGE:
         include_parts(record)
         if type(rest.get("usage")) is dict:
             set_usage(record, rest.pop("usage"))
     if "args" in rest or "kwargs" in rest:
-        record.input = _call_arguments(rest.pop("args", None), rest.pop("kwargs", None))
+        record.input = _call_arguments(rest.pop("args", None), rest.pop("kwargs", None)) or record.input
     if phase != "start":
         _read_status(record, event_type, rest)
     if kind in _NAMED_BY:
@@ -203,7 +222,9 @@ def _flattened(event: dict[str, Any]) -> dict[str, Any]:
     """The envelope wins over the details, but a null in it does not hide one."""
     details = event.get("details")
     if type(details) is str:
-        details = values.parsed(details)
+        details = values.parsed(details.strip())
+        if type(details) is str and details.startswith("{"):
+            raise ValueError("details is not valid JSON")
     if type(details) is dict:
         has_nulls = None in event.values()
         stated = details | ({key: value for key, value in event.items() if value is not None} if has_nulls else event)
@@ -215,6 +236,8 @@ def _flattened(event: dict[str, Any]) -> dict[str, Any]:
 
 
 def _call_arguments(positional: Any, named: Any) -> str | None:
+    if positional is None and named is None:
+        return None
     if not positional:
         return arguments(named or {})
     return arguments({"args": positional, "kwargs": named} if named else positional)
@@ -225,7 +248,7 @@ def _read_status(record: Record, event_type: str, rest: dict[str, Any]) -> None:
     for key in ("approved", "success", "status") if rest else ():
         if key in rest and rest[key] not in (None, ""):
             word = rest[key]
-    if word is not None and (status := status_of(word)):
+    if word is not None and (status := status_of(word) or status_of(word_of(word))):
         record.status = status
         rest.pop("status", None)
         if status is not Status.OK:
@@ -239,10 +262,16 @@ def _read_status(record: Record, event_type: str, rest: dict[str, Any]) -> None:
             record.status = Status.OK
 
 
+def word_of(value: Any) -> str:
+    """A status or a kind as text that is the same however it was stored: `200`, `200.0` and `"200.0"` are one code."""
+    word = str(value).strip().casefold()
+    return word[:-2] if word.endswith(".0") and word[:-2].lstrip("-").isdigit() else word
+
+
 def _recognises(value: Any) -> bool:
     # Many programs log an `event_type`; only one of ours, or our whole envelope, marks this format.
     return isinstance(value, dict) and (
-        str(value.get("event_type")).upper() in EVENT_TYPES
+        str(value.get("event_type")).strip().upper() in EVENT_TYPES
         or {"event_type", "timestamp", "session_id", "details"} <= value.keys()
     )
 

@@ -57,20 +57,30 @@ class Container:
     """Its name, if its values are rows: objects that all have the same keys, with null for an empty cell."""
 
 
-def recognise(entries: Iterator[Entry], readers: Sequence[Reader]) -> tuple[Reader, Iterator[Entry]]:
-    """The reader for a file, and all of the file's entries."""
+class UnknownFormatError(NotALogError):
+    """The file has values, of which these are the first, but no reader knows them."""
+
+    def __init__(self, reason: str, values: Sequence[Any], stored_as: str = "JSON") -> None:
+        super().__init__(reason)
+        self.values, self.stored_as = values, stored_as
+
+
+def recognise(
+    entries: Iterator[Entry], readers: Sequence[Reader], is_table: bool = False
+) -> tuple[Reader, Entry, Iterator[Entry]]:
+    """The reader for a file, the entry that it recognised, and all of the file's entries."""
     head: list[Entry] = []
     for entry in islice(entries, ENTRIES_TO_RECOGNISE):
         head.append(entry)
         for reader in readers:
             if reader.recognises(entry[1]):
-                return reader, chain(head, entries)
+                return reader, entry, chain(head, entries)
     if not head:
         raise NotALogError("empty")
     if all(isinstance(value, BadRecord) for _, value in head):
         is_one_document = (len(head) == 1 and head[0][1].excerpt.startswith(("{", "["))) or not head[0][1].excerpt
-        raise NotALogError(head[0][1].reason if is_one_document else "not JSON")
-    raise NotALogError("JSON of no known log format")
+        raise NotALogError(head[0][1].reason if is_one_document or is_table else "not JSON")
+    raise UnknownFormatError("no known log format", [value for _, value in head if not isinstance(value, BadRecord)])
 
 
 def read_entries(

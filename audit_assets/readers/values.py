@@ -7,10 +7,13 @@ raises `ValueError`, worded to follow the field's name.
 import hashlib
 import math
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 import msgspec
+
+from audit_assets.readers import spellings
+from audit_assets.readers.json_text.decoding import decode_leniently
 
 _encode = msgspec.json.Encoder(order="sorted").encode
 _decode = msgspec.json.Decoder().decode
@@ -19,7 +22,12 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _LATEST = (datetime(2200, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND
 _LARGEST_COUNT = 10**12
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_FLAGS = dict.fromkeys(("true", "yes", "1", "1.0"), True) | dict.fromkeys(("false", "no", "0", "0.0"), False)
+_LENIENT_JSON = re.compile(r"NaN|Infinity|\\u[dD][89a-fA-F]")
+_EITHER_MARK = "is ambiguous: its comma or point may be a decimal mark or a thousands separator"
+_NOT_A_TIME = "is not a time in ISO 8601 or since the epoch"
+# `202603021000` as milliseconds would be a day in 1976.
+_FIRST_DATE_AS_DIGITS, _LAST_DATE_AS_DIGITS = 2000_01_01_0000, 2099_12_31_2359
 
 
 def to_json(value: Any) -> str:
@@ -33,7 +41,9 @@ def parsed(value: Any) -> Any:
         try:
             return _decode(value)
         except (ValueError, RecursionError):
-            pass
+            if _LENIENT_JSON.search(value):
+                lenient = decode_leniently(value.encode(errors="replace"))
+                return lenient if isinstance(lenient, dict | list) else value
     return value
 
 
@@ -61,7 +71,8 @@ def label(value: Any) -> str | None:
         return value or None
     if isinstance(value, dict | list):
         raise ValueError("is not a name or an id")
-    return text(value)
+    # A data frame turns a column of integers into floats as soon as one is missing.
+    return text(int(value) if type(value) is float and value.is_integer() else value)
 
 
 def number(value: Any) -> float | None:
@@ -72,15 +83,29 @@ def number(value: Any) -> float | None:
     try:
         result = float(value)
     except (ValueError, TypeError, OverflowError):
+        if type(value) is str:
+            return _spelt_number(value)
         raise ValueError("is not a number") from None
     if isinstance(value, bool):
         raise ValueError("is not a number")
     return result if math.isfinite(result) else None
 
 
+def _spelt_number(value: str) -> float | None:
+    if value.strip() in spellings.NULLS:
+        return None
+    if spellings.is_either(value):
+        raise ValueError(_EITHER_MARK)
+    if (plain := spellings.plain_number(value)) is None:
+        raise ValueError("is not a number")
+    return number(plain)
+
+
 def count(value: Any) -> int | None:
     if type(value) is int and 0 <= value < _LARGEST_COUNT:
         return value
+    if type(value) is str and not value.isdigit() and spellings.is_either(value):
+        raise ValueError(_EITHER_MARK)
     result = number(value)
     if result is not None and not (result.is_integer() and 0 <= result < _LARGEST_COUNT):
         raise ValueError("is not a count")
@@ -90,14 +115,15 @@ def count(value: Any) -> int | None:
 def flag(value: Any) -> bool | None:
     if value is None or type(value) is bool:
         return value
-    try:
-        return _FLAGS[str(value).lower()]
-    except KeyError:
-        raise ValueError("is neither true nor false") from None
+    word = str(value).strip()
+    if word.lower() not in _FLAGS and word not in spellings.NULLS:
+        raise ValueError("is neither true nor false")
+    return _FLAGS.get(word.lower())
 
 
 def tags(value: Any) -> str | None:
     """A JSON object of strings, from an object or from a list such as `["team:care", "beta"]`."""
+    value = parsed(value) if value != "" else None
     if isinstance(value, list):
         pairs = (re.split("[:=]", str(tag), maxsplit=1) for tag in value)
         value = {key: "".join(tagged) or "true" for key, *tagged in pairs}
@@ -107,27 +133,40 @@ def tags(value: Any) -> str | None:
     return to_json(stated) if stated else None
 
 
-def timestamp(value: Any) -> int | None:
-    """Microseconds since the epoch, from ISO 8601 (UTC if it has no zone) or epoch seconds to nanoseconds."""
+def timestamp(value: Any, zone: tzinfo = UTC) -> int | None:
+    """Microseconds since the epoch, from ISO 8601 (in `zone` if it has none) or epoch seconds to nanoseconds."""
     try:
-        if type(value) is str and value[4:5] == "-":
-            moment = _from_iso(value if value[-1] == "Z" else value.removesuffix(" UTC").upper())
-            microseconds = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
+        if type(value) is str and (value[4:5] == "-" or value[8:9] == "T"):
+            moment = _from_iso(value)
+            microseconds = ((moment if moment.tzinfo else moment.replace(tzinfo=zone)) - _EPOCH) // _MICROSECOND
         elif value is None or value == "":
             return None
+        elif type(value) is str and not value.isdigit():
+            microseconds = _from_epoch(value) if "+" not in value else 0
         else:
-            microseconds = _from_epoch(int(value) if type(value) is str and value.isdigit() else value)
+            microseconds = _from_epoch(int(value) if type(value) is str else value)
         if 0 < microseconds < _LATEST:
             return microseconds
     except (ValueError, TypeError, OverflowError):
         pass
-    raise ValueError("is not a time in ISO 8601 or since the epoch")
+    return _spelt_time(value, zone)
+
+
+def _spelt_time(value: Any, zone: tzinfo) -> int | None:
+    if type(value) is not str:
+        raise ValueError(_NOT_A_TIME)
+    if value.strip() in spellings.NULLS:
+        return None
+    plain = spellings.plain_time(value).replace("E+", "E")
+    if plain == value:
+        raise ValueError(_NOT_A_TIME)
+    return timestamp(plain, zone)
 
 
 def _from_epoch(value: Any) -> int:
     """Since 1973, the four units have not overlapped in size. A smaller number is some other clock's."""
     size = float(value)
-    if size < 1e8:
+    if size < 1e8 or _FIRST_DATE_AS_DIGITS <= size <= _LAST_DATE_AS_DIGITS:
         raise ValueError
     if size >= 1e17:
         return (value if type(value) is int else int(size)) // 1000

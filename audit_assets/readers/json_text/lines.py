@@ -81,6 +81,31 @@ class Lines:
                 return
             yield chunk
 
+    def each(self, longest: int) -> Iterator[bytes]:
+        """Every line, with its LF, CRLF or CR.
+
+        Of one over `longest`, only the start, and one quote if the rest has an odd number: CSV goes by those.
+        """
+        parts: list[bytes] = []
+        size = dropped_quotes = 0
+        while chunk := self.read():
+            if chunk.endswith(b"\r"):
+                if (following := self.read()).startswith(b"\n"):
+                    chunk, following = chunk + b"\n", following[1:]
+                self.unread(following)
+            for part in chunk.splitlines(keepends=True):
+                if size > longest:
+                    dropped_quotes += part.count(b'"')
+                else:
+                    parts.append(part)
+                    size += len(part)
+                if part.endswith((b"\n", b"\r")):
+                    yield b"".join(parts) + b'"' * (dropped_quotes % 2)
+                    parts, size, dropped_quotes = [], 0, 0
+        # The break in compressed data is reported in place of the line that it cut.
+        if parts and not self.ended_early:
+            yield b"".join(parts)
+
     def hold_more_than(self, size: float) -> bool:
         """Found without keeping any of them, and without losing our place."""
         if not self._is_compressed:

@@ -22,7 +22,7 @@ class _Feed:
     """Hands lines to the parser, and keeps those of the row that it is on, so that it can go back over them."""
 
     def __init__(self, content: Lines, longest: int) -> None:
-        self._lines, self._longest = _lines(content, longest), longest
+        self._lines, self._longest = content.each(longest), longest
         self._again: deque[bytes] = deque()
         self._size = self._read_bytes = self._repeated_bytes = 0
         self.row: list[bytes] = []
@@ -65,29 +65,6 @@ class _Feed:
 
     def refused(self, reason: str) -> BadRecord:
         return refused(reason, b"".join(line[:EXCERPT_BYTES] for line in self.row[:100]))
-
-
-def _lines(content: Lines, longest: int) -> Iterator[bytes]:
-    """Of a line over `longest`, only the start and whether it leaves a quote open."""
-    parts: list[bytes] = []
-    size = dropped_quotes = 0
-    while chunk := content.read():
-        if chunk.endswith(b"\r"):
-            if (following := content.read()).startswith(b"\n"):
-                chunk, following = chunk + b"\n", following[1:]
-            content.unread(following)
-        for part in chunk.splitlines(keepends=True):
-            if size > longest:
-                dropped_quotes += part.count(b'"')
-            else:
-                parts.append(part)
-                size += len(part)
-            if part.endswith((b"\n", b"\r")):
-                yield b"".join(parts) + b'"' * (dropped_quotes % 2)
-                parts, size, dropped_quotes = [], 0, 0
-    # The break in compressed data is reported in place of the line that it cut.
-    if parts and not content.ended_early:
-        yield b"".join(parts)
 
 
 def _entries(stored: IO[bytes], limits: Limits) -> Iterator[Entry]:

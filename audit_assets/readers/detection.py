@@ -1,0 +1,111 @@
+"""Decides how a file is cut into values, and which reader reads them."""
+
+import hashlib
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import IO, Any
+
+import msgspec
+
+from audit_assets.config import LogMapping, Settings
+from audit_assets.readers import native
+from audit_assets.readers.conversation import is_message
+from audit_assets.readers.json_text.decoding import Entry
+from audit_assets.readers.json_text.framing import entries_of
+from audit_assets.readers.json_text.lines import Lines
+from audit_assets.readers.own import mapping
+from audit_assets.readers.own.paths import matching_pattern
+from audit_assets.readers.own.plugins import installed_plugins
+from audit_assets.readers.own.text_lines import text_entries
+from audit_assets.readers.reader import ENTRIES_TO_RECOGNISE, Container, Reader, UnknownFormatError, recognise
+from audit_assets.readers.registry import CONTAINERS, READERS
+from audit_assets.readers.tabular import native_rows
+
+_READERS_OF_ROWS = tuple(native_rows.READER if reader is native.READER else reader for reader in READERS)
+
+
+@dataclass(frozen=True)
+class Detected:
+    reader: Reader
+    entries: Iterator[Entry]
+    evidence: Entry
+    """The first that the reader recognised."""
+    stored_as: str
+
+
+def detect(url: str, stream: IO[bytes], settings: Settings, earlier_format: str | None = None) -> Detected:
+    """Mappings are asked first, then plugins, then the built-in readers. Raises `NotALogError` if none knows the file.
+
+    The reader of `earlier_format` is asked before all, since another would count its records a second time.
+    """
+    start = Lines(stream, settings.limits).start()
+    stream.seek(0)
+    container = next((each for each in CONTAINERS if each.recognises(start)), None)
+    mappings, plugins = mappings_for(url, settings), installed_plugins()
+    of_text = [plugin.reader() for plugin in plugins if plugin.reader_class.reads_text]
+    readers = [
+        *(mapping.reader_for(*named) for named in mappings.items()),
+        *(plugin.reader() for plugin in plugins if not plugin.reader_class.reads_text),
+        *(_READERS_OF_ROWS if container and container.table else READERS),
+    ]
+    keeps_reader = earlier_format is not None and any(reader.name == earlier_format for reader in readers)
+    if keeps_reader:
+        first = earlier_format if earlier_format and is_own(earlier_format) else None
+        readers.sort(key=lambda reader: reader.name != first if first else is_own(reader.name))
+    if of_text and not keeps_reader and (found := _as_text(start, stream, of_text, settings)):
+        return found
+    shapes, stored_as = list(READERS), _stored_as(container)
+    if container:
+        entries = container.entries(stream, settings.limits)
+    else:
+        entries = entries_of(stream, lambda first: _opens_chat(first, readers), settings.limits, shapes)
+    try:
+        reader, evidence, entries = recognise(entries, readers, is_table=bool(container and container.table))
+    except UnknownFormatError as error:
+        raise UnknownFormatError(_why_unknown(error.values, stored_as, mappings), error.values, stored_as) from None
+    # A record may quote a document of another format, and must not be cut as if it were one.
+    shapes[:] = [reader]
+    return Detected(reader, entries, evidence, stored_as)
+
+
+def mappings_for(url: str, settings: Settings) -> dict[str, LogMapping]:
+    return {name: each for name, each in settings.mappings.items() if matching_pattern(each.files, url)}
+
+
+def is_own(format_name: str) -> bool:
+    """Whether a mapping or a plugin reads it."""
+    return ":" in format_name
+
+
+def readers_digest(settings: Settings) -> str:
+    """Changes when a reader, a mapping or a plugin does, and so a file that failed may now be read."""
+    plugins = [(plugin.name, plugin.package, plugin.code_hash) for plugin in installed_plugins()]
+    known = ([reader.name for reader in READERS], len(CONTAINERS), settings.mappings, plugins)
+    return hashlib.sha256(msgspec.json.encode(known, order="sorted")).hexdigest()[:16]
+
+
+def _opens_chat(first: Any, readers: Sequence[Reader]) -> bool:
+    """An array of messages is one chat run, unless a mapping or a plugin takes its elements for records."""
+    return is_message(first) and not any(reader.recognises(first) for reader in readers if is_own(reader.name))
+
+
+def _as_text(start: bytes, stream: IO[bytes], readers: Sequence[Reader], settings: Settings) -> Detected | None:
+    for entry in islice(text_entries(io.BytesIO(start), settings.limits), ENTRIES_TO_RECOGNISE):
+        for reader in readers:
+            if reader.recognises(entry[1]):
+                return Detected(reader, text_entries(stream, settings.limits), entry, "text")
+    return None
+
+
+def _stored_as(container: Container | None) -> str:
+    return "JSON" if container is None else container.table or "binary data"
+
+
+def _why_unknown(values: Sequence[Any], stored_as: str, mappings: dict[str, LogMapping]) -> str:
+    records = [value for value in values if isinstance(value, dict)]
+    for name, each in mappings.items() if records else ():
+        paths = min((mapping.lacking(each, record) for record in records), key=len)
+        return f"the mapping '{name}' is for this file, but finds no {' and no '.join(paths)}"
+    return f"{stored_as} of no known log format"

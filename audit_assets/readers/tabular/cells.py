@@ -1,0 +1,37 @@
+"""What a cell of text may stand for."""
+
+import ast
+import re
+import warnings
+from typing import Any
+
+import msgspec
+
+from audit_assets.readers import values
+from audit_assets.readers.spellings import NULLS
+
+# Parsing Python takes a hundred times the text's size in memory.
+_LONGEST_LITERAL = 2**20
+_NAN = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|\bnan\b""")
+
+
+def is_null(cell: Any) -> bool:
+    return cell is None or (type(cell) is str and cell.strip() in NULLS)
+
+
+def is_no_error(cell: Any) -> bool:
+    """As text, what JSON writes for no error would be taken for an error's message."""
+    return type(cell) is str and cell.strip().lower() in ("false", "0", "0.0", "{}", "[]")
+
+
+def structure(cell: str) -> Any:
+    """The object or list that a cell holds, as JSON or as pandas writes one. Any other cell as it is."""
+    found = values.parsed(cell)
+    if type(found) is not str or not cell.startswith(("{", "[")) or len(cell) > _LONGEST_LITERAL:
+        return found
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            literal = ast.literal_eval(_NAN.sub(lambda match: match[1] or "None", cell))
+        return msgspec.json.decode(msgspec.json.encode(literal))
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, OverflowError):
+        return cell
