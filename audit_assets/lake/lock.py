@@ -31,11 +31,15 @@ def acquire(store: Store, wait_s: float) -> Lock:
     with explained("write to", store.url):
         while not lock.try_acquire(_this_process()):
             if time.monotonic() >= deadline:
-                other = (store.read(_HOLDER) or b"another run").decode(errors="replace").partition("\n")[0]
+                other = holder_of(store) or "another run"
                 lapse = f" A dead run's hold lapses in {lease.LEASE_S:.0f} s." if store.is_remote else ""
                 raise AuditError(f"The lake at {store.url} is being written by {other}. Run again when it ends.{lapse}")
             time.sleep(0.5)
     return lock
+
+
+def holder_of(store: Store) -> str:
+    return (store.read(_HOLDER) or b"").decode(errors="replace").partition("\n")[0]
 
 
 def _this_process() -> str:

@@ -40,12 +40,13 @@ class Store:
         self.before_change: Callable[[], None] = lambda: None
         """A lock that can be lost raises from here once it has been."""
         self._is_workers = False
+        self._mirror_in: str | None = None
 
     @classmethod
-    def of_worker(cls, url: str) -> "Store":
+    def of_worker(cls, url: str, mirror_in: str | None = None) -> "Store":
         """For a process that works for the holder of the lock, perhaps on another machine."""
         store = cls(url, is_writer=True)
-        store._is_workers = True
+        store._is_workers, store._mirror_in = True, mirror_in
         return store
 
     def read(self, name: str) -> bytes | None:
@@ -165,6 +166,9 @@ class Store:
         with explained("write to", self.url):
             try:
                 yield draft
+                if self._is_workers:
+                    # On a shared disk, the draft is already within the lake.
+                    self.before_change()
             except BaseException:
                 draft.unlink(missing_ok=True)
                 raise
@@ -196,7 +200,7 @@ class Store:
     def _local_root(self) -> Path:
         if not self.is_remote:
             return Path(self.url)
-        mirror = tempfile.mkdtemp(prefix="agent-audit-")
+        mirror = tempfile.mkdtemp(prefix="agent-audit-", dir=self._mirror_in)
         weakref.finalize(self, shutil.rmtree, mirror, ignore_errors=True)
         return Path(mirror)
 

@@ -2,15 +2,20 @@ import shutil
 import socket
 import sys
 import threading
-from dataclasses import replace
+import time
+from dataclasses import fields, replace
 from functools import partial
 
 import pytest
 
+from audit_assets.errors import AuditError
+from audit_assets.lake.sources import list_sources
 from audit_assets.pipeline import cluster as dask_workers
 from audit_assets.pipeline import ingest
-from audit_assets.pipeline.reading import read_unit
+from audit_assets.pipeline.reading import ReadUnit, read_unit
+from audit_assets.pipeline.same_files import if_same_files, require_all_read
 from tests.conftest import ROOT
+from tests.faults.processes import wait_until
 from tests.faults.servers import Proxy, on_minio
 from tests.faults.story import assert_one_line
 from tests.harness import Audit, assert_same_tables, cli
@@ -50,7 +55,7 @@ def test_two_workers_give_the_tables_of_a_local_run_and_keep_no_copy(on_s3, clus
         done = client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert len(done) == 2
     assert min(done.values()) > 5
-    assert list(cluster.folder.glob("agent-audit-*")) == []
+    assert list(cluster.folder.rglob("agent-audit-*")) == []
 
 
 @on_minio
@@ -84,6 +89,60 @@ def test_a_worker_that_cannot_see_the_logs_or_the_lake_stops_the_run(audit, clus
     with cluster.client() as client:
         client.run(lambda: setattr(dask_workers, "MANIFEST", "on another disk"))
     assert_one_line(run(), "A Dask worker finds no lake")
+
+
+def test_a_worker_with_another_file_at_the_same_path_reads_none_of_it(audit):
+    listed = list_sources([str(audit.write([llm(0, "ours")]).logs)], str(audit.lake))
+    unit = if_same_files(lambda unit, store: unit.files, ReadUnit(listed, *[None] * (len(fields(ReadUnit)) - 1)))
+    audit.write([llm(0, "ours"), llm(1, "appended")])
+    assert unit(None) == listed
+    audit.write([llm(0, "mine")])
+    assert unit(None) == []
+
+
+def test_an_object_that_no_worker_read_stops_the_run_unless_it_has_gone(bucket):
+    s3, url = bucket
+    s3.pipe_file(f"{url}/log", b"{}")
+    listed = list_sources([url], "lake")
+    with pytest.raises(AuditError, match=f"A Dask worker finds no {url}/log"):
+        require_all_read(listed, [])
+    s3.rm_file(f"{url}/log")
+    require_all_read(listed, [])
+
+
+def test_a_unit_that_outlives_its_run_writes_nothing(audit, cluster, monkeypatch, tmp_path):
+    def late_unit(unit, store):
+        (tmp_path / "begun").touch()
+        while not (tmp_path / "go").exists():
+            time.sleep(0.02)
+        try:
+            return read_unit(unit, store)
+        finally:
+            (tmp_path / "ended").touch()
+
+    def interrupt(future):
+        wait_until((tmp_path / "begun").exists)
+        raise KeyboardInterrupt
+
+    cluster.add_workers({})
+    monkeypatch.setattr(ingest, "read_unit", late_unit)
+    monkeypatch.setattr(dask_workers, "_is_done_soon", interrupt)
+    assert audit.write([llm(0)]).cli("run", audit.logs, "--scheduler", cluster.address).code == 130
+    (tmp_path / "go").touch()
+    wait_until((tmp_path / "ended").exists)
+    assert [*audit.lake.glob("_state/records/*"), *audit.lake.glob("_state/scratch/*")] == []
+
+
+def test_a_scheduler_lost_between_steps_gets_one_line(audit, cluster, monkeypatch):
+    def close_first(workers, units, holds_gil=False):
+        if not holds_gil:
+            workers._client.close()
+        return run_units(workers, units)
+
+    cluster.add_workers({})
+    run_units = dask_workers.Cluster.map
+    monkeypatch.setattr(dask_workers.Cluster, "map", close_first)
+    assert_one_line(audit.write([llm(0)]).cli("run", audit.logs, "--scheduler", cluster.address), "Lost the Dask")
 
 
 def test_a_cluster_with_no_workers_or_whose_scheduler_dies_gets_one_line(audit, cluster, monkeypatch):
