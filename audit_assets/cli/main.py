@@ -177,6 +177,17 @@ def sql(
 
 
 @app.command()
+def inspect(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="One log file, local or s3://.")],
+    lake: Annotated[str | None, typer.Option(hidden=True)] = None, config: Config = None, json: Json = False,
+) -> None:
+    """Say how one file would be read, or draft a mapping for it. Writes nothing."""
+    from audit_assets.cli import inspect_view
+
+    inspect_view.show(file, Request(lake, config, as_json=json))
+
+
+@app.command()
 def status(lake: Lake = None, config: Config = None, json: Json = False) -> None:
     """Freshness, the last run, stale days, failing checks and quarantine."""
     from audit_assets.cli import status_view

@@ -121,7 +121,7 @@ class _MappedLog:
         for field, paths in self._mapping.fields.items():
             for path in paths:
                 value = finder.at(path)
-                if value is not None and (value != "" if field in _FREE_TEXT else not is_null(value)):
+                if not is_null(value, field in _FREE_TEXT):
                     event[field] = self._converted(field, path, value)
                     break
         for field, value in self._mapping.defaults.items():

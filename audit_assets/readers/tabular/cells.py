@@ -15,7 +15,10 @@ _LONGEST_LITERAL = 2**20
 _NAN = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|\bnan\b""")
 
 
-def is_null(cell: Any) -> bool:
+def is_null(cell: Any, is_free_text: bool = False) -> bool:
+    """A person or a tool may well say `None` or `N/A`, so in free text only a database's marks count."""
+    if is_free_text:
+        return cell in (None, "", "NULL", "\\N")
     return cell is None or (type(cell) is str and cell.strip() in NULLS)
 
 

@@ -18,7 +18,7 @@ def _event(row: dict[str, Any]) -> dict[str, Any]:
         if cell is None:
             continue
         path = (column.lower().replace(" ", "_") if is_titled else column).split(".")
-        if (is_null(cell) and path[-1] not in _FREE_TEXT) or (path[-1] == "error" and is_no_error(cell)):
+        if is_null(cell, path[-1] in _FREE_TEXT) or (path[-1] == "error" and is_no_error(cell)):
             continue
         holder = event
         while len(path) > 1 and path[0] in _STRUCTURES and isinstance(inner := holder.setdefault(path[0], {}), dict):
