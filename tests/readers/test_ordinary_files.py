@@ -6,6 +6,7 @@ import json
 from datetime import timedelta
 from decimal import Decimal
 
+import duckdb
 import msgspec
 import polars as pl
 import pyarrow as pa
@@ -82,6 +83,19 @@ SAVED_AS = {
 @pytest.mark.parametrize("name", SAVED_AS)
 def test_the_native_log_reads_the_same_however_it_was_saved(name):
     assert records_of(SAVED_AS[name]) == records_of(jsonl(EVENTS))
+
+
+def test_what_duckdb_writes_is_decoded_or_refused(tmp_path):
+    (log := tmp_path / "log.jsonl").write_bytes(jsonl(EVENTS))
+
+    def exported(details):
+        query = f"SELECT * REPLACE (details::JSON::{details} AS details) FROM read_json('{log}', maximum_depth = 1)"
+        duckdb.sql(query).write_parquet(str(stored := tmp_path / "log.parquet"))
+        return stored.read_bytes()
+
+    assert records_of(exported("MAP(VARCHAR, JSON)")) == records_of(jsonl(EVENTS))
+    with pytest.raises(NotALogError, match="VARIANT"):
+        records_of(exported("VARIANT"))
 
 
 def test_start_up_output_with_commas_does_not_make_json_a_table():

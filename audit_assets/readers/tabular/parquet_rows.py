@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import IO, Any
 
 from audit_assets.config import Limits
-from audit_assets.readers.json_text.decoding import Entry
+from audit_assets.readers.json_text.decoding import Entry, decode
 from audit_assets.readers.json_text.framing import NotALogError
 from audit_assets.readers.json_text.lines import MB, most_expanded
 from audit_assets.readers.reader import Container
@@ -17,6 +17,7 @@ _MAGIC = b"PAR1"
 _BATCH_BYTES = 4 * MB
 # A row group's stated size counts a repeated value once, so it cannot be the only bound.
 _BATCH_ROWS = 256
+_JSON_TYPE = "arrow.json"
 _AS_IN_JSON = {str, int, bool, type(None)}
 
 
@@ -29,10 +30,12 @@ def _entries(stored: IO[bytes], limits: Limits) -> Iterator[Entry]:
     if stored.read(len(_MAGIC)) != _MAGIC:
         raise NotALogError("Parquet inside gzip or zstd: decompress it")
     try:
-        file = pq.ParquetFile(stored, buffer_size=MB, pre_buffer=False)
+        file = pq.ParquetFile(stored, buffer_size=MB, pre_buffer=False, arrow_extensions_enabled=True)
     except (pa.ArrowException, OSError, ValueError) as error:
         _raise_if_storage_failed(error)
         raise NotALogError("Parquet that is cut short, damaged or still being written") from error
+    if _has_variant(pa.struct(file.schema_arrow)):
+        raise NotALogError("Parquet with a VARIANT column: export that column as JSON")
     too_far = BadRecord(f"compressed data that expands over {limits.expansion:g} times (limits.expansion)", "")
     end = 1
     for index in range(file.num_row_groups):
@@ -69,7 +72,10 @@ def _rows(batch: Any, limits: Limits) -> list[Any]:
         try:
             schema = pa.schema([_to_microseconds(field) for field in batch.schema])
             readable = batch if schema == batch.schema else batch.cast(schema, safe=False)
-            return [_plain(row) for row in readable.to_pylist(maps_as_pydicts="strict")]
+            rows = readable.to_pylist(maps_as_pydicts="strict")
+            if _JSON_TYPE in str(kind := pa.struct(schema)):
+                rows = [_with_json_decoded(row, kind) for row in rows]
+            return [_plain(row) for row in rows]
         except UnicodeDecodeError:
             problem = "not UTF-8 text"
         except (ValueError, OverflowError, KeyError) as error:
@@ -98,6 +104,27 @@ def _to_microseconds(field: Any) -> Any:
         listed = pa.list_ if pa.types.is_list(kind) else pa.large_list
         return field.with_type(listed(_to_microseconds(kind.value_field)))
     return field
+
+
+def _has_variant(kind: Any) -> bool:
+    """Arrow gives its encoded bytes, which would pass for an object with none of the keys that a reader looks for."""
+    kind = getattr(kind, "storage_type", kind)
+    members = [kind.field(number) for number in range(kind.num_fields)]
+    binary = {member.name for member in members if "binary" in str(member.type) and not member.type.num_fields}
+    return {"metadata", "value"} <= binary or any(_has_variant(member.type) for member in members)
+
+
+def _with_json_decoded(value: Any, kind: Any) -> Any:
+    """DuckDB gives Parquet's JSON type to whatever varies between records, so even a name may come in quotes."""
+    if getattr(kind, "extension_name", None) == _JSON_TYPE and value is not None:
+        decoded = decode(value.encode())
+        return value if isinstance(decoded, BadRecord) else decoded
+    if isinstance(value, dict):
+        is_map = hasattr(kind, "item_type")
+        return {
+            key: _with_json_decoded(each, kind.item_type if is_map else kind[key].type) for key, each in value.items()
+        }
+    return [_with_json_decoded(each, kind.value_type) for each in value] if isinstance(value, list) else value
 
 
 def _plain(value: Any) -> Any:
