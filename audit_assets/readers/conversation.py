@@ -12,6 +12,7 @@ from audit_assets.readers.usage import set_usage
 from audit_assets.tables.vocabulary import Kind, Status
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system", "function": "tool"}
+_is_role = re.compile(r"[a-z_-]{1,30}").fullmatch
 _COMMAND_BLOCK = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```", re.DOTALL)
 
 
@@ -21,14 +22,16 @@ def is_message(value: Any) -> bool:
 
 def role_of(message: dict[str, Any]) -> str:
     # OpenAI's Responses API gives its items a type in place of a role.
-    if message.get("object") == "response" or message.get("type") in ("function_call", "reasoning"):
+    kind = values.word(message.get("type"))
+    if kind in ("function_call", "reasoning") or values.word(message.get("object")) == "response":
         return "assistant"
-    if message.get("type") == "function_call_output":
+    if kind == "function_call_output":
         return "user"
     if not isinstance(message.get("role"), str):
         raise ValueError("a message has no role")
     role: str = message["role"].lower()
-    return _ROLES.get(role, role)
+    # An event is named for its role, and masking would not know a key once it is in lower case.
+    return _ROLES.get(role, role) if _is_role(role) else "other"
 
 
 def response_of(message: dict[str, Any]) -> dict[str, Any]:
@@ -100,7 +103,8 @@ class Conversation:
         call = self._add(Kind.LLM_CALL, name=model, model=model, status=Status.OK, operation="chat")
         call.reported_cost_usd = values.number((message.get("extra") or message).get("cost"))
         call.service_tier = values.label(response.get("service_tier"))
-        set_usage(call, response.get("usage") or response.get("usage_metadata") or response.get("usageMetadata") or {})
+        usage = response.get("usage") or response.get("usage_metadata") or response.get("usageMetadata")
+        set_usage(call, usage or {key: stated for key, stated in response.items() if key.endswith("_tokens")})
         return call
 
     def _commands(self, message: dict[str, Any], said: str | None) -> list[ToolCall]:
@@ -119,7 +123,7 @@ class Conversation:
             self._add_model_call(message)
         for result in parts.results:
             self._add_result(result, message)
-        was_submitted = (message.get("extra") or {}).get("exit_status") == "Submitted"
+        was_submitted = values.word((message.get("extra") or {}).get("exit_status")) == "submitted"
         if self.has_commands_in_text and self._waiting and not parts.results and (role == "user" or was_submitted):
             self._add_result(ToolResult(None, parts.text, False if was_submitted else None), message)
         elif role == "exit" or (self.has_commands_in_text and self._index > 2):

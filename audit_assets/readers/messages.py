@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from audit_assets.readers import values
+from audit_assets.readers.values import word
 
 _TEXT_BLOCKS = {"text", "input_text", "output_text", "summary_text"}
 _CALL_BLOCKS = {"tool_use", "tool_call", "tool-call", "function_call"}
@@ -52,7 +53,7 @@ def content_of(message: dict[str, Any]) -> Any:
 
 def parts_of(message: dict[str, Any]) -> Parts:
     parts = Parts()
-    if (kind := message.get("type")) in _CALL_BLOCKS or kind in _RESULT_BLOCKS:
+    if (kind := word(message.get("type"))) in _CALL_BLOCKS or kind in _RESULT_BLOCKS:
         _add_block(parts, message)
     else:
         _add_content(parts, content_of(message))
@@ -71,7 +72,7 @@ def messages_in(logged: Any) -> list[tuple[str | None, Parts]]:
     if isinstance(listed, dict):
         listed = listed.get("messages")
     try:
-        return [(message.get("role"), parts_of(message)) for message in listed] if isinstance(listed, list) else []
+        return [(word(each.get("role")) or None, parts_of(each)) for each in listed] if isinstance(listed, list) else []
     except (ValueError, TypeError, AttributeError):
         return []
 
@@ -84,8 +85,8 @@ def text_of(content: Any) -> str | None:
 
 
 def _block_text(block: Any) -> str:
-    kind = block.get("type") if isinstance(block, dict) else None
-    if kind in _TEXT_BLOCKS or (kind is None and isinstance(block, dict) and block.get("text")):
+    kind = word(block.get("type")) if isinstance(block, dict) else ""
+    if kind in _TEXT_BLOCKS or (not kind and isinstance(block, dict) and block.get("text")):
         return values.text(block.get("text") or block.get("content")) or ""
     return f"[{kind}]" if kind in _MEDIA_BLOCKS else values.text(block) or ""
 
@@ -99,8 +100,8 @@ def _add_content(parts: Parts, content: Any) -> None:
 
 
 def _add_block(parts: Parts, block: dict[str, Any]) -> None:
-    kind = block.get("type")
-    if kind is None:
+    kind = word(block.get("type"))
+    if not kind:
         _add_untyped_block(parts, block)
     elif kind in _CALL_BLOCKS:
         parts.calls.append(_tool_call(block))
@@ -136,7 +137,7 @@ def _add_untyped_block(parts: Parts, block: dict[str, Any]) -> None:
 
 
 def _bedrock_result(result: dict[str, Any]) -> ToolResult:
-    is_error = result["status"] == "error" if result.get("status") else None
+    is_error = word(result["status"]) == "error" if result.get("status") else None
     return ToolResult(values.label(result["toolUseId"]), text_of(result.get("content")), is_error)
 
 
@@ -150,7 +151,7 @@ def _vercel_result(block: dict[str, Any]) -> ToolResult:
     output, is_error = block.get("output", block.get("result")), values.flag(block.get("isError"))
     # Before version 5 a result was the tool's own value. Since then it is wrapped, with a type.
     if "output" in block and isinstance(output, dict) and "type" in output:
-        is_error = output["type"] in ("error-text", "error-json", "execution-denied")
+        is_error = word(output["type"]) in ("error-text", "error-json", "execution-denied")
         output = output.get("value", output)
     call_id, name = values.label(block.get("toolCallId")), values.label(block.get("toolName"))
     return ToolResult(call_id, text_of(output), is_error, name)

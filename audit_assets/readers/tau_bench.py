@@ -6,6 +6,7 @@ from typing import Any
 
 from audit_assets.readers import values
 from audit_assets.readers.record import Record
+from audit_assets.readers.values import word
 
 _ACTION, _API_OUTPUT = "Action:", "API output: "
 
@@ -32,7 +33,7 @@ def with_tool_calls(traj: list[Any]) -> list[Any]:
 
 
 def _said(message: Any, role: str) -> str:
-    is_plain = isinstance(message, dict) and message.get("role") == role and not message.get("tool_calls")
+    is_plain = isinstance(message, dict) and word(message.get("role")) == role and not message.get("tool_calls")
     return str(message["content"]) if is_plain and isinstance(message.get("content"), str) else ""
 
 

@@ -75,6 +75,11 @@ def label(value: Any) -> str | None:
     return text(int(value) if type(value) is float and value.is_integer() else value)
 
 
+def word(value: Any) -> str:
+    """A type, a role or a status, for comparing. Empty if it is none."""
+    return value.lower() if isinstance(value, str) else ""
+
+
 def number(value: Any) -> float | None:
     if type(value) is int and abs(value) < _LARGEST_COUNT:
         return float(value)

@@ -24,15 +24,15 @@ _NOT_TYPED_BY_THE_USER = re.compile(
 
 
 def _read_line(line: dict[str, Any]) -> list[Record]:
-    match line.get("type"):
+    match values.word(line.get("type")):
         case "assistant":
             records = _from_assistant(line, line["message"])
         case "user":
             records = _from_user(line, parts_of(line["message"]))
-        case "system" if line.get("subtype") == "compact_boundary":
+        case "system" if values.word(line.get("subtype")) == "compact_boundary":
             records = [_record(Kind.COMPACTION, _original_id(line))]
             records[0].context_tokens = values.count((line.get("compactMetadata") or {}).get("preTokens"))
-        case None:
+        case "":
             raise ValueError("no type")
         case _:
             return []
@@ -138,7 +138,9 @@ def _context(version: Any, folder: str | None, branch: Any) -> tuple[str | None,
 def _recognises(line: Any) -> bool:
     if not isinstance(line, dict) or not isinstance(line.get("type"), str):
         return False
-    return ("sessionId" in line and "uuid" in line) or _BOOKKEEPING_KEYS.get(line["type"]) in line
+    # Other programs log a `sessionId` and a `uuid` too, and all their lines would be ignored as bookkeeping.
+    is_ours = "parentUuid" in line or "isSidechain" in line or "content" in values.object_at(line, "message")
+    return (is_ours and "sessionId" in line and "uuid" in line) or _BOOKKEEPING_KEYS.get(line["type"].lower()) in line
 
 
 READER = Reader("claude_code", _recognises, lambda _: _read_line)

@@ -33,11 +33,6 @@ def marked_opening(steps: list[Any], mark: str) -> list[Any]:
     return steps[: next((index + 1 for index, marked in enumerate(is_marked) if marked), None)]
 
 
-def word(value: Any) -> str:
-    """A type or a role, for comparing. Empty if it is none."""
-    return value.lower() if isinstance(value, str) else ""
-
-
 def stated_cost(value: Any) -> float | None:
     """These agents write 0 for a model whose price they do not know."""
     return values.number(value) or None

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from audit_assets.readers import values
-from audit_assets.readers.coding.run import LAST_POSITION, Run, marked_opening, milliseconds, stated_cost, word
+from audit_assets.readers.coding.run import LAST_POSITION, Run, marked_opening, milliseconds, stated_cost
 from audit_assets.readers.failures import infer_status
 from audit_assets.readers.messages import text_of
 from audit_assets.readers.reader import LogFile, Reader
 from audit_assets.readers.record import BadRecord, Record
 from audit_assets.readers.rows import field_of, read_each
+from audit_assets.readers.values import word
 from audit_assets.tables.vocabulary import Kind, Status
 
 _COMMAND = re.compile(r"[\w.-]+(?=\s|$)")
@@ -121,8 +122,12 @@ def _end(run: Run, info: dict[str, Any], stats: list[Any], model: str | None) ->
 
 
 def _is_attempt(value: Any) -> bool:
-    is_run = isinstance(value, dict) and isinstance(value.get("trajectory"), list) and "info" in value
-    return is_run and ("history" in value or "environment" in value or "model_stats" in values.object_at(value, "info"))
+    if not isinstance(value, dict) or not isinstance(value.get("trajectory"), list):
+        return False
+    marks = value.keys() & {"info", "history", "environment"}
+    return len(marks) > 1 or "model_stats" in values.object_at(
+        value, "info"
+    )
 
 
 def _recognises(value: Any) -> bool:

@@ -9,7 +9,7 @@ from audit_assets.readers.evaluations.trial import Trial
 from audit_assets.readers.record import Record
 from audit_assets.readers.rows import Records, Row, field_of, list_in, object_in, read_each, required
 from audit_assets.readers.usage import include_parts
-from audit_assets.readers.values import count, label, text
+from audit_assets.readers.values import count, label, text, word
 from audit_assets.tables.vocabulary import REJECTED, Kind, Status
 
 SCORER = "scorer"
@@ -41,7 +41,7 @@ class Transcript:
         self._enclosing_actor: str | None = None
 
     def read(self, event: Row, parent: Record | None = None) -> Records:
-        match str(event.get("event")).lower():
+        match word(event.get("event")):
             case "model":
                 records = self._model(event)
             case "tool":
@@ -61,6 +61,8 @@ class Transcript:
             case "span_begin" | "step":
                 self._enter(event)
                 return []
+            case "":
+                raise ValueError("an event has no type")
             case _:
                 return []
         if parent:
@@ -75,13 +77,14 @@ class Transcript:
         return records
 
     def _enter(self, span: Row) -> None:
-        actor = SCORER if span.get("type") in ("scorer", "scorers") else None
+        kind = word(span.get("type"))
+        actor = SCORER if kind in ("scorer", "scorers") else None
         if "action" in span:
-            self._enclosing_actor = actor if span["action"] == "begin" else None
+            self._enclosing_actor = actor if word(span["action"]) == "begin" else None
             return
         inherited = self._actors.get(label(span.get("parent_id")))
         # The agent under test has a span of this type too, but only others run inside a tool or a handoff.
-        if span.get("type") in ("tool", "handoff") or (inherited and span.get("type") == "agent"):
+        if kind in ("tool", "handoff") or (inherited and kind == "agent"):
             actor = label(span.get("name"))
         self._actors[label(span.get("id"))] = SCORER if inherited == SCORER else actor or inherited
 
@@ -100,7 +103,7 @@ class Transcript:
         output = object_in(event, "output")
         reply = object_in(next(iter(list_in(output, "choices")), None), "message")
         call = self._record(Kind.LLM_CALL, event, operation="chat", model=label(output.get("model")))
-        call.is_cache_hit = event["cache"] == "read" if event.get("cache") else None
+        call.is_cache_hit = word(event["cache"]) == "read" if event.get("cache") else None
         # A reply from Inspect's own cache repeats the counts of the call that it copies.
         set_model_usage(call, label(event.get("model")), {} if call.is_cache_hit else object_in(output, "usage"))
         call.name, call.tags = call.model, values.tags({"model_role": event.get("role")})
@@ -142,15 +145,15 @@ class Transcript:
         # `failed` alone is an exception that the model was not told of, and that ended the sample.
         if (error := object_in(event, "error")) or values.flag(event.get("failed")):
             cause = label(error.get("type"))
-            call.status = Status.TIMEOUT if cause == "timeout" else Status.ERROR
+            call.status = Status.TIMEOUT if word(cause) == "timeout" else Status.ERROR
             call.error = self._texts.said(error.get("message"))
-            call.error_type = {"approval": REJECTED, "unknown": None}.get(cause or "unknown", cause)
+            call.error_type = {"approval": REJECTED, "unknown": None}.get(word(cause) or "unknown", cause)
         return call
 
     def _approval(self, event: Row) -> Record:
-        kind = Kind.CONFIRMATION if event.get("approver") == "human" else Kind.GUARDRAIL
+        kind = Kind.CONFIRMATION if word(event.get("approver")) == "human" else Kind.GUARDRAIL
         record = self._record(kind, event, name=label(object_in(event, "call").get("function")))
-        record.output, decision = self._texts.said(event.get("explanation")), event.get("decision")
+        record.output, decision = self._texts.said(event.get("explanation")), word(event.get("decision"))
         if decision != "escalate":
             record.status = Status.OK if decision in ("approve", "modify") else Status.ERROR
         return record

@@ -8,11 +8,12 @@ from audit_assets.readers import values
 from audit_assets.readers.evaluations.inspect_events import Transcript, set_model_usage
 from audit_assets.readers.evaluations.inspect_texts import Texts
 from audit_assets.readers.evaluations.trial import LAST_POSITION, Trial
+from audit_assets.readers.json_text.pieces import Level
 from audit_assets.readers.reader import LogFile, Reader
 from audit_assets.readers.record import Record
 from audit_assets.readers.rows import Records, Row, list_in, object_in, read_each, required
 from audit_assets.readers.spans.tags import SpanTags
-from audit_assets.readers.values import label, text
+from audit_assets.readers.values import label, text, word
 from audit_assets.tables.vocabulary import Kind
 
 # Correct, partial, incorrect and no answer, and the other words that Inspect's metrics turn into numbers.
@@ -74,7 +75,7 @@ def _input(sample: Row, texts: Texts) -> str | None:
 
 
 def _said_by(role: str, messages: list[Any], texts: Texts) -> str | None:
-    said = (texts.said(message.get("content")) for message in messages if object_in(message).get("role") == role)
+    said = (texts.said(each.get("content")) for each in messages if word(object_in(each).get("role")) == role)
     return "\n".join(filter(None, said)) or None
 
 
@@ -82,7 +83,7 @@ def _scores(trial: Trial, attempt: str, run: Row, scores: Row, texts: Texts) -> 
     """The task's headline score, else its first, is the reward. The others are measures."""
     headline = object_in(run, "headline_metric")
     declared = [headline.get("scorer"), *(object_in(scorer).get("name") for scorer in list_in(run, "scorers"))]
-    main = next((name for name in (*declared, *scores) if isinstance(name, str) and name in scores), None)
+    main = next((name for name in (*declared, *scores) if isinstance(name, str) and scores.get(name)), None)
 
     def read(scorer: str) -> Records:
         value = scores[scorer].get("value")
@@ -97,12 +98,12 @@ def _scores(trial: Trial, attempt: str, run: Row, scores: Row, texts: Texts) -> 
             records.append(record)
         return records
 
-    return read_each(read, scores)
+    return read_each(read, filter(scores.get, scores))
 
 
 def _number(grade: Any) -> float | None:
     try:
-        return _GRADES[word] if (word := str(grade).lower()) in _GRADES else values.number(grade)
+        return _GRADES[letter] if (letter := str(grade).lower()) in _GRADES else values.number(grade)
     except ValueError:
         return None
 
@@ -118,4 +119,4 @@ def _recognises(log: Any) -> bool:
     return isinstance(run, dict) and "task" in run and "model" in run and "created" in run
 
 
-READER = Reader("inspect", _recognises, lambda file: partial(_read, file), levels=((("samples",), ("eval",)),))
+READER = Reader("inspect", _recognises, lambda file: partial(_read, file), levels=[Level(["samples"], ["eval"])])

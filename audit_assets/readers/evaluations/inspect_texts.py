@@ -43,7 +43,7 @@ class Texts:
 
     def _block(self, block: Any) -> Any:
         is_media = _type_of(block) in ("image", "audio", "video", "document")
-        return f"[{block['type']}]" if is_media else self.resolved(block)
+        return f"[{_type_of(block)}]" if is_media else self.resolved(block)
 
     def thought(self, message: Row) -> str | None:
         content = message.get("content")
@@ -56,9 +56,9 @@ class Texts:
         """What a model was given since its last reply, and whether there was one. The rest is in earlier events."""
         new: list[Row] = []
         for message in islice(self._last_to_first(event), _MOST_NEW_MESSAGES):
-            if message.get("role") == "assistant":
+            if (role := values.word(message.get("role"))) == "assistant":
                 return new[::-1], True
-            new.append({"role": message.get("role"), "content": self.said(message.get("content"))})
+            new.append({"role": role or None, "content": self.said(message.get("content"))})
         return new[::-1], False
 
     def _last_to_first(self, event: Row) -> Iterator[Row]:
@@ -67,5 +67,5 @@ class Texts:
             yield from (self._messages[index] for index in reversed(range(len(self._messages))[int(start) : int(end)]))
 
 
-def _type_of(block: Any) -> Any:
-    return block.get("type") if isinstance(block, dict) else None
+def _type_of(block: Any) -> str:
+    return values.word(block.get("type")) if isinstance(block, dict) else ""

@@ -9,6 +9,7 @@ from typing import Any
 from audit_assets.readers import values
 from audit_assets.readers.conversation import Conversation
 from audit_assets.readers.evaluations.trial import LAST_POSITION, Trial
+from audit_assets.readers.json_text.pieces import Level
 from audit_assets.readers.reader import Reader
 from audit_assets.readers.record import Record
 from audit_assets.readers.rows import Records, Row, field_of, list_in, object_in, read_each, required
@@ -127,4 +128,4 @@ def _recognises(value: Any) -> bool:
     return "termination_reason" in value and {"id", "task_id", "start_time", "reward_info"} <= value.keys()
 
 
-READER = Reader("tau2_bench", _recognises, lambda _: _read, levels=((("simulations",), ("info", "tasks")),))
+READER = Reader("tau2_bench", _recognises, lambda _: _read, levels=[Level(["simulations"], ["info", "tasks"])])

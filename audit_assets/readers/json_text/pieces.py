@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from audit_assets.readers.json_text.decoding import refused
 from audit_assets.readers.json_text.recovery import skip_brackets
@@ -12,9 +12,20 @@ from audit_assets.readers.record import BadRecord
 
 PIECE_BYTES = 256 * 2**10
 
-Levels = Sequence[tuple[Sequence[str], Sequence[str]]]
-"""Arrays nested in one another, outermost first. For each: the spellings of its key, and of the key beside it that its
-elements depend on. A piece holds no other keys."""
+
+class Level(NamedTuple):
+    """A piece holds no keys but these."""
+
+    keys: Sequence[str]
+    """The spellings of an array's key. Some producers write the same elements under two, so only the first is read."""
+    context_keys: Sequence[str] = ()
+    """The keys beside it that its elements depend on."""
+    other_keys: Sequence[str] = ()
+    """Arrays of other elements, which are read as well."""
+
+
+Levels = Sequence[Level]
+"""Arrays nested in one another, outermost first."""
 
 Place = tuple[int, int]
 """The line and offset at which an object opens."""
@@ -45,12 +56,12 @@ class Cutter:
     """Is told the same, once the cursor gets there."""
 
     def pieces(self, levels: Levels, wrappers: Sequence[str] = ()) -> Iterator[Any]:
-        (keys, context_keys), inner = levels[0], levels[1:]
+        (keys, context_keys, other_keys), inner = levels[0], levels[1:]
         place = self.window.line, self.window.offset
         context: dict[str, Any] = {}
-        chosen = None
+        chosen, has_given = None, False
         for key in self._keys():
-            if key in keys and self.window.peek() == "[":
+            if (key in keys or key in other_keys) and self.window.peek() == "[":
                 parts = self._runs(inner)
             elif key in wrappers and self.window.peek() == "{":
                 parts = self.pieces(levels)
@@ -58,14 +69,14 @@ class Cutter:
                 value = self._member()
                 if key in context_keys:
                     context[key] = value
-                    if chosen:
+                    if has_given:
                         self.note(place, context)
                 continue
             for part in parts:
                 if isinstance(part, BadRecord):
                     yield part
-                # Some producers write the same elements under an old key and a new one.
-                elif key == (chosen := chosen or key):
+                elif key in other_keys or key == (chosen := chosen or key):
+                    has_given = True
                     yield {**(self.look_ahead(place) if context_keys and not context else context), key: part}
 
     def _keys(self) -> Iterator[str]:
@@ -128,5 +139,5 @@ def _is_hollow(element: Any, levels: Levels) -> bool:
     """Whether it has no innermost element. A piece of only such would be counted as a record that was ignored."""
     if not levels or not isinstance(element, dict):
         return False
-    arrays = [element[key] for key in levels[0][0] if element.get(key)]
+    arrays = [element[key] for key in (*levels[0].keys, *levels[0].other_keys) if element.get(key)]
     return all(isinstance(array, list) and all(_is_hollow(each, levels[1:]) for each in array) for array in arrays)

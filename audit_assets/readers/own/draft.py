@@ -31,9 +31,11 @@ def draft_mapping(url: str, records: Sequence[Any], harmless: Harmless, taken: C
     table = f"mappings.{_name(pattern, taken)}"
 
     def words(field: str) -> list[str]:
-        counted = Counter(map(word_of, columns[fields[field]])).most_common(_MOST_WORDS)
-        kept = harmless([word for word, _ in counted if len(word) <= _LONGEST and word != "*"])
-        return [word for word, _ in counted if word in kept]
+        # Judged as they were logged, since masking knows a key by its letter case.
+        logged = [text for text in map(str, columns[fields[field]]) if len(text) <= _LONGEST]
+        kept = harmless(logged)
+        counted = Counter(word_of(text) for text in logged if text in kept)
+        return [word for word, _ in counted.most_common(_MOST_WORDS) if word != "*"]
 
     lines = [f"[{table}]", f"files = [{quoted(pattern)}]", *_settings(fields, columns)]
     lines += ["", f"[{table}.fields]", *(f"{field} = {quoted(path)}" for field, path in fields.items())]

@@ -175,8 +175,9 @@ class _MappedLog:
         if "status" not in event:
             return
         logged = event["status"]
-        status = self._statuses.get(word_of(logged)) or self._statuses.get(_ANY_OTHER)
-        event["status"] = status or word_of(logged)
+        status = self._statuses.get(word := word_of(logged)) or self._statuses.get(_ANY_OTHER)
+        # A word that is not understood is stored, and masking knows a key by its letter case.
+        event["status"] = status or (word if status_of(word) else values.text(logged))
         if status == REJECTED:
             event["error_type"] = REJECTED
         elif status != "ok" and (status or status_of(event["status"]) not in (None, "ok")):

@@ -34,7 +34,8 @@ def _read_trace(file: LogFile, trace: Row) -> Records:
         return [member for member in list_in(trace, key) if not isinstance(member, str)]
 
     def of_trace(member: Row) -> Row:
-        return {"trace_id": trace.get("id")} | _respelt(member)
+        row = _respelt(member)
+        return row | {"trace_id": row.get("trace_id") or trace.get("id")}
 
     return [
         *read_each(lambda row: [trace_record(file, row)], [{**trace, "observations": None, "scores": None}]),
@@ -62,6 +63,8 @@ def _read_score(row: Row) -> Records:
     else:
         # It is about a whole experiment.
         return []
+    # Users choose scores' ids, so two traces may have the same one.
+    score.identity += f"\t{trace_id or score.session_id}"
     return [score]
 
 

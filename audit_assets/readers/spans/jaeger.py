@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from audit_assets.readers import values
+from audit_assets.readers.json_text.pieces import Level
 from audit_assets.readers.reader import LogFile, Reader
 from audit_assets.readers.rows import Records, read_each
 from audit_assets.readers.spans.encoding import SPAN_ID_BYTES, TRACE_ID_BYTES, from_any_time, hex_id, is_error_code
@@ -105,4 +106,4 @@ def _recognises(value: Any) -> bool:
     )
 
 
-READER = Reader("jaeger_json", _recognises, lambda file: partial(_read, file), levels=((("data",), ()),))
+READER = Reader("jaeger_json", _recognises, lambda file: partial(_read, file), levels=[Level(["data"])])

@@ -5,6 +5,7 @@ from itertools import count
 from typing import Any
 
 from audit_assets.readers import values
+from audit_assets.readers.json_text.pieces import Level
 from audit_assets.readers.reader import LogFile, Reader
 from audit_assets.readers.rows import Records, read_each
 from audit_assets.readers.spans.encoding import (
@@ -21,9 +22,11 @@ from audit_assets.readers.spans.logs import Log, genai_event_name, log_record, s
 from audit_assets.readers.spans.span import Resource, Span, span_record
 
 _SPAN_BATCHES = ("resourceSpans", "resource_spans", "batches")
-_BATCHES = (*_SPAN_BATCHES, "resourceLogs", "resource_logs")
+_LOG_BATCHES = ("resourceLogs", "resource_logs")
+_BATCHES = (*_SPAN_BATCHES, *_LOG_BATCHES)
 _SPAN_SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
-_SCOPES = (*_SPAN_SCOPES, "scopeLogs", "scope_logs")
+_LOG_SCOPES = ("scopeLogs", "scope_logs")
+_SCOPES = (*_SPAN_SCOPES, *_LOG_SCOPES)
 _UNREAD_SIGNALS = {"resourceMetrics", "resource_metrics", "resourceProfiles"}
 # Where tools that store a request inside a record of their own put it.
 _ENVELOPES = ("data", "trace", "result")
@@ -39,7 +42,8 @@ def _batches_of(request: Any) -> list[Any] | None:
     for holder in _holders_in(request):
         if stated := [key for key in _BATCHES if isinstance(holder.get(key), list)]:
             # Some producers write the same spans under an old key and a new one.
-            return [batch for key in stated if key == stated[0] or key not in _SPAN_BATCHES for batch in holder[key]]
+            first = next(filter(holder.get, stated), None)
+            return [batch for key in stated if key == first or key in _LOG_BATCHES for batch in holder[key]]
     return None
 
 
@@ -140,9 +144,9 @@ READER = Reader(
     _recognises,
     _Requests,
     levels=(
-        (_SPAN_BATCHES, ()),
-        (_SPAN_SCOPES, ("resource",)),
-        (("spans",), ("scope", "instrumentationLibrary")),
+        Level(_SPAN_BATCHES, (), _LOG_BATCHES),
+        Level(_SPAN_SCOPES, ("resource",), _LOG_SCOPES),
+        Level(("spans",), ("scope", "instrumentationLibrary"), ("logRecords", "log_records")),
     ),
     wrappers=_ENVELOPES,
 )

@@ -88,7 +88,7 @@ def span_record(span: Span, resource: Resource) -> Record:
     record.session_id = record.session_id or session_in_metadata(attributes)
     if kind is Kind.LLM_CALL:
         _read_model_call(record, rest)
-    elif kind is Kind.AGENT and rest.get("traceloop.span.kind") == "agent":
+    elif kind is Kind.AGENT and values.word(rest.get("traceloop.span.kind")) == "agent":
         record.agent = record.agent or values.label(rest.get("traceloop.entity.name"))
     elif kind is Kind.CHAIN and span.parent_id is None and span_attributes.is_vercel(attributes, span.name):
         set_aside_usage(record, rest)

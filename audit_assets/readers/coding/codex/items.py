@@ -6,10 +6,10 @@ from typing import Any
 from audit_assets.readers import values
 from audit_assets.readers.coding.codex.results import judge
 from audit_assets.readers.coding.codex.thread import Thread
-from audit_assets.readers.coding.run import word
 from audit_assets.readers.failures import has_error_flag, status_of
 from audit_assets.readers.messages import text_of
 from audit_assets.readers.record import Record
+from audit_assets.readers.values import word
 from audit_assets.tables.vocabulary import Kind, Status
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call")
@@ -61,7 +61,8 @@ class Items:
     def _message(self, item: dict[str, Any]) -> Record:
         role, said = word(item.get("role")), text_of(item.get("content"))
         if role == "assistant":
-            return self._record(Kind.PROGRESS if item.get("phase") == "commentary" else Kind.RESPONSE, output=said)
+            is_commentary = word(item.get("phase")) == "commentary"
+            return self._record(Kind.PROGRESS if is_commentary else Kind.RESPONSE, output=said)
         if role != "user":
             return self._record(Kind.OTHER, name="system_message", context=said)
         if self._thread.subagent or _NOT_TYPED_BY_THE_USER.match(said or ""):

@@ -10,10 +10,10 @@ from audit_assets.readers import values
 from audit_assets.readers.coding.codex.items import Items, is_from_model
 from audit_assets.readers.coding.codex.thread import Thread
 from audit_assets.readers.coding.codex.usage import Meter, Tokens, tokens_in
-from audit_assets.readers.coding.run import word
 from audit_assets.readers.reader import Reader
 from audit_assets.readers.record import BadRecord, Record
 from audit_assets.readers.rows import field_of, read_each
+from audit_assets.readers.values import word
 from audit_assets.tables.vocabulary import Kind, Status
 
 _LINE_TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted", "token_usage_record")
@@ -77,7 +77,7 @@ class _Rollout:
                 self.thread.begin_turn(values.object_at(event, "thread_settings"), ts)
             case "mcp_tool_call_end" | "patch_apply_end":
                 self._items.note_outcome(event)
-            case "item_completed" if values.object_at(event, "item").get("type") in ("McpToolCall", "FileChange"):
+            case "item_completed" if word(values.object_at(event, "item").get("type")) in ("mcptoolcall", "filechange"):
                 self._items.note_outcome(event["item"])
             case "error" | "turn_aborted":
                 said = values.text(event.get("message") or event.get("reason"))
@@ -140,6 +140,8 @@ class _CodexLog:
             raise ValueError("no type")
         if line_type in _LINE_TYPES and not isinstance(line.get("payload"), dict):
             raise ValueError("no payload")
+        if line_type in ("response_item", "event_msg") and not word(line["payload"].get("type")):
+            raise ValueError("a payload has no type")
         if line_type == "session_meta":
             self._meet(line)
             return []

@@ -45,17 +45,21 @@ class Thread:
         parent = values.label(spawn.get("parent_thread_id") or meta.get("parent_thread_id"))
         self.subagent: str | None = None
         self._session_id, self._thread = self.id, None
+        self._depth = values.count(spawn.get("depth")) or 1
         if role or parent:
             names = (meta.get("agent_role"), meta.get("agent_nickname"), spawn.get("agent_nickname"), role, self.id)
             self.subagent = next(name for name in names if name and isinstance(name, str))
             root = values.label(meta.get("session_id"))
             self._session_id = root if root and root != self.id else parent or self.id
             # A subagent's own subagent may name only its parent. Sharing that one's thread leads it to the root.
-            is_nested = self._session_id == parent and (values.count(spawn.get("depth")) or 1) > 1
+            is_nested = self._session_id == parent and self._depth > 1
             self._thread = f"codex\t{parent if is_nested else self.id}"
 
     def descend_from(self, ancestor: "Thread") -> None:
         self.ancestors += [each for each in (ancestor.id, *ancestor.ancestors) if each not in self.ancestors]
+        # A subagent of a fork also copies another session's items, and those must be free to stay there.
+        if len(self.ancestors) > self._depth:
+            self._thread = None
 
     def begin_turn(self, payload: dict[str, Any], ts: int | None) -> None:
         """Take in a `task_started` or a `turn_context`. A turn that is older than the thread is a copy."""

@@ -9,12 +9,13 @@ from typing import Any
 
 from audit_assets.readers import values
 from audit_assets.readers.coding.openhands.metrics import model_call
-from audit_assets.readers.coding.run import Run, word
+from audit_assets.readers.coding.run import Run
 from audit_assets.readers.failures import infer_status
 from audit_assets.readers.messages import Parts, parts_of
 from audit_assets.readers.record import Record
 from audit_assets.readers.rows import field_of
 from audit_assets.readers.usage import set_usage
+from audit_assets.readers.values import word
 from audit_assets.tables.vocabulary import REJECTED, Kind, Status
 
 # Agents that do not use function calling mark their calls in no other way.

@@ -47,7 +47,7 @@ class _OpenHandsLog:
             run = Run(self._folder or f"run-{opening}", "openhands")
             self._conversation = run, actions.Actions(run, self._folder is None or str(event.get("id")) == "0")
         run, older = self._conversation
-        if event.get("kind") == "ConversationStateUpdateEvent":
+        if values.word(event.get("kind")) == "conversationstateupdateevent":
             stated = event.get("value")
             return _read_stats(run, stated if event.get("key") == "stats" else values.object_at(stated, "stats"))
         ts = field_of(event, "timestamp", values.timestamp)

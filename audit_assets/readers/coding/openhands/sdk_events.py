@@ -7,9 +7,10 @@ from typing import Any
 from audit_assets.readers import values
 from audit_assets.readers.coding.openhands import metrics
 from audit_assets.readers.coding.openhands.actions import judge_command
-from audit_assets.readers.coding.run import Run, word
+from audit_assets.readers.coding.run import Run
 from audit_assets.readers.messages import text_of
 from audit_assets.readers.record import Record
+from audit_assets.readers.values import word
 from audit_assets.tables.vocabulary import REJECTED, Kind, Status
 
 _RESULTS = ("observationevent", "agenterrorevent", "userrejectobservation")
@@ -78,7 +79,7 @@ def _from_model(run: Run, event: dict[str, Any], kind: str, own_id: str) -> Iter
         start.input = values.arguments(values.object_at(event, "tool_call").get("arguments") or action)
         start.plan = values.text(action.get("task_list") or None)
         yield start
-    if said := text_of(action.get("message") if action.get("kind") == "FinishAction" else message.get("content")):
+    if said := text_of(action.get("message") if word(action.get("kind")) == "finishaction" else message.get("content")):
         yield run.record(Kind.RESPONSE, own_id, output=said, producer_parent_id=call.producer_id)
 
 
