@@ -122,3 +122,10 @@ def test_a_key_is_not_put_in_lower_case_before_it_is_masked(tmp_path, monkeypatc
     assert [group.what for group in found.unknown_statuses] == ["[SECRET]"]
     _, records, _ = read(lines({"role": AWS_KEY, "content": "hi"}))
     assert AWS_KEY.lower() not in f"{draft}{records}"
+
+
+def test_a_damaged_row_shows_no_password(tmp_path):
+    rows = ["timestamp,event_type,password", *(f"{at(t).isoformat()},PLAN,hunter2" for t in range(5))]
+    (tmp_path / "log.csv").write_text("\n".join([*rows, f"{rows[-1]},stray\n"]))
+    found = inspect_file(str(tmp_path / "log.csv"), Settings())
+    assert (len(found.quarantined), "hunter2" in repr(found)) == (1, False)

@@ -125,9 +125,7 @@ def _is_attempt(value: Any) -> bool:
     if not isinstance(value, dict) or not isinstance(value.get("trajectory"), list):
         return False
     marks = value.keys() & {"info", "history", "environment"}
-    return len(marks) > 1 or "model_stats" in values.object_at(
-        value, "info"
-    )
+    return len(marks) > 1 or "model_stats" in values.object_at(value, "info")
 
 
 def _recognises(value: Any) -> bool:

@@ -18,7 +18,8 @@ class Request(dict[str, Any]):
 
 def salvaged(message: bytes) -> Iterable[Any]:
     """A request for each sound span of a damaged message, and a `BadRecord` for each other. May raise `ValueError`."""
-    return (request_in(single) or refused(_DAMAGED, single) for single in wire.singly(message))
+    # No excerpt: among raw bytes, masking cannot tell which value follows a name such as `password`.
+    return (request_in(single) or refused(_DAMAGED, b"") for single in wire.singly(message))
 
 
 def request_in(message: bytes) -> Request | None:

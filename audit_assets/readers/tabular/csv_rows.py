@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from audit_assets.config import Limits
-from audit_assets.readers.json_text.decoding import EXCERPT_BYTES, Entry, refused
+from audit_assets.readers.json_text.decoding import Entry
 from audit_assets.readers.json_text.framing import NotALogError
 from audit_assets.readers.json_text.lines import MB, Lines
 from audit_assets.readers.reader import Container
@@ -63,8 +63,10 @@ class _Feed:
             quotes += line.count(b'"')
             self.line += 1
 
-    def refused(self, reason: str) -> BadRecord:
-        return refused(reason, b"".join(line[:EXCERPT_BYTES] for line in self.row[:100]))
+
+def _refused(reason: str) -> BadRecord:
+    """With no excerpt. Masking knows a password by its name, and these cells cannot be matched to theirs."""
+    return BadRecord(reason, "")
 
 
 def _entries(stored: IO[bytes], limits: Limits) -> Iterator[Entry]:
@@ -97,19 +99,19 @@ def _rows(feed: _Feed, header: Header, limits: Limits) -> Iterator[Entry]:
         except StopIteration:
             return
         except _TooLargeError:
-            yield feed.line, feed.refused(f"a row over {limits.record_mb:g} MB (limits.record_mb)")
+            yield feed.line, _refused(f"a row over {limits.record_mb:g} MB (limits.record_mb)")
             feed.skip_quoted()
             continue
         except csv.Error:
             feed.keep_first_line()
-            yield feed.line, feed.refused("not valid CSV: a quote is left open, or is not doubled inside a cell")
+            yield feed.line, _refused("not valid CSV: a quote is left open, or is not doubled inside a cell")
             continue
         if not any(map(str.strip, cells)) or cells[1:] == repeated:
             continue
         if not feed.is_utf8:
-            yield feed.line, feed.refused("not UTF-8 text")
+            yield feed.line, _refused("not UTF-8 text")
         elif len(cells) < len(names) or any(cells[len(names) :]):
-            yield feed.line, feed.refused(f"a row of {len(cells)} cells under a header of {len(names)}")
+            yield feed.line, _refused(f"a row of {len(cells)} cells under a header of {len(names)}")
         else:
             yield feed.line, {name: cell or None for name, cell in zip(names, cells, strict=False)}
 
