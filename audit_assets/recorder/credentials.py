@@ -20,7 +20,7 @@ _INNER_QUOTE = r"""(?:(?:\\\\)*\\"|\\*')"""
 _PASSWORD_VARIABLE = r"(?:[A-NP-Z0-9]|[A-SU-Z]O)_(?:PASS|PWD?)"
 _SECRET_NAME = (
     rf"(?:{_PASSWORD_VARIABLE}|(?i:(?:api|access|private|account|subscription|signing|encryption|master|license|openai|anthropic)[_-]?key"
-    r"|secret(?:[_-]?key)?|pass(?:word|wd|phrase)"
+    r"|(?:api|access|secret) key|secret(?:[_-]?key)?|pass(?:word|wd|phrase)"
     r"|(?:db|database|sql|pg|postgres|redis|mongo|smtp|mail|ftp|ssh|proxy|admin|root|user)[_-]?(?:pass|pwd)"
     r"|(?:access|auth|api|refresh|session|security|bot|bearer|private)[_-]?token|密码|密钥))"
 )
@@ -114,7 +114,7 @@ _BY_NAME = (
 CREDENTIALS = (*_BY_SHAPE, *_BY_NAME)
 
 _END_OF_A_NAME = (
-    r"(?i:(?:[a-z0-9_?&-](?:key|pass)|_auth|_pat)[0-9]?|secret|pass(?:word|wd|phrase)|pwd|_pw|token|signature"
+    r"(?i:(?:[a-z0-9_?&-](?:key|pass)|_auth|_pat)[0-9]?|[ist] key|secret|pass(?:word|wd|phrase)|pwd|_pw|token|signature"
     rf"|[?&]sig|credentials?|authorization|cookies?|密码|密钥)(?:{QUOTE}| *[:=：]|{_TO_YAML_VALUE})"
 )
 _COMMAND_WORD = rf"{_OPTION} |{_USER_OPTION}(?:{_TO_ARGUMENT}|{_USER})|--cookie | -b |sshpass |mysql"

@@ -298,3 +298,9 @@ def test_a_key_changes_the_pseudonyms():
     plain, keyed = (Masker(Masking(), key).pseudonymize(names).to_list() for key in ("", "k"))
     assert plain[0] != keyed[0]
     assert plain[1] == keyed[1] == "u-17"
+
+
+@pytest.mark.parametrize("name", ["API Key", "access key", "Secret Key"])
+def test_a_column_heading_may_have_a_space(name):
+    masked = Masker(Masking()).mask(pl.Series([f'{{"{name}":"hunter2secret"}}']))
+    assert masked.item() == f'{{"{name}":"[SECRET]"}}'
