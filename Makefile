@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/agent-audit run data/logs --lake lake --config $(SAMPLE)
 
 test: install
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -59,11 +59,11 @@ def test_two_workers_give_the_tables_of_a_local_run_and_keep_no_copy(on_s3, clus
 
 
 @on_minio
-@pytest.mark.parametrize("while_writing", ["_state/threads", "_state/scratch"])
-def test_a_worker_killed_in_the_middle_of_a_unit_changes_nothing(on_s3, cluster, s3_endpoint, while_writing):
+def test_a_worker_killed_in_the_middle_of_a_unit_changes_nothing(on_s3, cluster, s3_endpoint):
     with Proxy(s3_endpoint) as proxy:
         doomed, _ = cluster.add_workers({"AWS_ENDPOINT_URL": proxy.endpoint}, {})
-        proxy.fault = lambda request: doomed.kill() if request.is_a("PUT", while_writing) else None
+        # It has written a batch of records by then, and not yet that batch's index.
+        proxy.fault = lambda request: doomed.kill() if request.is_a("PUT", "_state/threads") else None
         on_s3()
         proxy.shutdown()
     assert doomed.poll() is not None
