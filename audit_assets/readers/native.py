@@ -15,7 +15,6 @@ from audit_assets.tables.vocabulary import Kind, Status
 _RATINGS = dict.fromkeys(("up", "thumbs_up", "positive", "good", "like", "true", "👍", "赞"), 1.0) | dict.fromkeys(
     ("down", "thumbs_down", "negative", "bad", "dislike", "false", "👎", "踩"), -1.0
 )
-_LONGEST_DURATION_MS = 366 * 86_400_000
 _HOUR_US = 3_600_000_000
 FILE_SESSION = "file-"
 
@@ -42,20 +41,12 @@ def _sample_rate(value: Any) -> float | None:
     return rate
 
 
-def _duration(value: Any) -> float | None:
-    duration = number(value)
-    if duration is not None and duration > _LONGEST_DURATION_MS:
-        raise ValueError("is over a year")
-    # A clock that was set back gives a negative duration: the call still happened.
-    return duration if duration is None or duration >= 0 else None
-
-
 _FIELDS = FieldMap(
     session_id=(label, "session_id"),
     producer_id=(label, "event_id"),
     producer_parent_id=(label, "parent_id"),
     ts=(values.timestamp, "timestamp"),
-    duration_ms=(_duration, "duration_ms latency_ms"),
+    duration_ms=(values.duration_ms, "duration_ms latency_ms"),
     sample_rate=(_sample_rate, "sample_rate"),
     agent=(label, "agent"),
     agent_version=(label, "agent_version"),

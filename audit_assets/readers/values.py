@@ -22,6 +22,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _LATEST = (datetime(2200, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND
 _LARGEST_COUNT = 10**12
+_LONGEST_DURATION_MS = 366 * 86_400_000
 _FLAGS = dict.fromkeys(("true", "yes", "1", "1.0"), True) | dict.fromkeys(("false", "no", "0", "0.0"), False)
 _LENIENT_JSON = re.compile(r"NaN|Infinity|\\u[dD][89a-fA-F]")
 _EITHER_MARK = "is ambiguous: its comma or point may be a decimal mark or a thousands separator"
@@ -115,6 +116,14 @@ def count(value: Any) -> int | None:
     if result is not None and not (result.is_integer() and 0 <= result < _LARGEST_COUNT):
         raise ValueError("is not a count")
     return None if result is None else int(result)
+
+
+def duration_ms(value: Any) -> float | None:
+    duration = number(value)
+    if duration is not None and duration > _LONGEST_DURATION_MS:
+        raise ValueError("is over a year")
+    # A clock that was set back gives a negative duration: the call still happened.
+    return duration if duration is None or duration >= 0 else None
 
 
 def flag(value: Any) -> bool | None:

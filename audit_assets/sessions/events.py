@@ -20,7 +20,7 @@ from audit_assets.sessions.restarts import number_runs
 from audit_assets.sessions.sealing import after_sealed, is_sealed
 from audit_assets.sessions.usage import count_once
 from audit_assets.tables.events import TEXT_NAMES
-from audit_assets.tables.expressions import is_kind
+from audit_assets.tables.expressions import is_kind, is_span
 from audit_assets.tables.vocabulary import Kind
 
 _LAYERS = {
@@ -86,7 +86,7 @@ def sessionize(records: pl.DataFrame, settings: Settings, timezone: str) -> Sess
 
 def _measure_skew(events: pl.DataFrame) -> pl.DataFrame:
     lead_ms = (pl.col("ts").gather("parent_row") - pl.col("ts")).dt.total_microseconds() / 1000
-    before_parent = pl.when(pl.col("instrumentor").is_not_null(), lead_ms > 0).then(lead_ms)
+    before_parent = pl.when(is_span, lead_ms > 0).then(lead_ms)
     return events.with_columns(clock_skew_ms=pl.max_horizontal("clock_skew_ms", before_parent))
 
 

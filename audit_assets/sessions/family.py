@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from audit_assets.tables.expressions import is_kind
+from audit_assets.tables.expressions import is_kind, is_span
 from audit_assets.tables.vocabulary import Kind
 
 # Deeper than any real trace. It also ends the walk up a producer's accidental cycle.
@@ -17,7 +17,7 @@ def link_parents(events: pl.DataFrame) -> pl.DataFrame:
     No link leaves a session, or pruning one part of a long conversation would change the next.
     """
     events = events.with_row_index("row")
-    scope = pl.when(pl.col("instrumentor").is_not_null()).then("trace_id").otherwise(pl.lit("")).alias("scope")
+    scope = pl.when(is_span).then("trace_id").otherwise(pl.lit("")).alias("scope")
     key = ("session", "scope", "producer_parent_id")
     parents = pl.concat(
         events.select("session", scope, producer_parent_id=own_id, parent_row="row").drop_nulls()

@@ -4,7 +4,7 @@ import polars as pl
 
 from audit_assets.governance.hashing import digest
 from audit_assets.tables.columns import TOKEN_NAMES
-from audit_assets.tables.expressions import is_failed, is_kind
+from audit_assets.tables.expressions import has_tokens, is_failed, is_kind, is_span
 from audit_assets.tables.vocabulary import Kind
 
 _USAGE = [*TOKEN_NAMES, "reported_cost_usd"]
@@ -14,11 +14,9 @@ _LENT += ["input_hash", "output_hash", "context_hash", "error", "error_type"]
 # A record may be written just after its span has ended.
 _SLACK = pl.duration(seconds=1)
 
-_is_traced = pl.col("instrumentor").is_not_null()
-_is_model_span = _is_traced & pl.col("producer_id").is_not_null() & is_kind(Kind.LLM_CALL)
-_is_log = _is_traced & pl.col("producer_id").is_null() & pl.col("name").str.starts_with("gen_ai.")
+_is_model_span = is_span & pl.col("producer_id").is_not_null() & is_kind(Kind.LLM_CALL)
+_is_log = is_span & pl.col("producer_id").is_null() & pl.col("name").str.starts_with("gen_ai.")
 _is_about_a_response = is_kind(Kind.MEASURE) & pl.col("call_id").is_not_null()
-_has_tokens = pl.any_horizontal(pl.col("input_tokens", "output_tokens") > 0).fill_null(False)
 
 
 def join_log_events(events: pl.DataFrame) -> pl.DataFrame:
@@ -65,7 +63,7 @@ def _links(events: pl.DataFrame) -> pl.DataFrame:
     candidates = (
         records.join(spans, left_on="parent_row", right_on="row").filter(same_response),
         records.join(spans, on=["session", "call_id"]).filter(same_trace),
-        records.filter(_has_tokens)
+        records.filter(has_tokens)
         .join(spans, on=["session", *tokens], nulls_equal=True)
         .filter(same_trace, same_response, in_time),
     )
@@ -94,7 +92,7 @@ def _loosest(kept_as: pl.Expr) -> pl.Expr:
 def _filled(name: str, lent: pl.Series) -> pl.Expr:
     if name in _USAGE:
         # Some instrumentors write zeros where they saw no usage.
-        return pl.when(_has_tokens | lent.is_null()).then(pl.coalesce(name, lent)).otherwise(lent).alias(name)
+        return pl.when(has_tokens | lent.is_null()).then(pl.coalesce(name, lent)).otherwise(lent).alias(name)
     # Code records the exceptions that it handles, too.
     is_wanted = is_failed if name.startswith("error") else pl.lit(True)
     return pl.coalesce(name, pl.when(is_wanted).then(lent)).alias(name)

@@ -4,10 +4,9 @@ from datetime import timedelta
 
 import polars as pl
 
-from audit_assets.tables.expressions import day_of, is_kind
+from audit_assets.tables.expressions import day_of, is_kind, is_span
 from audit_assets.tables.vocabulary import Kind
 
-_is_span = pl.col("instrumentor").is_not_null()
 is_afterword = is_kind(Kind.FEEDBACK, Kind.TASK_END, Kind.MEASURE, Kind.SESSION_END)
 
 _PART = r"#part\d+$"
@@ -62,7 +61,7 @@ def number_turns(events: pl.DataFrame) -> pl.DataFrame:
     opens = (
         is_kind(Kind.USER_MESSAGE)
         | (is_kind(Kind.SESSION_START) & pl.col("input_hash").is_not_null() & is_only_quoted)
-        | (_is_span & pl.struct("session", "trace_id").is_first_distinct())
+        | (is_span & pl.struct("session", "trace_id").is_first_distinct())
     )
     turn = pl.col("opens_turn").cum_sum().over("session")
     return events.with_columns(opens_turn=opens).with_columns(turn=pl.when("is_session", turn > 0).then(turn))

@@ -7,14 +7,13 @@ import polars as pl
 
 from audit_assets.sessions.family import ancestry
 from audit_assets.tables.columns import TOKEN_NAMES
-from audit_assets.tables.expressions import is_kind
+from audit_assets.tables.expressions import is_kind, is_span
 from audit_assets.tables.vocabulary import Kind
 
 _USAGE = [*TOKEN_NAMES, "reported_cost_usd"]
 _LENT = [*_USAGE, "model", "provider", "service_tier", "prompt_version", "requested_tools", "input_hash"]
 
-_is_span = pl.col("instrumentor").is_not_null()
-_is_model_span = _is_span & is_kind(Kind.LLM_CALL)
+_is_model_span = is_span & is_kind(Kind.LLM_CALL)
 _is_call = is_kind(Kind.LLM_CALL, Kind.TOOL_CALL)
 _has_usage = pl.any_horizontal(pl.col("input_tokens", "output_tokens", "reported_cost_usd") > 0).fill_null(False)
 _plain_model = (
@@ -25,8 +24,8 @@ _plain_model = (
 def count_once(events: pl.DataFrame) -> pl.DataFrame:
     """Turn repeated calls into `chain` events, leave usage only where it counts, and add `is_aggregate`."""
     events = events.with_columns(is_aggregate=_is_sole_total_of_run())
-    if events.select(_is_span.any()).item():
-        ancestors = ancestry(events, events.filter(_is_model_span | (_is_span & _has_usage))["row"])
+    if events.select(is_span.any()).item():
+        ancestors = ancestry(events, events.filter(_is_model_span | (is_span & _has_usage))["row"])
         events = _merge_wrappers(events, ancestors)
         events = _merge(events, _twins(events, ancestors))
         events = _merge(events, _tool_wrappers(events))
@@ -149,7 +148,7 @@ def _closest_first(candidates: pl.DataFrame) -> pl.DataFrame:
 
 def _tool_wrappers(events: pl.DataFrame) -> pl.DataFrame:
     """A tool span whose parent is a tool span with the same call id repeats it."""
-    call = pl.when(_is_span & is_kind(Kind.TOOL_CALL)).then("call_id")
+    call = pl.when(is_span & is_kind(Kind.TOOL_CALL)).then("call_id")
     return events.filter(call == call.gather("parent_row")).select(kept="parent_row", repeat="row")
 
 
@@ -179,7 +178,7 @@ def _demote(events: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
 
 def _sole_totals_of_spans(events: pl.DataFrame, ancestors: pl.DataFrame) -> pl.Series:
     """Spans that are no call and state usage that nothing beneath them does."""
-    stating = events.filter(_is_span & _has_usage & ~is_kind(Kind.TOOL_CALL)).select(
+    stating = events.filter(is_span & _has_usage & ~is_kind(Kind.TOOL_CALL)).select(
         "row", "kind", "session", "trace_id", "ts", "ended_at"
     )
     rows = stating["row"].implode()

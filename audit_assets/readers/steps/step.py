@@ -62,16 +62,9 @@ def _confidence(value: Any) -> float | None:
     return stated
 
 
-def _duration(value: Any) -> float | None:
-    stated = number(value)
-    if stated is not None and stated > 366 * 86_400_000:
-        raise ValueError("is over a year")
-    return stated if stated is None or stated >= 0 else None
-
-
 FIELDS = FieldMap(
     ts=(values.timestamp, "timestamp ts time @timestamp datetime created_at"),
-    duration_ms=(_duration, "duration_ms latency_ms elapsed_ms"),
+    duration_ms=(values.duration_ms, "duration_ms latency_ms elapsed_ms"),
     producer_id=(label, "event_id span_id decision_id"),
     producer_parent_id=(label, "parent_id parent_span_id"),
     call_id=(label, "call_id tool_call_id"),
