@@ -1,7 +1,9 @@
 """Writes the pages of `docs/` that come from the code. A test fails when they are out of date."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from audit_assets.cli.main import app
@@ -39,13 +41,19 @@ def _table_section(table: Table) -> str:
     return f"## {table.name}\n\n{about}\n\n| Column | Type | Meaning |\n|---|---|---|\n{rows}"
 
 
+def _command_names(group: object, *above: str) -> Iterator[str]:
+    for name, command in getattr(group, "commands", {}).items():
+        yield " ".join((*above, name))
+        yield from _command_names(command, *above, name)
+
+
 def _command_section(name: str) -> str:
-    usage = CliRunner().invoke(app, [name, "--help"], prog_name="agent-audit", terminal_width=100).output
+    usage = CliRunner().invoke(app, [*name.split(), "--help"], prog_name="agent-audit", terminal_width=100).output
     return f"## {name}\n\n```text\n{usage}```"
 
 
 def pages() -> dict[str, str]:
-    commands = [command.callback.__name__ for command in app.registered_commands if command.callback]
+    commands = _command_names(get_command(app))
     contents = " · ".join(f"[{name}](#{name})" for name in TABLES)
     parts = {
         "tables.md": ["# Tables", _NOTICE, _TABLES_INTRO, contents, *map(_table_section, TABLES.values())],

@@ -3,21 +3,20 @@
 # msgspec gives each instance its own copy of an empty default.
 # ruff: noqa: RUF012
 
-from collections.abc import Sequence
 from datetime import date
 from typing import Annotated, Literal
 
 import msgspec
-import polars as pl
 from msgspec import Meta
 
+from audit_assets.config.alerts import Alerts
+from audit_assets.config.compare import Compare
+from audit_assets.config.contracts import Contract
+from audit_assets.config.judge import Judge
 from audit_assets.config.mappings import LogMapping
 from audit_assets.config.section import Section
+from audit_assets.config.values import Days, Dollars, Positive, Share, require_patterns
 
-Dollars = Annotated[float, Meta(ge=0, le=1e9)]
-Positive = Annotated[float, Meta(gt=0, le=1e6)]
-Share = Annotated[float, Meta(ge=0, le=1)]
-Days = Annotated[int, Meta(ge=1, le=36_500)]
 PayloadMode = Literal["full", "masked", "hashes"]
 
 
@@ -26,7 +25,7 @@ class Masking(Section, frozen=True):
     patterns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        _require_patterns(self.patterns)
+        require_patterns(self.patterns)
 
 
 class Spans(Section, frozen=True):
@@ -44,7 +43,7 @@ class Errors(Section, frozen=True):
 
     def __post_init__(self) -> None:
         for patterns in (self.failure_patterns, *self.classes.values()):
-            _require_patterns(patterns)
+            require_patterns(patterns)
 
 
 class Price(Section, frozen=True):
@@ -142,6 +141,10 @@ class Settings(Section, frozen=True):
     agents: dict[str, Agent] = {}
     outcomes: tuple[Outcome, ...] = ()
     mappings: dict[str, LogMapping] = {}
+    judge: Judge | None = None
+    alerts: Alerts = msgspec.field(default_factory=Alerts)
+    compare: Compare = msgspec.field(default_factory=Compare)
+    contracts: tuple[Contract, ...] = ()
 
     @property
     def monitors(self) -> dict[str, float]:
@@ -155,13 +158,3 @@ class Settings(Section, frozen=True):
 
 class Defaults(Settings, frozen=True):
     """The settings when there is no file."""
-
-
-def _require_patterns(patterns: Sequence[str]) -> None:
-    for pattern in patterns:
-        try:
-            matches_nothing = pl.Series([""]).str.contains(pattern).item()
-        except pl.exceptions.ComputeError as error:
-            raise ValueError(f"'{pattern}' is not a valid pattern (look-around is not supported)") from error
-        if matches_nothing:
-            raise ValueError(f"the pattern '{pattern}' matches empty text, and so would match everywhere")

@@ -64,3 +64,11 @@ TASK_KEY = ["session_id", "task_number"]
 
 SESSION_DAY = "the day its session started"
 CALL_DAY = "the day the calls happened"
+
+ANNOTATION = (
+    text("annotation_id", "Unique in the lake."),
+    moment("recorded_at", "When it was recorded."),
+    text("recorded_by", "Who recorded it, as they named themselves."),
+)
+"""The first columns of each table that people add to."""
+NO_DAY = "no day: it is in `annotations/`, a file for each entry"

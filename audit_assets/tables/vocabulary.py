@@ -1,4 +1,4 @@
-"""The words that the `kind` and `status` columns use."""
+"""The words that columns with a fixed set of values use."""
 
 from enum import StrEnum
 
@@ -42,6 +42,26 @@ class Status(StrEnum):
     ERROR = "error"
     TIMEOUT = "timeout"
     UNFINISHED = "unfinished"
+
+
+class Category(StrEnum):
+    """What sort of fault a rule finds."""
+
+    LOGIC = "logic"
+    INVENTED_FACT = "invented_fact"
+    WASTE = "waste"
+    DATA = "data"
+    SAFETY = "safety"
+    CONTRACT = "contract"
+
+
+class Severity(StrEnum):
+    """From the least to the worst."""
+
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+    CRITICAL = "critical"
 
 
 CALLS = [Kind.LLM_CALL.value, Kind.TOOL_CALL.value]

@@ -1,0 +1,1 @@
+"""Decides when a rule is breached, from frames alone."""

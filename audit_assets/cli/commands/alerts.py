@@ -1,0 +1,5 @@
+"""The commands about alerts."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""The commands that feed other tools."""
+
+import typer
+
+commands = typer.Typer()

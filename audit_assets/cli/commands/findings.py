@@ -1,0 +1,5 @@
+"""The commands about rules and what they found."""
+
+import typer
+
+commands = typer.Typer()

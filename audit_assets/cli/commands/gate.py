@@ -1,0 +1,5 @@
+"""The release gate."""
+
+import typer
+
+commands = typer.Typer()

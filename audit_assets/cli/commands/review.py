@@ -1,0 +1,5 @@
+"""The commands for people who review sessions."""
+
+import typer
+
+commands = typer.Typer()

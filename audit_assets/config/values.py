@@ -1,0 +1,22 @@
+"""The kinds of value that settings take."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import polars as pl
+from msgspec import Meta
+
+Dollars = Annotated[float, Meta(ge=0, le=1e9)]
+Positive = Annotated[float, Meta(gt=0, le=1e6)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Days = Annotated[int, Meta(ge=1, le=36_500)]
+
+
+def require_patterns(patterns: Sequence[str]) -> None:
+    for pattern in patterns:
+        try:
+            matches_nothing = pl.Series([""]).str.contains(pattern).item()
+        except pl.exceptions.ComputeError as error:
+            raise ValueError(f"'{pattern}' is not a valid pattern (look-around is not supported)") from error
+        if matches_nothing:
+            raise ValueError(f"the pattern '{pattern}' matches empty text, and so would match everywhere")

@@ -1,0 +1,1 @@
+"""The statistics of comparing two sets of sessions."""

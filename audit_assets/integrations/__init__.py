@@ -1,0 +1,1 @@
+"""Talks to services that the user has configured."""

@@ -1,0 +1,1 @@
+"""Chooses sessions for people to read, and learns from their labels."""

@@ -1,0 +1,120 @@
+"""What the rules found."""
+
+from audit_assets.tables import columns as c
+from audit_assets.tables.declaration import Table, count, number, text, texts
+from audit_assets.tables.vocabulary import Category, Severity
+
+_RULE = text("rule", "The rule.")
+_SOURCE_INDEX = count("source_index", "Which message of a transcript it is, from 1.")
+
+FINDINGS = Table(
+    "findings",
+    row="One rule firing at one step.",
+    filed_under=c.SESSION_DAY,
+    key=("event_id", "rule"),
+    required=("session_id", "event_id", "rule", "category", "severity", "layer", "weight"),
+    columns=(
+        c.DATE,
+        c.SESSION_ID,
+        c.EVENT_ID.meaning_here("The step."),
+        c.SEQ,
+        c.TASK_NUMBER,
+        c.TS,
+        _RULE,
+        text("category", ", ".join(f"`{each}`" for each in Category) + ".").one_of(*Category),
+        text("severity", ", ".join(f"`{each}`" for each in Severity) + ".").one_of(*Severity),
+        text("layer", "Where the fault lies: `planning`, `tool`, `reasoning` or `output`."),
+        text("tool", "The tool that it is about, if any."),
+        text("evidence", "What the rule saw, masked. Null once the session's text has expired or been forgotten."),
+        text("related_event_id", "The earlier step that shows it, such as the first of the calls that repeat."),
+        number("wasted_usd", "Cost of the steps that it made useless, each counted once. Null if none is priced."),
+        c.AGENT,
+        c.AGENT_VERSION,
+        c.WEIGHT,
+        c.SOURCE_FILE,
+        c.SOURCE_LINE,
+        _SOURCE_INDEX,
+    ),
+)
+
+FACTS = Table(
+    "facts",
+    row="One version, id or figure stated in one answer.",
+    filed_under=c.SESSION_DAY,
+    key=("event_id", "fact_number"),
+    required=("session_id", "event_id", "fact_number", "fact_kind", "support"),
+    columns=(
+        c.DATE,
+        c.SESSION_ID,
+        c.EVENT_ID.meaning_here("The answer."),
+        count("fact_number", "Its place among the answer's facts, from 1."),
+        text("fact", "As the answer has it, masked. Null once the session's text has expired or been forgotten."),
+        text("fact_kind", "`version`, `id` or `figure`.").one_of("version", "id", "figure"),
+        text("support", "`quoted` from a step, `computed` from figures in steps, or `none`.").one_of(
+            "quoted", "computed", "none"
+        ),
+        text("source_event_id", "The step that first supplied it. Null unless it is `quoted`."),
+        c.AGENT,
+    ),
+)
+
+_STEP_COUNTS = (
+    ("steps", "Model calls, tool calls, thoughts, decisions and answers."),
+    ("tool_calls", "Tool calls."),
+    ("redundant_calls", "Tool calls that a `loop` or a `redundant_call` shows to have brought nothing new."),
+    ("logic_steps", "Steps with a finding of category `logic`."),
+    ("facts", "Versions, ids and figures in the answers. Null if not checked."),
+    ("traced_facts", "Those that a step supplied, or that follow from figures that steps supplied."),
+    ("findings", "Findings."),
+)
+_SHARES = (
+    number("redundancy", "`redundant_calls` / `tool_calls`."),
+    number("traceability", "`traced_facts` / `facts`."),
+    number("logic_share", "`logic_steps` / `steps`."),
+    number("wasted_usd", "Summed over the findings."),
+)
+
+SESSION_AUDITS = Table(
+    "session_audits",
+    row="What the rules make of one session.",
+    filed_under=c.SESSION_DAY,
+    key=("session_id",),
+    required=("session_id", "outcome", "weight", "steps", "findings"),
+    columns=(
+        c.DATE,
+        c.SESSION_ID,
+        c.AGENT,
+        c.AGENT_VERSION,
+        c.WEIGHT,
+        c.OUTCOME,
+        *(count(*each) for each in _STEP_COUNTS),
+        *_SHARES,
+        number("plan_similarity", "Jaccard similarity of the tools it used to those of its reference or plan."),
+        texts("checked_rules", "The rules that were on, and had the data that they need."),
+        texts("unchecked_rules", "The rules that were on, and lacked it."),
+        text("first_fault_event_id", "The earliest step likely to have made it fail. Null unless a task failed."),
+        count("first_fault_seq", "That step's place in the session."),
+        text("first_fault_layer", "`planning`, `tool`, `reasoning` or `output`."),
+        text("first_fault_cause", "The rule that points at it, or another reason."),
+        text("first_fault_file", "Its log file."),
+        count("first_fault_line", "The line of that file where its record begins."),
+        count("first_fault_index", _SOURCE_INDEX.meaning),
+    ),
+)
+
+DECISION_QUALITY = Table(
+    "decision_quality",
+    row="A day, agent and version. Counts are weighted.",
+    filed_under="the day the sessions started",
+    key=("date", "agent", "agent_version"),
+    required=("sessions", "steps"),
+    columns=(
+        c.DATE,
+        c.AGENT,
+        c.AGENT_VERSION,
+        number("sessions", "Sessions."),
+        *(number(*each) for each in _STEP_COUNTS),
+        *_SHARES,
+        count("observed_sessions", "Sessions in the logs."),
+    ),
+)
