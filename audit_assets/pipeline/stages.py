@@ -17,8 +17,11 @@ from audit_assets.metrics.health import call_health
 from audit_assets.metrics.incidents import incidents
 from audit_assets.metrics.reliability import reliability
 from audit_assets.metrics.support import support
+from audit_assets.pipeline.alerting import alert_stages
 from audit_assets.pipeline.conversations import event_units
+from audit_assets.pipeline.judging import judge_stages
 from audit_assets.pipeline.stage import Input, Stage
+from audit_assets.pipeline.standing import dossier_stages
 from audit_assets.pipeline.units import ledger_units, table_units
 from audit_assets.pricing.rates import PriceList
 from audit_assets.sessions.activity import active_periods
@@ -77,6 +80,9 @@ def stages(settings: Settings, timezone: str) -> list[Stage]:
         _table(
             "quality", partial(field_counts, masking=Masking(settings.masking.personal_data)), events, Input("payloads")
         ),
+        *judge_stages(settings, timezone),
+        *alert_stages(settings, timezone),
+        *dossier_stages(settings, timezone),
     ]
 
 
