@@ -7,13 +7,13 @@ import polars as pl
 
 from audit_assets.cli import output
 from audit_assets.cli.answering import lake_settings_of, scope_of
-from audit_assets.cli.figures import count, counted
 from audit_assets.cli.progress import progress_bar
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen, cell
 from audit_assets.errors import CheckFailedError
 from audit_assets.pipeline.checks import failing, in_words, is_failure
 from audit_assets.pipeline.verification import verify
+from audit_assets.queries.figures import count, counted
 
 _STATUSES = ("passed", "failed", "skipped")
 

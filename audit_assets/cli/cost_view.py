@@ -7,7 +7,11 @@ from functools import partial
 import polars as pl
 
 from audit_assets.cli.answering import Draw, present, scope_of
-from audit_assets.cli.figures import (
+from audit_assets.cli.request import Request
+from audit_assets.cli.screen import Screen, cell
+from audit_assets.metrics.cost_change import CAUSES
+from audit_assets.queries.cost import cost
+from audit_assets.queries.figures import (
     Row,
     amount,
     cost_per_session,
@@ -19,10 +23,6 @@ from audit_assets.cli.figures import (
     percent,
     total_cost,
 )
-from audit_assets.cli.request import Request
-from audit_assets.cli.screen import Screen, cell
-from audit_assets.metrics.cost_change import CAUSES
-from audit_assets.queries.cost import cost
 
 
 def show(by: Sequence[str], request: Request) -> None:

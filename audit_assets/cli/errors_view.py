@@ -4,10 +4,10 @@ import polars as pl
 
 from audit_assets.cli import output
 from audit_assets.cli.answering import present, scope_of
-from audit_assets.cli.figures import count, percent
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen, cell
 from audit_assets.queries.errors import errors
+from audit_assets.queries.figures import count, percent
 from audit_assets.tables.vocabulary import NONE
 
 

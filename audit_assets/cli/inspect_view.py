@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from audit_assets.cli import output
-from audit_assets.cli.figures import count, counted
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen
 from audit_assets.config import load_settings
 from audit_assets.pipeline.inspection import Inspection, inspect_file
 from audit_assets.pipeline.tally import Group
+from audit_assets.queries.figures import count, counted
 
 _LISTED = 10
 # JSON need not escape these, but a terminal obeys them.

@@ -6,12 +6,12 @@ import polars as pl
 
 from audit_assets.cli import output
 from audit_assets.cli.answering import lake_settings_of
-from audit_assets.cli.figures import count, counted
 from audit_assets.cli.progress import progress_bar
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen, cell
 from audit_assets.pipeline.forget import forget
 from audit_assets.pipeline.prune import prune
+from audit_assets.queries.figures import count, counted
 
 
 def show_prune(is_dry_run: bool, request: Request) -> None:

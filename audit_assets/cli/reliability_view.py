@@ -5,9 +5,9 @@ from functools import partial
 import polars as pl
 
 from audit_assets.cli.answering import Draw, present, scope_of
-from audit_assets.cli.figures import UNKNOWN, Row, amount, count, duration, latency, mtbf, percent, rate
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen, cell
+from audit_assets.queries.figures import UNKNOWN, Row, amount, count, duration, latency, mtbf, percent, rate
 from audit_assets.queries.reliability import reliability
 
 _SUCCESS = {"Success (95%)": partial(rate, name="success_rate")}

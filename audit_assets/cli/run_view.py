@@ -9,7 +9,15 @@ from msgspec.structs import replace
 
 from audit_assets.cli import output
 from audit_assets.cli.answering import screen_for
-from audit_assets.cli.figures import (
+from audit_assets.cli.progress import progress_bar
+from audit_assets.cli.reliability_view import call_success
+from audit_assets.cli.request import Request
+from audit_assets.cli.screen import Screen
+from audit_assets.cli.support_view import task_success
+from audit_assets.config import load_settings
+from audit_assets.lake.lake import open_lake
+from audit_assets.pipeline.run import RunResult, run
+from audit_assets.queries.figures import (
     cost_per_session,
     cost_per_success,
     count,
@@ -19,14 +27,6 @@ from audit_assets.cli.figures import (
     rate,
     total_cost,
 )
-from audit_assets.cli.progress import progress_bar
-from audit_assets.cli.reliability_view import call_success
-from audit_assets.cli.request import Request
-from audit_assets.cli.screen import Screen
-from audit_assets.cli.support_view import task_success
-from audit_assets.config import load_settings
-from audit_assets.lake.lake import open_lake
-from audit_assets.pipeline.run import RunResult, run
 from audit_assets.queries.overview import overview
 from audit_assets.queries.scope import Answer, Scope
 

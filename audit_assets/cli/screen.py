@@ -15,7 +15,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from audit_assets.cli.figures import UNKNOWN, Row
+from audit_assets.queries.figures import UNKNOWN, Row
 from audit_assets.tables.vocabulary import NONE
 
 Cell = Callable[[Row], str]

@@ -4,9 +4,9 @@ import polars as pl
 
 from audit_assets.cli import output
 from audit_assets.cli.answering import as_stored, scope_of, screen_for
-from audit_assets.cli.figures import Row, count, money
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import cell
+from audit_assets.queries.figures import Row, count, money
 from audit_assets.queries.sessions import sessions
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from audit_assets.cli import output
 from audit_assets.cli.answering import scope_of
-from audit_assets.cli.figures import counted
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen
+from audit_assets.queries.figures import counted
 from audit_assets.queries.sql import sql
 
 _ROWS_ON_SCREEN = 1000

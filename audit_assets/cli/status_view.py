@@ -7,11 +7,11 @@ import polars as pl
 from audit_assets.cli import output
 from audit_assets.cli.answering import lake_settings_of
 from audit_assets.cli.check_view import draw_failures
-from audit_assets.cli.figures import Row, count, counted, duration, money_change
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen
 from audit_assets.lake.lake import open_lake
 from audit_assets.pipeline.status import status
+from audit_assets.queries.figures import Row, count, counted, duration, money_change
 
 _LISTED = 3
 

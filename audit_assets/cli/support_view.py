@@ -5,9 +5,9 @@ from functools import partial
 import polars as pl
 
 from audit_assets.cli.answering import Draw, present, scope_of
-from audit_assets.cli.figures import UNKNOWN, Row, amount, cost_per_success, count, duration, percent, rate
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Cell, Screen, cell
+from audit_assets.queries.figures import UNKNOWN, Row, amount, cost_per_success, count, duration, percent, rate
 from audit_assets.queries.support import support
 
 _OUTCOMES: dict[str, Cell] = {

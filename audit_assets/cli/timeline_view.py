@@ -7,9 +7,9 @@ import msgspec
 
 from audit_assets.cli import output
 from audit_assets.cli.answering import as_stored, scope_of
-from audit_assets.cli.figures import Row, amount, count, counted, duration, latency, money, total_cost
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen
+from audit_assets.queries.figures import Row, amount, count, counted, duration, latency, money, total_cost
 from audit_assets.queries.sessions import session
 from audit_assets.readers.messages import messages_in
 from audit_assets.tables.events import TEXT_NAMES

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from rich.cells import cell_len
 
-from audit_assets.cli import figures
+from audit_assets.queries import figures
 from tests.harness import cli
 from tests.logs import chat, event, llm, request, span, tool
 
