@@ -83,16 +83,4 @@ def session(
     from audit_assets.cli import timeline_view
 
     timeline_view.show(session_id, full, Request(lake, config, as_json=json, as_csv=csv))
-
-
-@commands.command()
-def sql(
-    query: Annotated[str, typer.Argument(metavar="QUERY", help="A SELECT in DuckDB's dialect. Try SHOW TABLES.")],
-    lake: Lake = None, config: Config = None, since: Since = None, until: Until = None, agent: Agent = None,
-    json: Json = False, csv: RowsAsCsv = False,
-) -> None:
-    """Query the lake's tables."""
-    from audit_assets.cli import sql_view
-
-    sql_view.show(query, Request(lake, config, since, until, agent, json, csv))
 # fmt: on

@@ -1,0 +1,63 @@
+"""The gauges about how things stand, whatever the dates asked for: how fresh and sound the lake is, and what is down.
+
+Times are given as they are, not as ages, so they go on ageing in a text that is no longer renewed.
+"""
+
+from datetime import datetime
+
+import polars as pl
+
+from audit_assets.lake.journal import read_journal
+from audit_assets.queries.prometheus_gauges import Gauges
+from audit_assets.queries.scope import Scope
+from audit_assets.tables.journal import PIPELINE_RUNS
+
+_started_at, _has_failed = pl.col("started_at"), pl.col("has_failed")
+
+_EVENTS = Gauges(
+    ["agent"],
+    {"last_event_timestamp_seconds": (pl.col("ts").max().dt.epoch("ms") / 1000, "When the newest event started.")},
+)
+_RUNS = Gauges(
+    [],
+    {
+        "last_success_timestamp_seconds": (
+            _started_at.filter("is_ok").max().dt.epoch("ms") / 1000,
+            "When the last run that succeeded began.",
+        ),
+        "last_run_failed": (_has_failed.sort_by(_started_at).last(), "1 if the last run ended in an error, else 0."),
+    },
+)
+_QUARANTINE = Gauges([], {"quarantined_records": (pl.col("records").sum(), "Records that could not be read.")})
+_INCIDENTS = Gauges(
+    [],
+    {"open_incidents": (pl.col("ended_at").null_count(), "Outages of a tool or model with no success since.")},
+)
+
+
+def state(scope: Scope, now: datetime) -> list[tuple[Gauges, pl.LazyFrame]]:
+    whole = Scope(scope.lake, agent=scope.agent)
+    return [
+        (_EVENTS, _event_times(whole, now)),
+        (_RUNS, _runs(whole)),
+        (_QUARANTINE, whole.rows("quarantine").select(records=pl.len())),
+        (_INCIDENTS, whole.rows("incidents").select("ended_at")),
+    ]
+
+
+def _event_times(scope: Scope, now: datetime) -> pl.LazyFrame:
+    """An event after `now` has a wrong clock. It does not count, and it hides its day's right ones."""
+    days = scope.rows("feed_health").select("date", "agent", ts="last_event_at").collect()
+    hidden = days.filter(pl.col("ts") > now)
+    events = scope.lake.scan("events", hidden["date"]).select("date", "agent", "ts")
+    times = pl.concat([days.lazy(), events.join(hidden.lazy(), on=["date", "agent"], how="semi", nulls_equal=True)])
+    return times.filter(pl.col("ts") <= now).group_by("agent").agg(pl.col("ts").max())
+
+
+def _runs(scope: Scope) -> pl.LazyFrame:
+    """One that is still going has neither succeeded nor failed."""
+    steps = read_journal(scope.lake, PIPELINE_RUNS).lazy().filter(pl.col("command").is_in(["run", "dagster"]))
+    status = pl.col("status")
+    return steps.group_by("run_id").agg(
+        _started_at.min(), is_ok=(status == "ok").all(), has_failed=(status == "failed").any()
+    )
