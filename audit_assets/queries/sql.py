@@ -8,9 +8,10 @@ import duckdb
 import polars as pl
 
 from audit_assets.errors import AuditError
+from audit_assets.lake.annotations import read_annotations
 from audit_assets.lake.pinning import PinnedFileSystem
 from audit_assets.queries.scope import Scope
-from audit_assets.tables import TABLES
+from audit_assets.tables import ANNOTATIONS, TABLES
 
 _UNREADABLE = re.compile(r"\b(INTERVAL|UNION|BIT|BIGNUM|TIME WITH TIME ZONE)\b")
 _OFFLINE: dict[str, str | bool | int | float | list[str]] = {
@@ -52,6 +53,10 @@ def _add_views(database: duckdb.DuckDBPyConnection, scope: Scope, named: set[str
                 days.select(*map(duckdb.ColumnExpression, table.schema)).create_view(name)
                 continue
         database.register(name, scope.rows(name) if files else pl.DataFrame(schema=table.schema).to_arrow())
+    for name, table in ANNOTATIONS.items():
+        # Whole in any scope: they are filed under no day.
+        rows = read_annotations(scope.lake.store, table) if name in named else pl.DataFrame(schema=table.schema)
+        database.register(name, rows.to_arrow())
     database.execute("SET allowed_paths = ?", [list(pinned.files)])
 
 

@@ -13,14 +13,18 @@ commands = typer.Typer()
 # fmt: off
 @commands.command()
 def sql(
-    query: Annotated[str, typer.Argument(metavar="QUERY", help="A SELECT in DuckDB's dialect. Try SHOW TABLES.")],
+    query: Annotated[str | None, typer.Argument(metavar="QUERY", help=(
+        "A SELECT in DuckDB's dialect. Try SHOW TABLES. With --ddl: duckdb (the default), athena, trino or clickhouse."
+    ))] = None,
+    ddl: Annotated[bool, typer.Option("--ddl", help="Print the tables' definitions for an engine.")] = False,
     lake: Lake = None, config: Config = None, since: Since = None, until: Until = None, agent: Agent = None,
     json: Json = False, csv: RowsAsCsv = False,
 ) -> None:
-    """Query the lake's tables."""
+    """Query the lake's tables, or define them for another engine."""
     from audit_assets.cli import sql_view
 
-    sql_view.show(query, Request(lake, config, since, until, agent, json, csv))
+    show = sql_view.show_ddl if ddl else sql_view.show
+    show(query, Request(lake, config, since, until, agent, json, csv))
 
 
 @commands.command()
