@@ -1,0 +1,215 @@
+"""The difference between two sides in one figure: its size, its 95% interval, and how well chance explains it.
+
+Readings are summed within independent units, and all variances are between units. A unit that has readings on both
+sides pairs them.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special  # type: ignore[import-untyped]
+
+Floats = NDArray[np.float64]
+Z = 1.959964
+_TAIL = 0.05
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One side's readings. Its figure is the weighted sum of `values` over that of `trials`."""
+
+    units: NDArray[np.intp]
+    """Numbered alike on both sides."""
+    weights: Floats
+    values: Floats
+    trials: Floats
+
+
+class Range(NamedTuple):
+    """An end that the data cannot place is infinite."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Contrast:
+    baseline: Range
+    candidate: Range
+    correlation: float
+    """Between the errors of the two estimates."""
+    p_rise: float
+    """The chance of so large a rise if the sides are alike."""
+    p_drop: float
+    effective_units: float
+    """Of the smaller side: how many units of equal size would be as precise."""
+
+    @property
+    def difference(self) -> Range:
+        return _subtract(self.candidate, self.baseline, self.correlation)
+
+    @property
+    def change(self) -> Range | None:
+        """As a share of the baseline. None if that is zero."""
+        if not self.baseline.estimate:
+            return None
+        if min(self.baseline.low, self.candidate.low) <= 0:
+            return Range(*(end / abs(self.baseline.estimate) for end in self.difference))
+        candidate, baseline = (Range(*map(math.log, side)) for side in (self.candidate, self.baseline))
+        return Range(*map(math.expm1, _subtract(candidate, baseline, self.correlation)))
+
+
+class _Totals:
+    """A sample summed by unit."""
+
+    def __init__(self, sample: Sample, units: int) -> None:
+        self.values = np.bincount(sample.units, sample.weights * sample.values, units)
+        self.trials = np.bincount(sample.units, sample.weights * sample.trials, units)
+        self.observed = float(sample.trials.sum())
+        self.total = float(self.trials.sum())
+        self.ratio = float(self.values.sum()) / self.total
+        sizes = np.bincount(sample.units, sample.weights, units)
+        self.count = int(np.count_nonzero(sizes))
+        self.effective = min(_kish(self.trials), _kish(sizes))
+        # A unit pulls the ratio towards itself, the more the larger it is. Dividing by this undoes that.
+        slack = np.sqrt(np.maximum(1 - self.trials / self.total, _ROUNDING))
+        self.errors = self.departures(self.ratio) / slack
+        self.variance = _squares(self.errors)
+        self.freedom = max(self.effective - 1, 1)
+
+    def departures(self, ratio: float) -> Floats:
+        return (self.values - ratio * self.trials) / self.total
+
+    def independent_trials(self, share: float) -> float:
+        """How many independent trials would estimate a share as precisely. Never more than there were."""
+        if self.variance < _ROUNDING**2 or self.count == 1:
+            return self.effective
+        return min(share * (1 - share) / self.variance, self.observed)
+
+    def share_range(self) -> Range:
+        share = min(max(self.ratio, 0), 1)
+        return _wilson(share, self.independent_trials(share))
+
+    def mean_range(self) -> Range:
+        margin = math.sqrt(self.variance) * special.stdtrit(self.freedom, 0.975) if self.count > 1 else math.inf
+        return Range(self.ratio, self.ratio - margin, self.ratio + margin)
+
+
+def figure(sample: Sample, is_p95: bool) -> float:
+    return _exceeded_by(sample, _TAIL)[0] if is_p95 else _Totals(sample, 0).ratio
+
+
+def compare_shares(baseline: Sample, candidate: Sample) -> Contrast:
+    before, after = _totals(baseline, candidate)
+    # Few pairs that all agree do not show that all pairs would.
+    trust = min(before.count, after.count) / (min(before.count, after.count) + Z**2)
+    half_step = (1 / before.observed + 1 / after.observed) / 2
+    ranges = before.share_range(), after.share_range()
+    return Contrast(*ranges, _correlation(before, after) * trust, *_test(before, after, half_step))
+
+
+def compare_means(baseline: Sample, candidate: Sample) -> Contrast:
+    before, after = _totals(baseline, candidate)
+    return Contrast(before.mean_range(), after.mean_range(), _correlation(before, after), *_test(before, after))
+
+
+def compare_p95(baseline: Sample, candidate: Sample) -> Contrast:
+    """Each side's interval is Woodruff's. A rise is tested as more of the readings lying above the baseline's p95."""
+    before, after = _p95_range(baseline), _p95_range(candidate)
+    rise, drop = (compare_shares(_above(baseline, p95), _above(candidate, p95)) for p95 in (before[0], after[0]))
+    return Contrast(before, after, 0.0, rise.p_rise, drop.p_drop, rise.effective_units)
+
+
+def _totals(baseline: Sample, candidate: Sample) -> tuple[_Totals, _Totals]:
+    units = int(max(baseline.units.max(), candidate.units.max())) + 1
+    return _Totals(baseline, units), _Totals(candidate, units)
+
+
+def _test(before: _Totals, after: _Totals, half_step: float = 0.0) -> tuple[float, float, float]:
+    """The one-sided p-values, and the units behind them.
+
+    Welch's test cries wolf when the small side happens to lack the rare, large values, and the pooled test when it
+    happens to have them. So both must agree.
+    """
+    difference = after.ratio - before.ratio
+    effective = min(before.effective, after.effective)
+    if abs(difference) <= _ROUNDING * abs(before.ratio):
+        return 1.0, 1.0, effective
+    common = (before.ratio * before.count + after.ratio * after.count) / (before.count + after.count)
+    pooled = _squares(after.departures(common) * after.count - before.departures(common) * before.count)
+    pooled /= before.count * after.count
+    apart = _squares(after.errors - before.errors)
+    freedom = _freedom(before, after)
+
+    def chance(gap: float) -> float:
+        welch, alike = ((gap - half_step) / max(math.sqrt(each), _ROUNDING * abs(gap)) for each in (apart, pooled))
+        return float(max(special.stdtr(freedom, -welch), special.ndtr(-alike)))
+
+    return chance(difference), chance(-difference), effective
+
+
+def _freedom(before: _Totals, after: _Totals) -> float:
+    """Satterthwaite's, unless units are shared or nothing varies."""
+    spread = before.variance**2 / before.freedom + after.variance**2 / after.freedom
+    if not spread or (before.trials * after.trials).any():
+        return min(before.freedom, after.freedom)
+    return (before.variance + after.variance) ** 2 / spread
+
+
+def _correlation(before: _Totals, after: _Totals) -> float:
+    scale = math.sqrt(before.variance * after.variance)
+    return float((before.errors * after.errors).sum()) / scale if scale else 0.0
+
+
+def _subtract(left: Range, right: Range, correlation: float) -> Range:
+    """The interval of a difference from those of its terms, keeping their skew: Newcombe's method, or MOVER."""
+
+    def margin(one: float, other: float) -> float:
+        if math.isinf(one + other):
+            return math.inf
+        return math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0))
+
+    gap = left.estimate - right.estimate
+    below = margin(left.estimate - left.low, right.high - right.estimate)
+    return Range(gap, gap - below, gap + margin(left.high - left.estimate, right.estimate - right.low))
+
+
+def _p95_range(sample: Sample) -> Range:
+    [p95] = _exceeded_by(sample, _TAIL)
+    tail = _Totals(_above(sample, p95), 0)
+    trials = tail.independent_trials(tail.ratio)
+    shares = _wilson(_TAIL, trials)
+    low, high = _exceeded_by(sample, shares.high, shares.low)
+    # So few readings may well all lie below the true p95.
+    is_open = (1 - _TAIL) ** trials > 0.025
+    return Range(p95, low, math.inf if is_open else high)
+
+
+def _exceeded_by(sample: Sample, *shares: float) -> list[float]:
+    """For each share, the smallest value that no more than so much of the weight exceeds."""
+    levels = (1 - np.array(shares)) * (1 - _ROUNDING)
+    return list(map(float, np.quantile(sample.values, levels, weights=sample.weights, method="inverted_cdf")))
+
+
+def _above(sample: Sample, limit: float) -> Sample:
+    return replace(sample, values=(sample.values > limit).astype(np.float64))
+
+
+def _wilson(share: float, trials: float) -> Range:
+    spread = Z**2 / trials
+    centre = (share + spread / 2) / (1 + spread)
+    margin = Z * math.sqrt((share * (1 - share) + spread / 4) / trials) / (1 + spread)
+    return Range(share, centre - margin if share > 0 else 0.0, centre + margin if share < 1 else 1.0)
+
+
+def _kish(sizes: Floats) -> float:
+    return float(sizes.sum()) ** 2 / _squares(sizes)
+
+
+def _squares(values: Floats) -> float:
+    return float(np.square(values).sum())

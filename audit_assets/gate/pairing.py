@@ -1,0 +1,68 @@
+"""Decides which sessions are compared, what each weighs, and which of them vary together."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from audit_assets.tables.expressions import first_known
+
+SESSION_KEY = ["is_candidate", "session_id"]
+is_candidate = pl.col("is_candidate")
+_FEWEST_TASKS = 10
+_has_task = pl.col("task").is_not_null()
+
+
+@dataclass(frozen=True)
+class Design:
+    sessions: pl.DataFrame
+    """Those compared, numbered in `session`, each with its `task`, `unit` and `weight`."""
+    paired_tasks: int
+    left_out: pl.DataFrame
+    """The sessions whose task the other side did not attempt."""
+    is_sampled: bool
+    """Some sessions of a side were likelier to be logged than others."""
+
+
+def named_tasks(tasks: pl.DataFrame) -> pl.DataFrame:
+    """Adds `task`, which attempts at the same task share."""
+    case = pl.col("case_hash")
+    # A trial that crashed may not say which suite it is from. That is plain if only one suite has its task id.
+    case = case.fill_null(pl.when(case.min() == case.max()).then(case.min()).over("agent", "task_id"))
+    return tasks.with_columns(
+        task=pl.concat_str(pl.col("agent").fill_null(""), "task_id", case.fill_null(""), separator="\t")
+    )
+
+
+def design(sessions: pl.DataFrame, tasks: pl.DataFrame, may_pair: bool) -> Design:
+    """A session of several tasks is an attempt at that list of tasks."""
+    attempted = (
+        tasks.drop_nulls("task")
+        .sort("task_number")
+        .group_by(SESSION_KEY)
+        .agg(pl.col("task").unique().sort().str.join("\n"), first_known("task_id"))
+    )
+    sessions = sessions.join(attempted, on=SESSION_KEY, how="left").sort(SESSION_KEY).with_row_index("session")
+    is_shared = is_candidate.n_unique().over("task") == 2
+    weights = sessions.group_by("is_candidate").agg(pl.col("weight").n_unique())["weight"]
+    is_sampled = bool((weights > 1).any())
+    shared = sessions.filter(_has_task, is_shared)
+    counts = shared.group_by("is_candidate").len().join(sessions.group_by("is_candidate").len("all"), on="is_candidate")
+    # A sampled attempt stands for other tasks than its own, so tasks cannot be matched.
+    if not may_pair or is_sampled or not (counts["len"] * 2 >= counts["all"]).any():
+        return Design(_in_units(sessions, by_task=True), 0, sessions.clear(), is_sampled)
+    paired = shared["task"].n_unique()
+    # A handful of tasks are no sample of tasks. They are taken as given, and their attempts as what varies.
+    kept = _in_units(_balanced(sessions.filter(is_shared)), by_task=paired >= _FEWEST_TASKS)
+    return Design(kept, paired, sessions.filter(~is_shared), is_sampled)
+
+
+def _balanced(sessions: pl.DataFrame) -> pl.DataFrame:
+    """Each task weighs the same on both sides, however often each attempted it: Mantel and Haenszel's weights."""
+    others = pl.len().over("task") - pl.len().over("task", "is_candidate")
+    return sessions.with_columns(weight=2 * others / pl.len().over("task"))
+
+
+def _in_units(sessions: pl.DataFrame, by_task: bool) -> pl.DataFrame:
+    return sessions.with_columns(
+        unit=pl.when(_has_task & by_task).then(pl.col("session").min().over("task")).otherwise("session")
+    )

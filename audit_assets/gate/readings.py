@@ -1,0 +1,140 @@
+"""What each session adds to each metric."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+import polars as pl
+
+from audit_assets.gate.pairing import SESSION_KEY, Design, is_candidate
+from audit_assets.tables.expressions import is_failed, is_kind, is_ok
+from audit_assets.tables.vocabulary import CALLS, NONE, Kind
+
+Tables = Mapping[str, pl.DataFrame]
+"""The rows of both sides, told apart by `is_candidate`, with the columns in `COLUMNS`."""
+
+_OF_A_CALL = ("status", "duration_ms", "is_cache_hit")
+_AUDITED = ("steps", "tool_calls", "redundant_calls", "logic_steps", "facts", "traced_facts", "checked_rules")
+COLUMNS = {
+    "sessions": ("agent", "weight", "tasks", "tasks_succeeded", "llm_calls", "cost_usd", "unpriced_calls"),
+    "tasks": ("agent", "task_number", "task_id", "case_hash", "outcome", "steps", "active_s"),
+    "tool_calls": (*_OF_A_CALL, "tool"),
+    "llm_calls": (*_OF_A_CALL, "is_aggregate", "input_tokens", "cache_read_tokens"),
+    "events": ("seq", "kind", "layer", "name", "value"),
+    "findings": ("rule",),
+    "session_audits": _AUDITED,
+}
+# The first event shows that a session's events have not been pruned.
+is_event_read = is_kind(Kind.MEASURE) | (pl.col("layer") == "planning") | (pl.col("seq") == 1)
+
+_is_success, _is_known = pl.col("outcome") == "success", pl.col("outcome") != "unknown"
+_LARGEST_K = 8
+_ONE, _WHOLE = pl.lit(1), pl.lit(None, pl.String)
+_BY_TOOL = (_WHOLE, pl.col("tool").fill_null(NONE))
+
+
+def readings(tables: Tables, design: Design, held_out: Collection[str]) -> pl.DataFrame:
+    """Rows of `metric`, `subject`, `value` and `trials`, with their session's `is_candidate`, `unit` and `weight`."""
+    numbers = design.sessions.select(*SESSION_KEY, "session")
+    rows = {name: table.join(numbers, on=SESSION_KEY, maintain_order="left") for name, table in tables.items()}
+    parts = (
+        *_outcomes(rows["tasks"], held_out),
+        *(() if design.is_sampled else _pass_k(rows["tasks"], design.paired_tasks > 0)),
+        *_cost(rows["sessions"]),
+        *_steps(rows["tasks"], rows["events"]),
+        *_calls(rows["tool_calls"], rows["llm_calls"]),
+        *_audits(rows["session_audits"], rows["findings"]),
+        _read("task_p95_ms", rows["tasks"].filter(pl.col("active_s") > 0), pl.col("active_s") * 1000),
+        _read("measure", rows["events"].filter(is_kind(Kind.MEASURE)), "value", subject=pl.col("name").fill_null(NONE)),
+    )
+    about = design.sessions.select("session", "is_candidate", "unit", "weight")
+    weight = pl.when(pl.col("metric") == "pass_k").then(1.0).otherwise("weight")
+    # Sums of floats depend on their order.
+    return pl.concat(parts).join(about, on="session").with_columns(weight=weight).sort("session", "value", "trials")
+
+
+def _read(
+    metric: str, rows: pl.DataFrame, value: pl.Expr | str, trials: pl.Expr | str = _ONE, subject: pl.Expr = _WHOLE
+) -> pl.DataFrame:
+    """A row whose value or trials are unknown gives no reading."""
+    return (
+        rows.with_columns(metric=pl.lit(metric), subject=subject, value=value, trials=trials)
+        .select("metric", "subject", "session", pl.col("value", "trials").cast(pl.Float64))
+        .filter(pl.col("value").is_finite(), pl.col("trials").is_not_null())
+    )
+
+
+def _outcomes(tasks: pl.DataFrame, held_out: Collection[str]) -> Iterator[pl.DataFrame]:
+    known = tasks.filter(_is_known)
+    yield _read("success_rate", known, _is_success)
+    yield _read("held_out_success_rate", known.filter(pl.col("task").is_in(list(held_out))), _is_success)
+    yield _read("unknown_rate", tasks, ~_is_known)
+
+
+def _pass_k(tasks: pl.DataFrame, is_paired: bool) -> Iterator[pl.DataFrame]:
+    """A task's reading is filed under the first session that attempted it."""
+    attempts = (
+        tasks.filter(_is_known, pl.col("task").is_not_null())
+        .group_by("is_candidate", "task")
+        .agg(pl.col("session").min(), attempts=pl.len().cast(pl.Int64), successes=_is_success.sum().cast(pl.Int64))
+    )
+    chance = pl.col("successes") / pl.col("attempts")
+    for k in range(2, _LARGEST_K + 1):
+        chance *= (pl.col("successes") - k + 1).clip(lower_bound=0) / (pl.col("attempts") - k + 1)
+        enough = attempts.filter(pl.col("attempts") >= k)
+        enough = enough.filter(pl.len().over("task") == 2) if is_paired else enough
+        if enough["is_candidate"].n_unique() == 2:
+            yield _read("pass_k", enough, chance, subject=pl.lit(str(k)))
+
+
+def _cost(sessions: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """On a side with any cost, a session that has none adds nothing. `verdicts` weighs what is unpriced."""
+    priced = sessions.filter(pl.col("cost_usd").is_not_null().any().over("is_candidate"))
+    cost = pl.col("cost_usd").fill_null(0)
+    if sessions.filter(pl.col("tasks_succeeded") > 0)["is_candidate"].n_unique() == 2:
+        yield _read("cost_per_success_usd", priced, cost, "tasks_succeeded")
+    else:
+        yield _read("cost_per_task_usd", priced, cost, "tasks")
+
+
+def _steps(tasks: pl.DataFrame, events: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    is_planning = pl.col("layer").eq_missing("planning")
+    planned = events.group_by("session").agg(
+        planning=is_planning.sum(), calls=(is_planning & pl.col("kind").is_in(CALLS)).sum()
+    )
+    sessions = tasks.group_by("session").agg(pl.col("steps").sum(), tasks=pl.len()).join(planned, "session", "left")
+    # Where no call is known to plan, a session whose events are pruned can still be counted.
+    planning_calls = pl.col("calls") if planned["calls"].sum() else 0
+    yield _read("steps", sessions, pl.col("steps") - planning_calls, "tasks")
+    yield _read("planning_steps", sessions, "planning", "tasks")
+
+
+def _calls(tools: pl.DataFrame, usage: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    models = usage.filter(~pl.col("is_aggregate"))
+    # Many logs mark only the hits.
+    is_told, is_hit = pl.col("is_cache_hit").is_not_null().any(), pl.col("is_cache_hit").fill_null(False)
+    for subject in _BY_TOOL:
+        yield _read("tool_failure_rate", tools.filter(is_ok | is_failed), is_failed, subject=subject)
+        yield _read("tool_p95_ms", tools, "duration_ms", subject=subject)
+        yield _read("cache_hit_rate", tools.filter(is_told.over(is_candidate, "tool")), is_hit, subject=subject)
+    yield _read("llm_failure_rate", models.filter(is_ok | is_failed), is_failed)
+    yield _read("llm_p95_ms", models, "duration_ms")
+    yield _read("cache_hit_rate", models.filter(is_told.over(is_candidate)), is_hit)
+    told = usage.filter(pl.col("cache_read_tokens").is_not_null().any().over(is_candidate))
+    yield _read("cache_read_share", told, pl.col("cache_read_tokens").fill_null(0), "input_tokens")
+
+
+def _audits(audits: pl.DataFrame, findings: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """A rule is counted over the sessions that it could check, and in the total only if it checked both sides."""
+    found = findings.group_by("session", "rule").len()
+    checks = (
+        audits.select("session", "is_candidate", rule="checked_rules")
+        .explode("rule")
+        .filter(pl.col("rule").is_in(found["rule"].unique().implode()))
+        .join(found, on=["session", "rule"], how="left")
+        .with_columns(pl.col("len").fill_null(0))
+    )
+    totals = checks.filter(is_candidate.n_unique().over("rule") == 2).group_by("session").agg(pl.col("len").sum())
+    yield _read("findings", audits.join(totals, on="session", how="left"), pl.col("len").fill_null(0))
+    yield _read("findings", checks, "len", subject=pl.col("rule"))
+    yield _read("redundancy", audits, "redundant_calls", "tool_calls")
+    yield _read("logic_share", audits, "logic_steps", "steps")
+    yield _read("traceability", audits, "traced_facts", "facts")
