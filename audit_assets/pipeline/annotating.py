@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from audit_assets.config import Settings
+from audit_assets.errors import AuditError
 from audit_assets.lake.annotations import annotate
 from audit_assets.lake.lake import Lake
 from audit_assets.pipeline.privacy import policy_of
@@ -15,9 +16,25 @@ from audit_assets.tables import Table
 def record(
     lake: Lake, settings: Settings, table: Table, rows: Sequence[Mapping[str, object]], by: str | None = None
 ) -> pl.DataFrame:
-    """Free text goes in a column named `note`, which is masked like a log, since people paste from logs."""
+    """Free text goes in a column named `note`. A row may name its own author, in `recorded_by`."""
+    return annotate(lake.store, table, as_recorded(lake, settings, rows, by))
+
+
+def as_recorded(
+    lake: Lake, settings: Settings, rows: Sequence[Mapping[str, object]], by: str | None
+) -> list[dict[str, object]]:
+    """A note is masked like a log, since people paste from logs."""
     policy = policy_of(lake, settings)
     notes = pl.Series("note", [row.get("note") for row in rows], dtype=pl.String)
-    masked = policy.masker.mask(policy.eraser.erase_mentions(notes))
-    safe = [{**row, "note": note} for row, note in zip(rows, masked, strict=True)]
-    return annotate(lake.store, table, safe, policy.masker.pseudonymize(pl.Series([by or getpass.getuser()])).item())
+    names = pl.Series([row.get("recorded_by") or (by or "").strip() or _login() for row in rows], dtype=pl.String)
+    safe = zip(
+        rows, policy.masker.mask(policy.eraser.erase_mentions(notes)), policy.masker.pseudonymize(names), strict=True
+    )
+    return [{**row, "note": note, "recorded_by": name} for row, note, name in safe]
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError) as error:
+        raise AuditError("This account has no login name. Say who you are with --by.") from error

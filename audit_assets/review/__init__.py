@@ -1,1 +1,1 @@
-"""Chooses sessions for people to read, and learns from their labels."""
+"""Which sessions people and the judge should look at, and what follows from what they say."""
