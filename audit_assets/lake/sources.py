@@ -15,6 +15,7 @@ import fsspec
 from audit_assets.errors import AuditError
 from audit_assets.lake.filesystems import S3, explained, filesystem, locate
 from audit_assets.lake.live_file import LiveFile
+from audit_assets.recorder.spool import SPOOLS, is_abandoned_log
 
 _FETCHED_WHOLE_BYTES = 8 * 2**20
 _BUFFER_BYTES = 64 * 2**10
@@ -37,7 +38,12 @@ def list_sources(sources: Sequence[str], lake_url: str) -> list[SourceFile]:
         with explained("read", url):
             files = _list_bucket(url) if url.startswith(S3) else _list_local(url, lake_url)
             found |= {file.url: file for file in files if not file.url.startswith(f"{lake_url}/")}
-    return sorted(found.values())
+    return sorted(file for file in found.values() if not _is_undecided(file.url))
+
+
+def _is_undecided(url: str) -> bool:
+    """A recorder may yet discard what is in its spool. A copy in a bucket cannot show that its writer is dead."""
+    return f"/{SPOOLS}/" in url and (url.startswith(S3) or not is_abandoned_log(url))
 
 
 def opened(files: Sequence[SourceFile]) -> Iterator[tuple[SourceFile, IO[bytes]]]:

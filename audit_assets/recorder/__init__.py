@@ -1,1 +1,8 @@
-"""Code that is safe to run inside an agent's own process: it imports only the standard library."""
+"""Records an agent from inside its own process, as the native event log. It imports only the standard library."""
+
+from audit_assets.recorder.calls import LlmCall
+from audit_assets.recorder.detail import Detail
+from audit_assets.recorder.recorder import Recorder
+from audit_assets.recorder.session import Session
+
+__all__ = ["Detail", "LlmCall", "Recorder", "Session"]

@@ -112,6 +112,12 @@ _BY_NAME = (
     rf"(?:[A-Za-z_~+/=%.-]{_TOKEN_CHARACTER}|[0-9][A-Za-z0-9_~+/=%-]){_TOKEN_CHARACTER}{{18,}}",
 )
 CREDENTIALS = (*_BY_SHAPE, *_BY_NAME)
+# Apart from the others because it has two groups: it keeps text on both sides of the secret.
+VALUE_BEFORE_ITS_NAME = (
+    rf"({QUOTE}[Vv]alue{QUOTE}: ?(?:\{{{BLANKS}{QUOTE}stringValue{QUOTE}: ?)?{QUOTE}){QUOTED_TEXT}"
+    rf"({QUOTE}{BLANKS}\}}?,{BLANKS}{QUOTE}(?i:key|name){QUOTE}: ?"
+    rf"\\*(?:{QUOTE}[A-Za-z0-9_.-]*)?{NAME_OF_A_SECRET}{QUOTE})"
+)
 
 _END_OF_A_NAME = (
     r"(?i:(?:[a-z0-9_?&-](?:key|pass)|_auth|_pat)[0-9]?|[ist] key|secret|pass(?:word|wd|phrase)|pwd|_pw|token|signature"

@@ -1,0 +1,144 @@
+"""A call to a tool or a model, from its start to its end."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
+
+from audit_assets.recorder.encoding import Encoded
+from audit_assets.recorder.place import Place
+from audit_assets.recorder.replies import Reply
+from audit_assets.recorder.streams import watched
+
+if TYPE_CHECKING:
+    from audit_assets.recorder.session import Session
+
+T = TypeVar("T")
+
+_MOST_ITEMS = 1000
+
+
+def failure_of(error: BaseException | None) -> dict[str, Any]:
+    """The details that tell of it. A generator that its caller closes has not failed, nor has an exit with 0."""
+    if error is None or isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code):
+        return {}
+    name = type(error).__name__
+    is_timeout = isinstance(error, TimeoutError) or "Timeout" in name
+    return {"status": "timeout" if is_timeout else "error", "error_type": name, "error": error}
+
+
+class Call:
+    """Its start is written when it is made, so that a call which never returns is seen as unfinished."""
+
+    _START: ClassVar[str]
+    _END: ClassVar[str]
+
+    def __init__(self, session: "Session", details: Mapping[str, Any]) -> None:
+        self._session, self._id, self._parent_id = session, session._writer.new_id(), session._parent_id()
+        self.place = Place(session, self._id)
+        self._has_ended = False
+        session._write(self._START, details, self._id, self._parent_id)
+        self._started_s = time.perf_counter()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        self.end(error)
+
+    def returned(self, result: T) -> T:
+        """A decorated function has returned this."""
+        raise NotImplementedError
+
+    def yielded(self, item: Any) -> None:
+        """A decorated generator has yielded this."""
+        raise NotImplementedError
+
+    def end(self, error: BaseException | None = None) -> None:
+        if self._has_ended:
+            return
+        self._has_ended = True
+        duration_ms = Encoded(f"{(time.perf_counter() - self._started_s) * 1000:.3f}")
+        details = self._findings() | failure_of(error)
+        if "status" in details:
+            self._session.keep()
+        self._session._write(self._END, {**details, "duration_ms": duration_ms}, self._id, self._parent_id)
+
+    def _findings(self) -> dict[str, Any]:
+        """The details of its end, with a status only if it failed."""
+        raise NotImplementedError
+
+
+class ToolCall(Call):
+    _START, _END = "TOOL_CALL_START", "TOOL_CALL_END"
+
+    def __init__(self, session: "Session", tool: str, arguments: Mapping[str, Any], details: Mapping[str, Any]) -> None:
+        self._tool = tool
+        self._result: Any = None
+        refusal = None
+        # The check comes first, so that a confirmation which it records is earlier than the call.
+        if check := session._recorder.before_tool:
+            try:
+                check(session, tool, arguments)
+            except Exception as error:
+                refusal = error
+        super().__init__(session, {"function": tool, "parameters": arguments, **details})
+        if refusal is not None:
+            self.end(refusal)
+            raise refusal
+
+    def read(self, result: T) -> T:
+        """Note the tool's result, and give it back."""
+        self._result = result
+        return result
+
+    def returned(self, result: T) -> T:
+        self._result = result
+        self.end()
+        return result
+
+    def yielded(self, item: Any) -> None:
+        if self._result is None:
+            self._result = []
+        if len(self._result) < _MOST_ITEMS:
+            self._result.append(item)
+
+    def _findings(self) -> dict[str, Any]:
+        details = {"function": self._tool, "result": self._result}
+        # MCP tools fail by a flag in their result, which a cut would hide from ingest.
+        with suppress(Exception):
+            fields = self._result if isinstance(self._result, dict) else getattr(self._result, "__dict__", {})
+            if fields.get("isError") is True or fields.get("is_error") is True:
+                details["status"] = "error"
+        return details
+
+
+class LlmCall(Call):
+    _START, _END = "LLM_CALL_START", "LLM_CALL_END"
+
+    def __init__(self, session: "Session", model: str | None, details: Mapping[str, Any]) -> None:
+        self._reply = Reply(model)
+        super().__init__(session, {"model": model, **details})
+
+    def read(self, reply: T) -> T:
+        """Note a response, or one event of a stream, and give it back.
+
+        Given a whole stream, it gives a stand-in that notes the events as they pass.
+        """
+        if (stream := watched(reply, self._reply, None)) is not None:
+            return cast(T, stream)
+        self._reply.add(reply)
+        return reply
+
+    def returned(self, result: T) -> T:
+        if (stream := watched(result, self._reply, self.end)) is not None:
+            return cast(T, stream)
+        self._reply.add(result)
+        self.end()
+        return result
+
+    def yielded(self, item: Any) -> None:
+        self._reply.add(item)
+
+    def _findings(self) -> dict[str, Any]:
+        return self._reply.details()

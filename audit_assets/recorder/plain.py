@@ -1,0 +1,110 @@
+"""Turns any Python value into one that JSON can hold, with bounded work, and without using it up."""
+
+import dataclasses
+import hashlib
+import math
+from collections import deque
+from collections.abc import Iterable, Mapping
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from numbers import Integral, Real
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+_MOST_ITEMS = 10_000
+_CHARS_PER_ITEM = 10_000
+_DEEPEST = 20
+_LARGEST_INT = 2**63
+_MORE = "…"
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
+
+
+def plain(value: Any, longest: int) -> Any:
+    """Of a string within it, what follows the first `longest` characters is replaced by a hash."""
+    return _Walk(longest).visit(value)
+
+
+class _Walk:
+    __slots__ = ("_longest", "_path", "_room")
+
+    def __init__(self, longest: int) -> None:
+        self._longest, self._room = longest, _MOST_ITEMS
+        self._path: list[int] = []
+
+    def visit(self, value: Any) -> Any:
+        self._room -= 1
+        kind = type(value)
+        if kind is str:
+            self._room -= len(value) // _CHARS_PER_ITEM
+            return value if len(value) <= self._longest else value[: self._longest] + digest(value[self._longest :])
+        if value is None or kind is bool:
+            return value
+        if kind is int:
+            return value if abs(value) < _LARGEST_INT else self.visit(_long_number(value))
+        if kind is float:
+            return value if math.isfinite(value) else str(value)
+        if len(self._path) > _DEEPEST or id(value) in self._path:
+            return _MORE
+        self._path.append(id(value))
+        try:
+            return self._object(value.items()) if kind is dict else self._other(value)
+        except Exception:
+            return f"<unprintable {kind.__name__}>"
+        finally:
+            self._path.pop()
+
+    def _other(self, value: Any) -> Any:
+        if isinstance(value, list | tuple | deque):
+            return self._array(value)
+        if isinstance(value, set | frozenset):
+            return sorted(self._array(value), key=str)
+        if isinstance(value, Mapping):
+            return self._object(value.items())
+        # Fields that their class hides from `repr`, as it may a secret, stay hidden.
+        if dataclasses.is_dataclass(type(value)):
+            return self._object((f.name, getattr(value, f.name)) for f in dataclasses.fields(value) if f.repr)
+        if hasattr(type(value), "__pydantic_fields__"):
+            return self._object(pair for pair in value.__repr_args__() if pair[1] is not None)
+        return self.visit(_scalar(value))
+
+    def _array(self, items: Iterable[Any]) -> list[Any]:
+        visited: list[Any] = []
+        for item in items:
+            if self._room <= 0:
+                return [*visited, _MORE]
+            visited.append(self.visit(item))
+        return visited
+
+    def _object(self, pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+        visited: dict[str, Any] = {}
+        for key, item in pairs:
+            if self._room <= 0:
+                return visited | {_MORE: _MORE}
+            visited[str(self.visit(key))] = self.visit(item)
+        return visited
+
+
+def _long_number(value: int) -> str:
+    """Python refuses to write thousands of decimal digits."""
+    return str(value) if value.bit_length() < 2000 else hex(value)
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="replace")
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, Integral) else float(value)
+    if isinstance(value, BaseException | Decimal | PurePath | UUID | date | time):
+        return str(value)
+    # The default `repr` holds an address, which would make equal calls look different.
+    kind: Any = type(value)
+    return f"<{kind.__name__}>" if kind.__repr__ is object.__repr__ else repr(value)

@@ -1,0 +1,125 @@
+"""The recorder: an agent's sessions, decorators and heartbeats."""
+
+import functools
+import os
+import uuid
+import weakref
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, overload
+
+from audit_assets.recorder.calls import LlmCall, ToolCall
+from audit_assets.recorder.detail import Detail
+from audit_assets.recorder.encoding import label, members, tags_of
+from audit_assets.recorder.place import Places
+from audit_assets.recorder.session import Session
+from audit_assets.recorder.wrapping import recorded
+from audit_assets.recorder.writer import Writer
+
+F = TypeVar("F", bound=Callable[..., Any])
+ToolCheck = Callable[[Session, str, Mapping[str, Any]], None]
+
+
+class Recorder:
+    """Writes the native event log to a local folder. Make one for each agent; threads and forks may share it."""
+
+    detail: Detail
+    """It may be replaced at any time, from any thread."""
+    before_tool: ToolCheck | None
+    """Called with the session, the tool and its arguments. If it raises, the call fails with that and is not made."""
+
+    def __init__(
+        self,
+        logs: str | os.PathLike[str],
+        agent: str,
+        *,
+        agent_version: str | None = None,
+        tags: Mapping[str, Any] | None = None,
+        sample_rate: float = Detail.sample_rate,
+        max_chars: int = Detail.max_chars,
+        rotate_mb: float = 16,
+        before_tool: ToolCheck | None = None,
+    ) -> None:
+        if "://" in (folder := os.fspath(logs)):
+            raise ValueError("The recorder writes to a local folder, not a URL. Give it one, and sync that.")
+        if not rotate_mb > 0:
+            raise ValueError(f"rotate_mb is {rotate_mb}. Give a size above 0.")
+        self.agent, self.detail, self.before_tool = agent, Detail(sample_rate, max_chars), before_tool
+        self._tags = tags_of(tags)
+        self._identity = members({"agent": label(agent), "agent_version": agent_version})
+        self._places = Places()
+        own_id = f"outside-{uuid.uuid4().hex}"
+        own_envelope = self._envelope(own_id, tags=self._tags or None)
+        self._writer = Writer(os.path.abspath(os.path.expanduser(folder)), rotate_mb * 2**20, own_envelope)
+        self._outside = Session(self, own_id, own_envelope, None)
+        self._sessionless = Session(self, own_id, self._identity, None)
+        weakref.finalize(self, self._writer.close)
+
+    def session(
+        self,
+        session_id: str | None = None,
+        *,
+        user_id: str | None = None,
+        tags: Mapping[str, Any] | None = None,
+        **details: Any,
+    ) -> Session:
+        """For a `with` or `async with` block around one conversation or run."""
+        name = uuid.uuid4().hex if session_id is None else label(session_id)
+        opening = {"tags": self._tags | tags_of(tags) or None, **details}
+        return Session(self, name, self._envelope(name, user_id=user_id), opening)
+
+    def resume(self, session_id: str) -> Session:
+        """A session that began elsewhere, to add feedback, an outcome or a worker's calls to."""
+        return Session(self, name := label(session_id), self._envelope(name), None)
+
+    @property
+    def current(self) -> Session:
+        """The session of the running code. What is recorded outside any goes to one of the recorder's own."""
+        return self._places.session() or self._outside
+
+    @property
+    def dropped_events(self) -> int:
+        """How many events this process could not write."""
+        return self._writer.dropped_events
+
+    @overload
+    def tool(self, function: F, /, *, name: str | None = None, **details: Any) -> F: ...
+    @overload
+    def tool(self, /, *, name: str | None = None, **details: Any) -> Callable[[F], F]: ...
+    def tool(self, function: Any = None, /, *, name: str | None = None, **details: Any) -> Any:
+        """Decorates a function, coroutine or generator, so that each call is a tool call."""
+        if function is None:
+            return functools.partial(self.tool, name=name, **details)
+        tool = name or _name_of(function)
+        return recorded(function, lambda arguments: ToolCall(self.current, tool, arguments, details), self._places.here)
+
+    @overload
+    def llm(self, function: F, /, *, model: str | None = None, **details: Any) -> F: ...
+    @overload
+    def llm(self, /, *, model: str | None = None, **details: Any) -> Callable[[F], F]: ...
+    def llm(self, function: Any = None, /, *, model: str | None = None, **details: Any) -> Any:
+        """Decorates what returns a model's response or stream, or yields its events, such as a client's `create`."""
+        if function is None:
+            return functools.partial(self.llm, model=model, **details)
+
+        def begin(arguments: dict[str, Any]) -> LlmCall:
+            messages = next((arguments[key] for key in ("messages", "input", "prompt") if key in arguments), None)
+            asked = {"messages": messages, "tools": arguments.get("tools")}
+            return LlmCall(self.current, arguments.get("model", model), asked | details)
+
+        return recorded(function, begin, self._places.here)
+
+    def heartbeat(self) -> None:
+        """Say that an always-on agent is alive. Call it from the agent's own loop, so that a hang shows."""
+        self._sessionless._record("HEARTBEAT", {})
+
+    def close(self) -> None:
+        """Close the files, and keep the sessions that are still open. This happens by itself at exit."""
+        self._writer.close()
+
+    def _envelope(self, session_id: str, **fields: Any) -> str:
+        return f"{members({'session_id': session_id, **fields})},{self._identity}"
+
+
+def _name_of(function: Any) -> str:
+    named = function.func if isinstance(function, functools.partial) else function
+    return str(getattr(named, "__name__", type(named).__name__))

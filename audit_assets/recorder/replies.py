@@ -1,0 +1,137 @@
+"""Gathers what a model's reply states, from the objects of OpenAI's and Anthropic's libraries or from their JSON.
+
+Usage is passed on in the provider's own terms. Ingest has the one converter, which knows that Anthropic's input
+excludes the cache and OpenAI's includes it.
+"""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from audit_assets.recorder.encoding import Encoded
+
+# Where the libraries' stream helpers keep the reply so far. Their `text_stream` and `get_final_*` show us no events.
+_SNAPSHOTS = ("current_message_snapshot", "current_completion_snapshot", "_state._completed_response")
+_USAGE_DEPTH = 2
+
+
+class Reply:
+    def __init__(self, model: str | None) -> None:
+        self._stated: dict[str, Any] = {"model": model}
+        self._usage: dict[str, Any] = {}
+        self._texts: list[str] = []
+        self._tool_calls: list[Any] = []
+        self.stream: Any = None
+        """The stream that it comes from, if any."""
+
+    def add(self, part: Any) -> None:
+        """A whole response, or an event of a stream. One of an unknown shape adds nothing."""
+        with suppress(Exception):
+            kind = _get(part, "type")
+            if isinstance(part, str):
+                self._texts.append(part)
+            elif kind is None or kind == "message":
+                self._add_response(part)
+            elif kind == "chunk":
+                self._add_response(_get(part, "chunk"))
+            elif kind.startswith("response."):
+                self._add_openai_event(kind, part)
+            elif kind == "error":
+                self._add_failure(_get(part, "error") or part)
+            else:
+                self._add_anthropic_event(kind, part)
+
+    def details(self) -> dict[str, Any]:
+        for path in _SNAPSHOTS if self.stream is not None else ():
+            with suppress(Exception):
+                self._add_response(_get(self.stream, *path.split(".")))
+        return self._stated | {
+            "usage": Encoded(json.dumps(self._usage)) if self._usage else None,
+            "response": "".join(self._texts) or None,
+            "tool_calls": self._tool_calls or None,
+        }
+
+    def _add_response(self, response: Any) -> None:
+        usage = _get(response, "usage")
+        tier = _get(response, "service_tier") or _get(usage, "service_tier")
+        for name, value in (("model", _get(response, "model")), ("service_tier", tier)):
+            if value and isinstance(value, str):
+                self._stated[name] = value
+        self._usage |= _counts(usage)
+        # Until an Anthropic message has stopped, its count of output is a placeholder.
+        if _get(response, "type") == "message" and _get(response, "stop_reason", default="") is None:
+            self._usage.pop("output_tokens", None)
+        if _get(response, "status") == "failed":
+            self._add_failure(_get(response, "error"))
+        self._add_content(response)
+
+    def _add_content(self, response: Any) -> None:
+        choice = next(iter(_get(response, "choices") or ()), None)
+        if delta := _get(choice, "delta"):
+            self._add_text(_get(delta, "content"))
+            self._tool_calls += filter(
+                None, (_get(each, "function", "name") for each in _get(delta, "tool_calls") or ())
+            )
+        elif message := _get(choice, "message"):
+            self._texts, self._tool_calls = [], []
+            self._add_text(_get(message, "content"))
+            self._tool_calls += (_get(each, "function", "name") for each in _get(message, "tool_calls") or ())
+        elif blocks := _get(response, "content") or _get(response, "output"):
+            self._texts, self._tool_calls = [], []
+            for block in blocks:
+                self._add_block(block)
+
+    def _add_block(self, block: Any) -> None:
+        kind = _get(block, "type")
+        if kind in ("tool_use", "function_call"):
+            self._tool_calls.append(_get(block, "name"))
+        for part in _get(block, "content") if kind == "message" else (block,):
+            self._add_text(_get(part, "text"))
+
+    def _add_openai_event(self, kind: str, event: Any) -> None:
+        if kind == "response.output_text.delta":
+            self._add_text(_get(event, "delta"))
+        elif response := _get(event, "response"):
+            self._add_response(response)
+
+    def _add_anthropic_event(self, kind: str, event: Any) -> None:
+        if kind == "content_block_delta":
+            self._add_text(_get(event, "delta", "text"))
+        elif kind == "content_block_start":
+            self._add_block(_get(event, "content_block"))
+        elif kind == "message_start":
+            self._add_response(_get(event, "message"))
+        elif kind == "message_delta":
+            # These are totals so far, not increments.
+            self._usage |= _counts(_get(event, "usage"))
+
+    def _add_text(self, text: Any) -> None:
+        if isinstance(text, str):
+            self._texts.append(text)
+
+    def _add_failure(self, error: Any) -> None:
+        code = _get(error, "code") or _get(error, "type")
+        self._stated |= {"status": "error", "error_type": code, "error": _get(error, "message")}
+
+
+def _get(holder: Any, *path: str, default: Any = None) -> Any:
+    for name in path:
+        holder = holder.get(name, default) if isinstance(holder, dict) else getattr(holder, name, default)
+    return holder
+
+
+def _counts(usage: Any, depth: int = _USAGE_DEPTH) -> dict[str, Any]:
+    """Only the numbers, which need no masking."""
+    if usage is None:
+        return {}
+    # Pydantic keeps apart the fields that its model does not declare, such as a gateway's own.
+    fields = usage if isinstance(usage, dict) else getattr(usage, "__dict__", {}) | (_get(usage, "model_extra") or {})
+    counts: dict[str, Any] = {}
+    for name, value in fields.items():
+        if type(name) is not str or value is None:
+            continue
+        if type(value) is int and 0 <= value < 10**12:
+            counts[name] = value
+        elif depth and (parts := _counts(value, depth - 1)):
+            counts[name] = parts
+    return counts

@@ -1,0 +1,174 @@
+"""One conversation or run, and what an agent can say about it."""
+
+import functools
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
+
+from audit_assets.recorder.calls import LlmCall, ToolCall, failure_of
+from audit_assets.recorder.encoding import Encoded, event_line, label, members, named_value
+from audit_assets.recorder.place import Place
+from audit_assets.recorder.writer import Route
+
+if TYPE_CHECKING:
+    from audit_assets.recorder.recorder import Recorder
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_WORK = {"TASK_STARTED", "USER_MESSAGE", "INTENT_CLASSIFIED", "PLAN", "LLM_CALL_START", "TOOL_CALL_START"}
+_SETBACKS = {"TASK_FAILED", "HUMAN_HANDOFF", "FALLBACK"}
+
+
+class Session:
+    """Every method that records takes further fields of the native log as keywords, and never raises."""
+
+    def __init__(self, recorder: "Recorder", session_id: str, envelope: str, opening: Mapping[str, Any] | None) -> None:
+        """`opening` has the details of its start. Without it, the session neither starts nor ends here."""
+        self.id = session_id
+        self._recorder, self._writer, self._places = recorder, recorder._writer, recorder._places
+        self._route, self._opening = Route(envelope), opening
+        self._start_id: str | None = None
+        self._outer: Place | None = None
+        self._has_outcome = False
+
+    def __enter__(self) -> Self:
+        if self._opening is not None:
+            self._writer.begin(self._route, self.id, self._recorder.detail.sample_rate)
+            self._start_id = self._writer.new_id()
+            self._write("SESSION_START", self._opening, self._start_id, None)
+        self._outer = self._places.enter(Place(self, self._start_id))
+        return self
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        self._places.leave(self, self._outer)
+        failure = failure_of(error)
+        if failure:
+            self.keep()
+        if self._writer.end(self._route):
+            # Being cancelled or interrupted says nothing of how the task went.
+            if isinstance(error, Exception) and not self._has_outcome:
+                self._record("TASK_FAILED", failure)
+            self._record("SESSION_END", {"sample_rate": self._route.sample_rate, **failure})
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        self.__exit__(_type, error, _traceback)
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether the session is in the log. Until it ends, False may yet become True."""
+        return not (self._route.spooled_at or self._route.is_discarded)
+
+    def keep(self) -> None:
+        """Keep this session whatever the sample rate. It has no effect once the session has ended."""
+        self._writer.keep(self._route)
+
+    def bind(self, function: Callable[P, R]) -> Callable[P, R]:
+        """The function, made to run in this session on whichever thread calls it."""
+        place, here = Place(self, self._parent_id()), self._places.here
+
+        @functools.wraps(function)
+        def bound(*args: P.args, **kwargs: P.kwargs) -> R:
+            token = here.set(place)
+            try:
+                return function(*args, **kwargs)
+            finally:
+                here.reset(token)
+
+        return bound
+
+    def llm_call(self, model: str | None = None, messages: Any = None, **details: Any) -> LlmCall:
+        """For a `with` block around a model call. Pass what the provider returns through `read`."""
+        return LlmCall(self, model, {"messages": messages, **details})
+
+    def tool_call(self, tool: str, arguments: Mapping[str, Any] | None = None, **details: Any) -> ToolCall:
+        """For a `with` block around a tool that cannot be decorated. Pass its result through `read`."""
+        return ToolCall(self, tool, arguments or {}, details)
+
+    def user_message(self, text: Any, **details: Any) -> None:
+        self._record("USER_MESSAGE", {"text": text, **details})
+
+    def intent(self, intent: str, **details: Any) -> None:
+        self._record("INTENT_CLASSIFIED", {"intent": intent, **details})
+
+    def plan(self, steps: Any, **details: Any) -> None:
+        self._record("PLAN", {"steps": steps, **details})
+
+    def decision(
+        self, selected: str, confidence: float | None = None, alternatives: Any = None, **details: Any
+    ) -> None:
+        stated = {"selected": selected, "confidence": confidence, "alternatives": alternatives}
+        self._record("DECISION", stated | details)
+
+    def memory_read(self, key: str, value: Any = None, **details: Any) -> None:
+        self._record("MEMORY_READ", {**self._memory(key, value), **details})
+
+    def memory_write(self, key: str, value: Any, **details: Any) -> None:
+        self._record("MEMORY_WRITE", {**self._memory(key, value), **details})
+
+    def confirmation(self, tool: str, approved: bool, **details: Any) -> None:
+        """A person's answer to whether the tool may be called."""
+        self._record("CONFIRMATION", {"function": tool, "approved": approved, **details})
+
+    def fallback(self, tool: str, **details: Any) -> None:
+        """A default, or another tool, stood in for this one."""
+        self._record("FALLBACK", {"function": tool, **details})
+
+    def progress(self, text: Any, **details: Any) -> None:
+        self._record("PROGRESS", {"text": text, **details})
+
+    def response(self, text: Any, **details: Any) -> None:
+        self._record("AGENT_RESPONSE", {"response": text, **details})
+
+    def milestone(self, name: str, **details: Any) -> None:
+        self._record("MILESTONE", {"name": name, **details})
+
+    def measure(self, name: str, value: float, **details: Any) -> None:
+        self._record("MEASURE", {"name": name, "value": value, **details})
+
+    def handoff(self, **details: Any) -> None:
+        self._record("HUMAN_HANDOFF", details)
+
+    def task_started(self, task_id: str | None = None, **details: Any) -> None:
+        self._record("TASK_STARTED", {"task_id": task_id, **details})
+
+    def task_completed(self, task_id: str | None = None, **details: Any) -> None:
+        self._record("TASK_COMPLETED", {"task_id": task_id, **details})
+
+    def task_failed(self, task_id: str | None = None, **details: Any) -> None:
+        self._record("TASK_FAILED", {"task_id": task_id, **details})
+
+    def feedback(self, rating: str | int | None = None, stars: float | None = None, **details: Any) -> None:
+        """`rating` is "up" or "down", and `stars` from 1 to 5."""
+        with suppress(Exception):
+            if rating in ("down", -1, False) or (stars is not None and stars < 3):
+                self.keep()
+        self._record("USER_FEEDBACK", {"rating": rating, "stars": stars, **details})
+
+    def _memory(self, key: Any, value: Any) -> dict[str, Any]:
+        name = label(key)
+        return {"key": name, "value": Encoded(named_value(name, value, self._recorder.detail.max_chars))}
+
+    def _parent_id(self) -> str | None:
+        place = self._places.here.get()
+        return place.parent_id if place and place.session is self else self._start_id
+
+    def _record(self, event_type: str, details: Mapping[str, Any]) -> None:
+        if event_type in _SETBACKS:
+            self.keep()
+        self._has_outcome |= event_type in ("TASK_COMPLETED", "TASK_FAILED")
+        # Feedback is about the latest task. Under the session's start, it would be about the first.
+        is_remark = event_type in ("USER_FEEDBACK", "MEASURE")
+        self._write(event_type, details, self._writer.new_id(), None if is_remark else self._parent_id())
+
+    def _write(self, event_type: str, details: Mapping[str, Any], event_id: str, parent_id: str | None) -> None:
+        if event_type in _WORK:
+            self._has_outcome = False
+        try:
+            encoded = members(details, self._recorder.detail.max_chars)
+            self._writer.write(self._route, event_line(self._route.envelope, event_type, event_id, parent_id, encoded))
+        except Exception as error:
+            self._writer.drop(self._route, error)

@@ -1,0 +1,155 @@
+"""Wraps a function of any kind in one of the same kind, which records its calls and changes nothing else."""
+
+import functools
+import inspect
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextlib import suppress
+from contextvars import ContextVar
+from types import CoroutineType
+from typing import Any
+
+from audit_assets.recorder.calls import Call
+from audit_assets.recorder.place import Place
+
+Function = Callable[..., Any]
+Begin = Callable[[dict[str, Any]], Call]
+"""Starts a call, given its arguments by name."""
+_Start = Callable[[tuple[Any, ...], dict[str, Any]], "_Running"]
+
+
+def recorded(function: Function, begin: Begin, here: ContextVar[Place | None]) -> Function:
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(recorded(function.__func__, begin, here))
+    by_name = _namer(function)
+
+    def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Running:
+        return _Running(begin(by_name(args, kwargs)), here)
+
+    if inspect.isasyncgenfunction(function):
+        wrap = _async_generator
+    elif inspect.isgeneratorfunction(function):
+        wrap = _generator
+    else:
+        wrap = _coroutine if inspect.iscoroutinefunction(function) else _function
+    return functools.wraps(function)(wrap(function, start))
+
+
+def _namer(function: Function) -> Callable[[tuple[Any, ...], dict[str, Any]], dict[str, Any]]:
+    """Names make `f(1)` and `f(order=1)` the same call, and let a password be masked wherever it stands."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+    rest = next((each.name for each in parameters if each.kind is each.VAR_POSITIONAL), "args")
+    first = 1 if names[:1] in (["self"], ["cls"]) else 0
+    stated = names[first:]
+
+    def by_name(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        named = dict(zip(stated, args[first:], strict=False), **kwargs)
+        if len(args) > len(names):
+            named[rest] = args[len(names) :]
+        return named
+
+    return by_name
+
+
+class _Running:
+    """A block in which the call is the parent of what is recorded, and whose exception ends the call.
+
+    A generator enters it for each step, so that its caller's events between the steps are not its children.
+    """
+
+    __slots__ = ("_here", "_inner", "_token", "call")
+
+    def __init__(self, call: Call, here: ContextVar[Place | None]) -> None:
+        self.call, self._here = call, here
+        self._inner: Place | None = call.place
+
+    def __enter__(self) -> None:
+        self._token = self._here.set(self._inner)
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        self._inner = self._here.get()
+        # The collector closes an abandoned coroutine in whichever context it happens to run.
+        with suppress(ValueError):
+            self._here.reset(self._token)
+        if error is not None:
+            self.call.end(error)
+
+    async def awaiting(self, result: Awaitable[Any]) -> Any:
+        with self:
+            value = await result
+        return self.call.returned(value)
+
+
+def _function(function: Function, start: _Start) -> Function:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with (running := start(args, kwargs)):
+            result = function(*args, **kwargs)
+        # Behind another decorator, a coroutine function looks like a plain one.
+        return running.awaiting(result) if type(result) is CoroutineType else running.call.returned(result)
+
+    return wrapper
+
+
+def _coroutine(function: Function, start: _Start) -> Function:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with (running := start(args, kwargs)):
+            result = await function(*args, **kwargs)
+        return running.call.returned(result)
+
+    return wrapper
+
+
+def _generator(function: Function, start: _Start) -> Function:
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        with (running := start(args, kwargs)):
+            generator = function(*args, **kwargs)
+        resume, given = generator.send, None
+        while True:
+            with running:
+                try:
+                    item = resume(given)
+                except StopIteration as stop:
+                    running.call.end()
+                    return stop.value
+            running.call.yielded(item)
+            try:
+                resume, given = generator.send, (yield item)
+            except BaseException as thrown:
+                resume, given = generator.throw, thrown
+
+    return wrapper
+
+
+def _async_generator(function: Function, start: _Start) -> Function:
+    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        with (running := start(args, kwargs)):
+            generator = function(*args, **kwargs)
+        step = _first_step(generator)
+        while True:
+            with running:
+                try:
+                    item = await step
+                except StopAsyncIteration:
+                    running.call.end()
+                    return
+            running.call.yielded(item)
+            try:
+                step = generator.asend((yield item))
+            except BaseException as thrown:
+                step = generator.athrow(thrown)
+
+    return wrapper
+
+
+def _first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
+    """Hides the generator from the event loop, which at shutdown would close it and its wrapper at the same time."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return generator.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)

@@ -1,0 +1,187 @@
+"""Sends each session's lines to the log, to the spool or nowhere. No fault of storage leaves this module.
+
+A session is drawn, or not, when it begins. One that is drawn goes straight to the log, and states its rate only when
+it ends clean. One that is not waits in the spool. So a session that fails or dies is in the lake either way, with
+a weight of 1.
+"""
+
+import itertools
+import logging
+import os
+import threading
+import weakref
+from contextlib import suppress
+from dataclasses import dataclass
+
+from audit_assets.recorder.log_file import LogFile
+from audit_assets.recorder.losses import Losses
+from audit_assets.recorder.plain import digest
+from audit_assets.recorder.spool import Spool, append_to, move_to_logs, release_dead
+
+_LARGEST_COPY_BYTES = 2**20
+
+# Reentrant, since a signal handler or a finalizer may record in the middle of a write.
+_lock = threading.RLock()
+_writers: weakref.WeakSet["Writer"] = weakref.WeakSet()
+
+
+@dataclass(eq=False, slots=True)
+class Route:
+    """Where one session's lines go."""
+
+    envelope: str
+    sample_rate: float = 1.0
+    spooled_at: str | None = None
+    is_discarded: bool = False
+
+
+class Writer:
+    def __init__(self, folder: str, rotate_bytes: float, own_envelope: str) -> None:
+        self._folder, self._rotate_bytes, self._own_envelope = folder, rotate_bytes, own_envelope
+        self._start()
+        with _lock:
+            _writers.add(self)
+            self._open_spool()
+
+    def _start(self) -> None:
+        self._name, self._numbers = os.urandom(6).hex(), itertools.count(1)
+        self._log = LogFile(self._folder, self._name, self._rotate_bytes)
+        self._spool: Spool | None = None
+        self._has_tried_spool = False
+        self._open_routes: set[Route] = set()
+        self._losses = Losses(self.new_id, self._own_envelope)
+        self.dropped_events = 0
+
+    def new_id(self) -> str:
+        return f"{self._name}-{next(self._numbers)}"
+
+    def begin(self, route: Route, session_id: str, sample_rate: float) -> None:
+        with _lock:
+            self._open_routes.add(route)
+            # With no spool, a session that failed could not be brought back, so all are kept.
+            if sample_rate < 1 and (spool := self._open_spool()):
+                route.sample_rate = float(sample_rate)
+                # By its id, which leaves the agent's random numbers alone and a conversation's parts together.
+                if int(digest(session_id), 16) >= sample_rate * 2**64:
+                    route.spooled_at = spool.session_file(self.new_id().rpartition("-")[2])
+
+    def write(self, route: Route, line: bytes) -> None:
+        try:
+            with _lock:
+                if route.spooled_at:
+                    append_to(route.spooled_at, line)
+                elif not route.is_discarded:
+                    if not self._has_tried_spool:
+                        self._open_spool()
+                    self._log.append(line)
+                if self._losses.size_bytes:
+                    self._write_losses()
+        except OSError as error:
+            self.drop(route, error)
+
+    def drop(self, route: Route, cause: Exception) -> None:
+        """Count an event as lost. Its session is kept, so that the count is too."""
+        with _lock:
+            self.keep(route)
+            if route.is_discarded:
+                return
+            self.dropped_events += 1
+            offset, line = self._losses.add(route.envelope, route.sample_rate)
+            if self._spool:
+                with suppress(OSError):
+                    self._spool.note_loss(offset, line)
+            is_first = self.dropped_events == 1
+        if is_first:
+            reason = cause.strerror if isinstance(cause, OSError) else type(cause).__name__
+            logging.getLogger(__package__).warning("Events for %s are being dropped: %s.", self._folder, reason)
+
+    def keep(self, route: Route) -> None:
+        """Make sure of an open session, which then stands only for itself."""
+        with _lock:
+            if route not in self._open_routes:
+                return
+            path, route.spooled_at, route.sample_rate = route.spooled_at, None, 1.0
+            # If it cannot even be moved, it is read from the spool once this process is dead.
+            if path:
+                with suppress(OSError):
+                    self._unspool(path)
+
+    def end(self, route: Route) -> bool:
+        """Settle the session's fate. False if it is not this process's to end."""
+        with _lock:
+            if route not in self._open_routes:
+                return False
+            self._open_routes.remove(route)
+            if path := route.spooled_at:
+                route.spooled_at, route.is_discarded = None, True
+                with suppress(OSError):
+                    os.unlink(path)
+            return True
+
+    def close(self) -> None:
+        """Leave nothing but ordinary logs. A later write opens new files."""
+        with _lock, suppress(OSError):
+            self._keep_all()
+            self._write_losses()
+            spool, self._spool, self._has_tried_spool = self._spool, None, False
+            if spool:
+                # The spool takes with it the counts that the log had no room for.
+                self._losses.clear()
+                spool.close()
+            self._log.close()
+
+    def _keep_all(self) -> None:
+        for route in list(self._open_routes):
+            self.keep(route)
+
+    def _unspool(self, path: str) -> None:
+        """Into the log where possible, since a file for each session would soon be thousands."""
+        with suppress(OSError), open(path, "rb") as spooled:
+            if len(lines := spooled.read(_LARGEST_COPY_BYTES)) < _LARGEST_COPY_BYTES:
+                self._log.append(lines)
+                os.unlink(path)
+                return
+        move_to_logs(path)
+
+    def _write_losses(self) -> None:
+        if lines := self._losses.lines():
+            with suppress(OSError):
+                self._log.append(lines)
+                self._losses.clear()
+                if self._spool:
+                    self._spool.clear_losses()
+
+    def _open_spool(self) -> Spool | None:
+        self._has_tried_spool = True
+        with suppress(OSError):
+            if (spool := self._spool) and spool.is_deleted:
+                self._spool = None
+                spool.disown()
+            if not self._spool:
+                self._spool = Spool(self._folder, self.new_id())
+                release_dead(self._folder)
+        return self._spool
+
+    def _leave_to_parent(self) -> None:
+        with suppress(OSError):
+            if self._spool:
+                self._spool.disown()
+            self._log.close()
+        self._start()
+
+
+def _before_fork() -> None:
+    _lock.acquire()
+    # A child may fail in a session that its parent sees end clean, or outlive it.
+    for writer in list(_writers):
+        writer._keep_all()
+
+
+def _in_forked_child() -> None:
+    for writer in list(_writers):
+        writer._leave_to_parent()
+    _lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_lock.release, after_in_child=_in_forked_child)
