@@ -1,8 +1,79 @@
-"""Builds the alerts."""
+"""Builds the alerts: a day's signals, what they say of each rule, and the breaches in all of that."""
 
+from collections.abc import Iterator, Sequence
+from datetime import date
+from functools import partial
+
+import polars as pl
+from msgspec.structs import replace
+
+from audit_assets.alerting.alerts import alerts
+from audit_assets.alerting.evidence import alert_evidence
+from audit_assets.alerting.rules import days_back, on_signals
+from audit_assets.alerting.samples import SOURCE_TABLES
+from audit_assets.alerting.signals import signals
 from audit_assets.config import Settings
-from audit_assets.pipeline.stage import Stage
+from audit_assets.config.alerts import Alerts
+from audit_assets.lake.lake import Lake
+from audit_assets.lake.store import Store
+from audit_assets.pipeline.stage import Input, Rows, Stage
+from audit_assets.pipeline.staleness import input_days
+from audit_assets.pipeline.units import TableUnit, table_units
+from audit_assets.pipeline.workers import Unit
+from audit_assets.tables import TABLES
+from audit_assets.tables.alerts import ALERT_EVIDENCE, ALERTS, SIGNALS
+
+ALERT_GROUP = "alerts"
+
+_SIGNALS_AT_ONCE = 1_000_000
 
 
 def alert_stages(settings: Settings, timezone: str) -> list[Stage]:
-    return []
+    # Who is told changes no table.
+    watched = replace(settings.alerts, channels={})
+    rules = on_signals(watched.active_rules)
+    measure = partial(signals, watched.low_confidence, timezone)
+    return [
+        Stage(
+            (SIGNALS.name,),
+            ALERT_GROUP,
+            tuple(
+                Input(table, by_when_it_happened=table != "field_counts") for table in SOURCE_TABLES if table in TABLES
+            ),
+            partial(table_units, measure),
+            measure.args,
+        ),
+        Stage(
+            (ALERT_EVIDENCE.name,),
+            ALERT_GROUP,
+            (Input(SIGNALS.name, days_before=days_back(rules)),),
+            partial(_evidence_units, watched),
+            (rules, watched.impact),
+        ),
+        Stage(
+            (ALERTS.name,),
+            ALERT_GROUP,
+            (Input(ALERT_EVIDENCE.name, is_whole=True), Input(SIGNALS.name, is_whole=True)),
+            partial(_alert_units, watched),
+            (rules, watched.owner, watched.owners),
+        ),
+    ]
+
+
+def _evidence_units(settings: Alerts, lake: Lake, stage: Stage, days: Sequence[date]) -> Iterator[Unit[Rows]]:
+    read = input_days(lake.manifest, stage, stage.inputs[0], days)
+    judge = partial(alert_evidence, rules=on_signals(settings.active_rules), impact=settings.impact)
+    for group in lake.manifest.in_groups(SIGNALS.name, days, _SIGNALS_AT_ONCE):
+        files = lake.files(SIGNALS.name, (earlier for day in group for earlier in read[day]))
+        yield TableUnit(stage.name, partial(judge, days=group, timezone=lake.timezone), group, {SIGNALS.name: files})
+
+
+def _alert_units(settings: Alerts, lake: Lake, stage: Stage, days: Sequence[date]) -> Iterator[Unit[Rows]]:
+    last_day = sorted(day for day, built in lake.manifest.of(SIGNALS.name).items() if built.rows)[-1:]
+    yield partial(_alerts, settings, lake.timezone, lake.files(ALERT_EVIDENCE.name), lake.files(SIGNALS.name, last_day))
+
+
+def _alerts(settings: Alerts, timezone: str, evidence: list[str], last_signals: list[str], store: Store) -> Rows:
+    latest = store.scan(last_signals, SIGNALS.schema).select(pl.col("minute").max()).collect().item()
+    found = alerts(store.scan(evidence, ALERT_EVIDENCE.schema).collect(), latest, settings, timezone)
+    return {ALERTS.name: found.with_columns(pl.col(pl.Float64).round_sig_figs(9))}

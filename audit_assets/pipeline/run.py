@@ -12,6 +12,7 @@ from audit_assets.lake.filesystems import locate
 from audit_assets.lake.lake import Lake, find_lake
 from audit_assets.lake.manifest import RECORDS
 from audit_assets.lake.sources import list_sources
+from audit_assets.pipeline.alerting import ALERT_GROUP
 from audit_assets.pipeline.build import update
 from audit_assets.pipeline.checks import is_failure
 from audit_assets.pipeline.feed_checks import check_feed
@@ -73,7 +74,7 @@ def catch_up(run: Run, progress: Progress = silent) -> list[date]:
         update(run, stage, stale)
         if problem := run.steps[-1].error:
             raise CheckFailedError(f"{problem}. Later tables were not updated.")
-        if stage.group != "ingest" and not stage.reads_whole_lake:
+        if stage.group not in ("ingest", ALERT_GROUP) and not stage.reads_whole_lake:
             built.update(day for day in stale if stage.group != "events" or day > run.lake.manifest.sealed_through)
     return sorted(built)
 

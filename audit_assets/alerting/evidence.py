@@ -1,0 +1,168 @@
+"""The `alert_evidence` table: each rule applied to each step of a day.
+
+A day's rows depend on that day and on a fixed number before it, whichever other days are judged along with it.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+
+import polars as pl
+
+from audit_assets.alerting import scores
+from audit_assets.alerting.baselines import DAY, HOUR, seen_from, usual_values
+from audit_assets.alerting.rules import BASELINE_DAYS, SERIES, Rules, as_frame, days_back
+from audit_assets.alerting.signals import step_of
+from audit_assets.alerting.totals import against_usual, in_windows
+from audit_assets.config.alerts import Impact
+from audit_assets.tables.alerts import ALERT_EVIDENCE
+from audit_assets.tables.expressions import ratio
+
+IMPACTS: dict[Impact, int] = {"low": -1, "normal": 0, "critical": 1}
+
+_form, _value, _samples, _observed = map(pl.col, ("form", "value", "samples", "observed_samples"))
+
+
+def alert_evidence(
+    signals: pl.LazyFrame, days: Sequence[date], rules: Rules, impact: Mapping[str, Impact], timezone: str
+) -> pl.DataFrame:
+    judged, table = pl.DataFrame({"date": days}, {"date": pl.Date}), as_frame(rules)
+    rows = _by_rule(signals.filter(pl.col("signal").is_in(table["signal"].implode())), table, impact, timezone)
+    parts = [pl.DataFrame(schema=ALERT_EVIDENCE.schema)]
+    if len(sampled := rows.filter(_form.is_in(["rate", "p95", "mean"]))):
+        parts.append(_calm_runs_joined(_of_samples(_with_other_tools(sampled), judged, timezone)))
+    if len(windows := rows.filter(form="window")):
+        parts.append(_calm_runs_joined(in_windows(windows, table, judged, days_back(rules), timezone)))
+    if len(totals := rows.filter(form="total")):
+        parts.append(against_usual(totals, table, judged, timezone))
+    return pl.concat(map(ALERT_EVIDENCE.conform, parts)).sort(ALERT_EVIDENCE.key)
+
+
+def _by_rule(signals: pl.LazyFrame, rules: pl.DataFrame, impact: Mapping[str, Impact], timezone: str) -> pl.DataFrame:
+    """The rows that each rule watches, under the series that it judges them in."""
+    ranks = {name: IMPACTS[word] for name, word in impact.items()}
+    set_for = (pl.col(name).replace_strict(ranks, default=None, return_dtype=pl.Int64) for name in ("subject", "agent"))
+    is_wanted = (
+        pl.col(f"only_{name}").is_null() | (pl.col(f"only_{name}") == pl.col(name)) for name in ("agent", "subject")
+    )
+    is_critical = (pl.col("impact") > 0).any().over("date", "signal", "agent", "subject")
+    return (
+        signals.with_columns(
+            impact=pl.coalesce(*set_for, "impact", 0), hour=pl.col("minute").dt.convert_time_zone(timezone).dt.hour()
+        )
+        .with_columns(is_critical=is_critical)
+        .join(rules.lazy(), on="signal")
+        .filter(*is_wanted, pl.col("is_critical") | ~pl.col("critical_only"))
+        .with_columns(
+            own_agent="agent", agent=pl.when("by_agent").then("agent"), subject=pl.when("by_subject").then("subject")
+        )
+        .drop("is_critical", "critical_only", "only_agent", "only_subject", "by_agent", "by_subject")
+        .collect(engine="in-memory")
+    )
+
+
+def _with_other_tools(rows: pl.DataFrame) -> pl.DataFrame:
+    """In `tool_share`, a call of one tool is a sample with value 0 for each of the others."""
+    group, mix = ["rule", "agent", "subject"], rows.filter(signal="tool_share")
+    if mix.is_empty():
+        return rows
+    step, counts = [*group, "own_agent", "minute"], ["samples", "observed_samples", "new_sessions"]
+    own = mix.group_by(*step, "detail").agg(pl.col(counts).sum().name.prefix("own_"))
+    others = (
+        mix.group_by(step)
+        .agg(pl.col(counts).sum(), pl.exclude(*counts, "detail").first())
+        .join(mix.select(*group, "detail").unique(), on=group, nulls_equal=True)
+        .join(own, on=[*step, "detail"], how="left", nulls_equal=True)
+        .with_columns(*(pl.col(name) - pl.col(f"own_{name}").fill_null(0) for name in counts), value=0.0)
+    )
+    return pl.concat([rows, others.filter(_observed > 0).select(rows.columns)])
+
+
+def _of_samples(rows: pl.DataFrame, days: pl.DataFrame, timezone: str) -> pl.DataFrame:
+    threshold, is_over = pl.col("threshold"), pl.col("is_over")
+    is_bad = (
+        pl.when(_form == "rate")
+        .then((_value == 1) == is_over)
+        .otherwise(pl.when(is_over).then(_value > threshold).otherwise(_value < threshold))
+    )
+    steps = (
+        _with_thresholds(rows, days)
+        .with_columns(is_bad=is_bad, minute=step_of("minute", pl.col("step"), timezone))
+        .group_by(*DAY, "minute", "form", "is_over", "step", "minutes")
+        .agg(
+            pl.col("samples", "observed_samples", "new_sessions").sum(),
+            pl.col("threshold", "usual").min(),
+            pl.col("impact").max(),
+            total=(_value * _samples).sum(),
+            bad=(pl.col("is_bad") * _samples).sum(),
+            observed_bad=(pl.col("is_bad") * _observed).sum(),
+            new_bad=(pl.col("is_bad") * pl.col("new_sessions")).sum(),
+            agents=pl.when("is_bad").then("own_agent"),
+        )
+        .sort(*SERIES, "minute")
+        .join(_good_weights(rows, days), on=DAY, how="left", nulls_equal=True)
+        .with_columns(value=pl.when(_form == "p95").then("bad").otherwise("total") / _samples, since="minute")
+    )
+    allowed = pl.when(_form == "p95").then(0.05).when(is_over).then(threshold).otherwise(1 - threshold)
+    good = _observed - pl.col("observed_bad")
+    as_share = scores.of_share(pl.col("new_bad"), good, allowed / (1 - allowed) * _oversampling())
+    as_mean = scores.of_mean(_value, threshold, pl.col("new_sessions"))
+    return steps.with_columns(
+        pl.when(_form == "mean").then(as_mean[pace]).otherwise(as_share[pace]).alias(pace) for pace in scores.PACES
+    ).collect(engine="in-memory")
+
+
+def _with_thresholds(rows: pl.DataFrame, days: pl.DataFrame) -> pl.LazyFrame:
+    """The rows of the days to judge. A relative rule has none until it has a baseline."""
+    is_relative = pl.col("factor").is_not_null()
+    # A tool is part of a mix from its first call until four weeks after its last.
+    used = rows.lazy().filter(_value > 0, signal="tool_share").select(DAY).unique()
+    in_mix = seen_from(used, days, range(BASELINE_DAYS + 1)).select(DAY).unique().with_columns(is_in_mix=True)
+    both = ("absolute", pl.col("usual") * pl.col("factor"))
+    threshold = pl.when("is_over").then(pl.max_horizontal(both)).otherwise(pl.min_horizontal(both))
+    return (
+        rows.lazy()
+        .join(days.lazy(), on="date", how="semi")
+        .join(usual_values(rows.filter(is_relative), days).lazy(), on=HOUR, how="left", nulls_equal=True)
+        .join(in_mix, on=DAY, how="left", nulls_equal=True)
+        .filter(~is_relative | pl.col("usual").is_not_null(), (pl.col("signal") != "tool_share") | pl.col("is_in_mix"))
+        .with_columns(threshold=pl.when(_form == "rate").then(threshold.clip(0, 1)).otherwise(threshold))
+    )
+
+
+def _good_weights(rows: pl.DataFrame, days: pl.DataFrame) -> pl.LazyFrame:
+    """The good samples of the days before, since a day may open with a run of bad ones."""
+    good = rows.lazy().filter(_form == "rate", (_value == 1) != pl.col("is_over"))
+    daily = good.group_by(DAY).agg(earlier_good=_samples.sum(), earlier_observed=_observed.sum())
+    return seen_from(daily, days, range(1, 8)).group_by(DAY).agg(pl.col("earlier_good", "earlier_observed").sum())
+
+
+def _oversampling() -> pl.Expr:
+    """How many times likelier a bad sample is to be logged than a good one. Only what was logged is evidence."""
+
+    def so_far(values: pl.Expr) -> pl.Expr:
+        return values.cum_sum().over(DAY, order_by="minute")
+
+    bad, observed_bad = pl.col("bad"), pl.col("observed_bad")
+    good_weight = ratio(
+        so_far(_samples - bad) + pl.col("earlier_good").fill_null(0),
+        so_far(_observed - observed_bad) + pl.col("earlier_observed").fill_null(0),
+    )
+    return good_weight.fill_null(1) / ratio(so_far(bad), so_far(observed_bad)).fill_null(1)
+
+
+def _calm_runs_joined(steps: pl.DataFrame) -> pl.DataFrame:
+    """Steps that only lower the evidence can be added up beforehand. That leaves few rows for a quiet day."""
+    is_calm = pl.max_horizontal(*scores.PACES) <= 0
+    opens = ~is_calm | ~is_calm.shift(fill_value=False) | (pl.struct(DAY).rle_id().diff() != 0)
+    return (
+        steps.sort(*SERIES, "minute")
+        .with_columns(run=opens.fill_null(True).cum_sum(), agents=pl.when(~is_calm).then("agents"))
+        .group_by("run")
+        .agg(
+            pl.col(*DAY, "minute", "since", "threshold", "usual", "agents").first(),
+            pl.col("samples", "observed_samples", *scores.PACES).sum(),
+            pl.col("impact").max(),
+            value=ratio((_value * _samples).sum(), _samples.sum()).fill_null(0),
+        )
+        .with_columns(pl.col("agents").list.drop_nulls().list.unique().list.sort())
+    )

@@ -1,0 +1,140 @@
+"""Makes one alert of all the stretches that one trouble caused."""
+
+import hashlib
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+import msgspec
+
+from audit_assets.alerting.rules import Rules, form_of, minutes_of
+from audit_assets.alerting.stretches import Stretch
+from audit_assets.config.alert_rules import LEVELS, AlertRule, Level
+
+SHORTEST_RECOVERY = timedelta(minutes=15)
+
+_STANDING_AFTER = timedelta(hours=6)
+_EVIDENCE_OF_WORSE = 14.0
+_OUTAGES = ("tool_failure_rate", "llm_failure_rate")
+_NAMED_OTHERWISE = ("tool_share", "task_success_rate", "steps_per_task", "cost_per_task_usd", "findings")
+"""Signals whose subject is no tool or model."""
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:10]
+
+
+def level_of(rule: AlertRule, impact: int = 0) -> Level:
+    """Impact moves it by one. Only a rule makes a P0, since that wakes people and demotes agents."""
+    stated = LEVELS.index(rule.level or "P2")
+    return LEVELS[min(max(stated - impact, min(stated, 1)), len(LEVELS) - 1)]
+
+
+@dataclass
+class Trouble:
+    topic: str
+    rules: Rules
+    stretches: list[Stretch]
+    """In the order they fired. The first gives the start, so that it never moves."""
+    symptoms: set[str] = field(default_factory=set)
+
+    @property
+    def started_at(self) -> datetime:
+        return self.stretches[0].started_at
+
+    @property
+    def lasting(self) -> list[Stretch]:
+        return [stretch for stretch in self.stretches if not stretch.is_echo] or self.stretches
+
+    @property
+    def last_breach_at(self) -> datetime:
+        return max(stretch.last_breach_at for stretch in self.lasting)
+
+    @property
+    def ended_at(self) -> datetime | None:
+        ends = [stretch.ended_at for stretch in self.lasting]
+        return max(filter(None, ends)) if all(ends) else None
+
+    @property
+    def lead(self) -> Stretch:
+        """The one that speaks for it: the longest of the most urgent."""
+        return min(self.stretches, key=lambda each: (self._level(each), each.is_echo, -each.observed_samples))
+
+    @property
+    def rule(self) -> AlertRule:
+        return self.rules[self.lead.rule]
+
+    @property
+    def level(self) -> Level:
+        return self._level(self.lead)
+
+    @property
+    def agents(self) -> list[str]:
+        return sorted({agent for stretch in (self.lead, *self.lasting) for agent in stretch.agents})
+
+    def _level(self, stretch: Stretch) -> Level:
+        return level_of(self.rules[stretch.rule], stretch.impact)
+
+
+def troubles(stretches: Iterable[Stretch], rules: Rules) -> list[Trouble]:
+    by_topic: dict[str, list[Trouble]] = defaultdict(list)
+    for stretch in stretches:
+        rule = rules[stretch.rule]
+        # A tool that fails is the same trouble whichever agent's rule sees it.
+        is_shared = stretch.subject is not None and rule.signal not in _NAMED_OTHERWISE
+        version = stretch.detail if rule.signal == "new_prompt_calls" else None
+        topic = digest(rule.signal, rule.is_over, None if is_shared else stretch.agent, stretch.subject, version)
+        if known := next((each for each in reversed(by_topic[topic]) if _continues(each, stretch)), None):
+            known.stretches.append(stretch)
+        else:
+            by_topic[topic].append(Trouble(topic, rules, [stretch]))
+    return _without_symptoms([trouble for found in by_topic.values() for trouble in found])
+
+
+def _continues(trouble: Trouble, stretch: Stretch) -> bool:
+    is_near = (
+        stretch.started_at < (trouble.ended_at or stretch.started_at) + SHORTEST_RECOVERY
+        and trouble.started_at < stretch.last_breach_at + SHORTEST_RECOVERY
+    )
+    return is_near and (stretch.is_echo or not _is_outage_within(trouble, stretch))
+
+
+def _is_outage_within(standing: Trouble, stretch: Stretch) -> bool:
+    """A tool that always fails too often has one standing alert, which must not hide the day it goes down."""
+    if standing.rule.signal not in _OUTAGES or stretch.started_at - standing.started_at < _STANDING_AFTER:
+        return False
+    usual, now = max(standing.lasting, key=lambda each: each.observed_samples).value, stretch.value
+    if not 0 < usual < now / 2:
+        return False
+    divergence = now * math.log(now / usual) + ((1 - now) * math.log((1 - now) / (1 - usual)) if now < 1 else 0)
+    return stretch.observed_samples * divergence >= _EVIDENCE_OF_WORSE
+
+
+def _without_symptoms(found: list[Trouble]) -> list[Trouble]:
+    """An outage also brings retries, fallbacks and failed tasks. Those are named in its alert, and raise none."""
+    outages = [each for each in found if each.rule.signal in _OUTAGES and each.lead.subject is not None]
+    kept = []
+    for trouble in found:
+        if cause := next((outage for outage in outages if _explains(outage, trouble)), None):
+            cause.symptoms.update(stretch.rule for stretch in trouble.stretches)
+        else:
+            kept.append(trouble)
+    return kept
+
+
+def _explains(outage: Trouble, other: Trouble) -> bool:
+    rule, subject = other.rule, other.lead.subject
+    slack = max(timedelta(hours=1), timedelta(minutes=minutes_of(rule)))
+    lasted = min(outage.last_breach_at - outage.started_at, _STANDING_AFTER)
+    return (
+        outage.started_at <= other.stretches[0].fired_at
+        and other.started_at <= outage.started_at + lasted + slack
+        and other.last_breach_at <= outage.last_breach_at + lasted + slack
+        and other.level >= outage.level
+        and form_of(rule) != "window"
+        and (subject is None or rule.signal not in _OUTAGES)
+        and (subject in (None, outage.lead.subject) or rule.signal in _NAMED_OTHERWISE)
+        and set(other.agents or [None]).intersection(outage.agents or [None]) != set()
+    )

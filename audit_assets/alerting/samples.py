@@ -1,0 +1,130 @@
+"""Each signal: the rows of the lake that it is measured on, and the value of each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import polars as pl
+
+from audit_assets.tables.expressions import day_of, is_failed, is_ok, is_rejected
+from audit_assets.tables.findings import FINDINGS
+from audit_assets.tables.vocabulary import Category, Severity
+
+Form = Literal["rate", "p95", "mean", "total"]
+
+SOURCE_TABLES = ("sessions", "tasks", "llm_calls", "tool_calls", "events", "findings", "field_counts")
+
+_NO_TEXT = pl.lit(None, pl.String)
+_IMPACTS = {"low": -1, "high": 1, "critical": 1}
+
+
+@dataclass(frozen=True)
+class Signal:
+    words: str
+    form: Form
+    source: str
+    """A key of what `sources` gives."""
+    value: pl.Expr
+    """Null for a row that is no sample."""
+    subject: str | None = None
+    detail: str | None = None
+    per: str = "agent"
+    """What a rule judges apart, unless it says otherwise."""
+    step_minutes: int = 5
+    has_impact: bool = field(default=False, kw_only=True)
+
+
+def _of_calls(words: str, form: Form, source: str, value: pl.Expr, step_minutes: int = 5) -> Signal:
+    """All agents share a tool or a model, so it is judged across them."""
+    return Signal(words, form, source, value, "name", None, "subject", step_minutes, has_impact=True)
+
+
+_one = pl.lit(1)
+_failure = pl.when(is_ok | (is_failed & ~is_rejected)).then(is_failed)
+_is_unsafe = (pl.col("category") == Category.SAFETY.value) | (pl.col("severity") == Severity.CRITICAL.value)
+_success = pl.when(pl.col("outcome") != "unknown").then(pl.col("outcome") == "success")
+
+SIGNALS = {
+    "tool_failure_rate": _of_calls("tool failure rate", "rate", "tool_calls", _failure, 1),
+    "llm_failure_rate": _of_calls("model failure rate", "rate", "llm_calls", _failure, 1),
+    "tool_p95_ms": _of_calls("p95 latency", "p95", "tool_calls", pl.col("duration_ms")),
+    "llm_p95_ms": _of_calls("p95 latency", "p95", "llm_calls", pl.col("duration_ms")),
+    "retry_rate": _of_calls("retry rate", "rate", "calls", pl.col("is_retry")),
+    "cache_hit_rate": _of_calls("cache hit rate", "rate", "calls", pl.col("is_cache_hit")),
+    "tool_share": Signal("share of tool calls", "rate", "tools_of_tasks", _one, "task_kind", "name", "both", 20),
+    "null_field_rate": Signal("null rate", "rate", "fields", pl.col("is_null"), "name", "field", "subject", 1440),
+    "low_confidence_rate": Signal("share of low confidence", "rate", "confidences", pl.col("is_low")),
+    "fallback_rate": Signal("fallback rate", "rate", "tasks", pl.col("fallbacks") > 0),
+    "handoff_rate": Signal("handoff rate", "rate", "tasks", pl.col("handoffs") > 0),
+    "task_success_rate": Signal("task success rate", "rate", "tasks", _success, "task_kind"),
+    "steps_per_task": Signal("steps per task", "mean", "tasks", pl.col("steps"), "task_kind"),
+    "cost_per_task_usd": Signal("cost per task", "mean", "tasks", pl.col("cost_usd"), "task_kind"),
+    "sessions": Signal("sessions", "total", "sessions", _one),
+    "cost_usd": Signal("cost", "total", "bills", pl.col("cost_usd"), "name"),
+    "findings": Signal("findings", "total", "findings", _one, "rule"),
+    "safety_findings": Signal("safety findings", "total", "findings", pl.when(_is_unsafe).then(1), step_minutes=1),
+    "new_prompt_calls": Signal(
+        "calls with a new prompt version",
+        "total",
+        "llm_calls",
+        pl.when(pl.col("prompt_version").is_not_null()).then(1),
+        detail="prompt_version",
+    ),
+}
+
+
+def sources(tables: Mapping[str, pl.LazyFrame], low_confidence: float, timezone: str) -> dict[str, pl.LazyFrame]:
+    """The tables, each with `ts`, `session_id`, `event_id`, `agent` and `weight`."""
+    models, tools = tables["llm_calls"].rename({"model": "name"}), tables["tool_calls"].rename({"tool": "name"})
+    bills = pl.concat([models, tools], how="diagonal")
+    task_kinds = tables["tasks"].select("session_id", "task_number", "task_kind")
+    return {
+        "tool_calls": tools,
+        "llm_calls": models.filter(~pl.col("is_aggregate")),
+        "calls": bills.filter(pl.col("is_aggregate").ne_missing(True)),
+        "bills": bills,
+        "tools_of_tasks": tools.drop_nulls("name").join(task_kinds, on=["session_id", "task_number"]),
+        "tasks": tables["tasks"].with_columns(ts=pl.coalesce("concluded_at", "ended_at"), event_id=_NO_TEXT),
+        "sessions": tables["sessions"].with_columns(ts="started_at", event_id=_NO_TEXT),
+        "confidences": tables["events"].with_columns(is_low=pl.col("confidence") < low_confidence),
+        "findings": tables.get("findings", pl.LazyFrame(schema=FINDINGS.schema)),
+        "fields": _fields(tables["field_counts"], timezone),
+    }
+
+
+def _fields(field_counts: pl.LazyFrame, timezone: str) -> pl.LazyFrame:
+    """A row for each key of each sampled result. Only their day is known."""
+    # Where summer time starts at midnight, the day has no 00:00.
+    local = pl.col("date").cast(pl.Datetime("us")) + pl.duration(hours=12)
+    return (
+        field_counts.filter(pl.col("source") == "tool_result", pl.col("field") != "(value)")
+        .group_by("date", "agent", "name", "field")
+        .agg(pl.col("present").sum(), pl.col("sampled").first())
+        .with_columns(number=pl.int_ranges("sampled"))
+        .explode("number")
+        .with_columns(
+            ts=local.dt.replace_time_zone(timezone).dt.convert_time_zone("UTC"),
+            is_null=pl.col("number") >= pl.col("present"),
+            session_id=_NO_TEXT,
+            event_id=_NO_TEXT,
+            weight=1.0,
+        )
+    )
+
+
+def samples(name: str, rows: Mapping[str, pl.LazyFrame], timezone: str) -> pl.LazyFrame:
+    """One row for each sample of the signal that has a time. `rows` is what `sources` gives."""
+    signal = SIGNALS[name]
+    stated = pl.col("business_impact").str.strip_chars().str.to_lowercase() if signal.has_impact else _NO_TEXT
+    return (
+        rows[signal.source]
+        .select(
+            *("ts", "session_id", "event_id", "agent", "weight"),
+            date=day_of("ts", timezone),
+            subject=signal.subject or _NO_TEXT,
+            detail=signal.detail or _NO_TEXT,
+            value=signal.value.cast(pl.Float64),
+            impact=pl.when(stated.is_not_null()).then(stated.replace_strict(_IMPACTS, default=0)).cast(pl.Int64),
+        )
+        .drop_nulls(["ts", "value"])
+    )

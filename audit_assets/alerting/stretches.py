@@ -1,0 +1,143 @@
+"""Finds the stretches of time in which a rule was breached.
+
+Each series has a gauge that evidence fills and drains, between empty and full. A breach begins when the gauge leaves
+empty on its way to full, lasts until it was last full, and is known to be over once it is empty again. So later logs
+never move a start, and a value near its threshold does not raise one alert after another.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+import polars as pl
+from msgspec import Struct
+
+from audit_assets.alerting.rules import SERIES, Rules, as_frame
+from audit_assets.alerting.scores import FULL, PACES
+from audit_assets.tables.expressions import ratio
+
+_FORGOTTEN_AFTER = timedelta(days=7)
+"""With no sample for so long, a breach is over: a tool that was removed never recovers."""
+_OWN_EVIDENCE = 0.3 * FULL
+
+
+class Stretch(Struct, frozen=True):
+    rule: str
+    agent: str | None
+    subject: str | None
+    detail: str | None
+    started_at: datetime
+    fired_at: datetime
+    last_breach_at: datetime
+    ended_at: datetime | None
+    value: float
+    threshold: float
+    usual: float | None
+    observed_samples: int
+    impact: int
+    agents: list[str]
+    is_echo: bool
+    """Nearly all of its evidence lies in stretches of a quicker pace, which know better when it ended."""
+
+
+def stretches(evidence: pl.DataFrame, rules: Rules, latest: datetime) -> list[Stretch]:
+    """In the order they fired, the quickest pace first. `latest` is the last minute that the lake has samples in."""
+    is_unfinished = (pl.col("form") == "total") & ~pl.col("is_over") & (pl.col("until") > latest)
+    rows = (
+        evidence.join(as_frame(rules), on="rule")
+        .with_columns(until=pl.col("minute") + pl.duration(minutes="step"))
+        .filter(pl.col("minute") <= latest, ~is_unfinished)
+        .sort(*SERIES, "minute")
+        .with_columns(
+            is_first=(pl.struct(SERIES).rle_id().diff() != 0).fill_null(True)
+            | (pl.col("minute").diff() > _FORGOTTEN_AFTER)
+        )
+    )
+    return sorted(_at_each_pace(_that_may_fill(rows), latest), key=lambda stretch: stretch.fired_at)
+
+
+def _that_may_fill(rows: pl.DataFrame) -> pl.DataFrame:
+    """A gauge with no top is simple to work out, and never lower. Most series do not fill even that."""
+    series = pl.col("is_first").cum_sum()
+    sums = [pl.col(pace).cum_sum() for pace in PACES]
+    rises = ((total - total.cum_min().clip(upper_bound=0)).max().over(series) for total in sums)
+    return rows.filter(pl.max_horizontal(rises) >= FULL)
+
+
+def _at_each_pace(rows: pl.DataFrame, latest: datetime) -> Iterator[Stretch]:
+    if rows.is_empty():
+        return
+    is_last = pl.col("is_first").shift(-1, fill_value=True)
+    rows = rows.with_columns(
+        is_covered=False,
+        is_forgotten=is_last & (pl.lit(latest) - pl.col("until") > _FORGOTTEN_AFTER),
+        next_minute=pl.when(is_last).then("until").otherwise(pl.col("minute").shift(-1)),
+    )
+    for pace in PACES:
+        marked = _marked(rows.with_columns(score=pace, gauge=gauge(rows[pace], rows["is_first"])))
+        yield from (Stretch(**row) for row in _described(marked.filter("is_within")).iter_rows(named=True))
+        rows = rows.with_columns(pl.col("is_covered") | marked["is_within"])
+
+
+def gauge(scores: pl.Series, is_first: pl.Series) -> pl.Series:
+    """The running sum of the scores, held between 0 and FULL, and starting again from 0 at each first row.
+
+    Adding and then clipping twice is the same as doing so once with other bounds. So each pass doubles how many rows
+    back every row has taken in, until none depends on what came before.
+    """
+    add, low, high = map(pl.col, ("add", "low", "high"))
+    fixed = pl.when("is_first").then(add.clip(0, FULL))
+    steps = pl.DataFrame({"add": scores, "is_first": is_first}).select(
+        add, low=fixed.otherwise(0), high=fixed.otherwise(FULL)
+    )
+    reach = 1
+    while not steps["low"].equals(steps["high"]):
+        steps = steps.select(
+            add + add.shift(reach, fill_value=0),
+            *((bound.shift(reach, fill_value=0) + add).clip(low, high) for bound in (low, high)),
+        )
+        reach *= 2
+    return steps["low"]
+
+
+def _marked(rows: pl.DataFrame) -> pl.DataFrame:
+    """Numbers each `rise` from empty, and marks those of its rows that are within a breach."""
+    level, minute = pl.col("gauge"), pl.col("minute")
+    has_lasted = pl.col("until") - minute.first() >= pl.duration(minutes="minutes")
+    # A fall in a total is judged by the samples that were due, not by those that came.
+    samples = pl.when(pl.col("form") == "total", ~pl.col("is_over")).then(
+        pl.col("usual") * pl.col("step") / pl.col("minutes")
+    )
+    has_samples = samples.otherwise("observed_samples").cum_sum() >= pl.col("min_samples")
+    fires = (level == FULL) & ((pl.col("form") == "window") | (has_lasted & has_samples))
+    return (
+        rows.with_columns(rise=(pl.col("is_first") | (level.shift(fill_value=0) == 0)).cum_sum())
+        .with_columns(fires=fires.over("rise"), is_over_now=((level == 0) | pl.col("is_forgotten")).last().over("rise"))
+        .with_columns(is_within=(minute <= pl.when("fires").then(minute).max().over("rise")).fill_null(False))
+    )
+
+
+def _described(rows: pl.DataFrame) -> pl.DataFrame:
+    value, form, is_window = pl.col("value"), pl.col("form").first(), pl.col("form").first() == "window"
+    worst = pl.when(pl.col("is_over").first()).then(value.max()).otherwise(value.min())
+    mean = ratio((value * pl.col("samples")).sum(), pl.col("samples").sum())
+    own = pl.col("score").filter(~pl.col("is_covered")).sum()
+    last_breach_at = pl.when(is_window).then(pl.col("next_minute").last()).otherwise(pl.col("until").last())
+    return (
+        rows.group_by("rise", maintain_order=True)
+        .agg(
+            pl.col(SERIES).first(),
+            pl.col("threshold", "usual").mean(),
+            pl.col("impact").max(),
+            started_at=pl.col("since").first(),
+            fired_at=pl.col("until").filter("fires").first(),
+            last_breach_at=last_breach_at,
+            ended_at=pl.when(pl.col("is_over_now").first()).then(pl.col("next_minute").last()),
+            value=pl.when(is_window).then(worst).when(form == "total").then(value.mean()).otherwise(mean),
+            observed_samples=pl.when(is_window)
+            .then(pl.col("observed_samples").max())
+            .otherwise(pl.col("observed_samples").sum()),
+            agents=pl.col("agents").explode().drop_nulls().unique().sort(),
+            is_echo=pl.col("is_covered").any() & (own < _OWN_EVIDENCE),
+        )
+        .drop("rise")
+    )

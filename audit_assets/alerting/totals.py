@@ -1,0 +1,142 @@
+"""Evidence from totals, such as sessions or cost. Unlike a rate, a total is known when nothing happens."""
+
+import polars as pl
+
+from audit_assets.alerting import scores
+from audit_assets.alerting.baselines import DAY, HOUR, seen_from, usual_totals
+from audit_assets.alerting.rules import LEAST_HISTORY_DAYS, SERIES
+from audit_assets.alerting.signals import start_of_day, step_of
+
+_SUMS = ["value", "samples", "observed_samples"]
+# Traffic comes in bursts, so it varies more than a Poisson count does.
+_DISPERSION = 2
+
+_value = pl.col("value")
+
+
+def in_windows(
+    rows: pl.DataFrame, rules: pl.DataFrame, days: pl.DataFrame, days_back: int, timezone: str
+) -> pl.DataFrame:
+    """The total of the rule's last `minutes`, whenever it changes and when a day starts."""
+    steps = _steps(_without_known_prompts(rows).lazy()).join(rules.lazy(), on="rule")
+    known = seen_from(steps.group_by(DAY).agg(first_at=pl.col("minute").min()), days, range(days_back + 1))
+    known = known.group_by(DAY).agg(pl.col("first_at").min())
+    window, threshold = pl.duration(minutes="minutes"), pl.col("absolute")
+    changes = pl.concat(
+        [
+            steps.select(*SERIES, "minute", *_SUMS),
+            steps.select(*SERIES, pl.col("minute") + window, *(-pl.col(name) for name in _SUMS)),
+            known.select(*SERIES, minute=start_of_day(timezone)),
+        ],
+        how="diagonal",
+    )
+    is_breached = (
+        pl.when("is_over")
+        .then((_value > threshold) & (pl.col("observed_samples") >= pl.col("min_samples")))
+        .otherwise((_value < threshold) & (pl.col("minute") >= pl.col("first_at") + window))
+    )
+    first_samples = steps.select(*SERIES, "agents", "impact", since="minute").sort("since")
+    return (
+        changes.group_by(*SERIES, "minute")
+        .agg(pl.col(_SUMS).sum())
+        .sort("minute")
+        # Rounded, since what was added and taken away again leaves a trace in the last bits.
+        .with_columns(pl.col(_SUMS).cum_sum().over(SERIES).round(7).abs())
+        .with_columns(date=pl.col("minute").dt.convert_time_zone(timezone).dt.date())
+        .join(known, on=DAY, nulls_equal=True)
+        .join(rules.lazy(), on="rule")
+        .with_columns(opens_at=pl.col("minute") - window + pl.duration(microseconds=1), key=_key())
+        .sort("opens_at")
+        .join_asof(
+            first_samples.select("agents", "impact", "since", key=_key()),
+            left_on="opens_at",
+            right_on="since",
+            by="key",
+            strategy="forward",
+            check_sortedness=False,
+        )
+        .with_columns(
+            **scores.of_certainty(is_breached),
+            **_of_the_window(is_breached & pl.col("is_over")),
+            threshold=threshold,
+            usual=None,
+        )
+        .collect(engine="in-memory")
+    )
+
+
+def _of_the_window(has_samples: pl.Expr) -> dict[str, pl.Expr]:
+    return {
+        "since": pl.when(has_samples).then("since").otherwise("minute"),
+        "agents": pl.when(has_samples).then("agents").otherwise(pl.concat_list("agent")),
+        "impact": pl.when(has_samples).then("impact").otherwise(0),
+    }
+
+
+def against_usual(rows: pl.DataFrame, rules: pl.DataFrame, days: pl.DataFrame, timezone: str) -> pl.DataFrame:
+    """Every step of the day, also those still to come. Values are scaled to the rule's `minutes`."""
+    start, step = start_of_day(timezone), pl.col("step")
+    length = (start_of_day(timezone, pl.col("date") + pl.duration(days=1)) - start).dt.total_minutes()
+    baseline = usual_totals(rows, days).lazy()
+    expected = (
+        baseline.select(DAY)
+        .unique()
+        .with_columns(offset=pl.int_ranges(0, length, 5))
+        .explode("offset")
+        .with_columns(minute=start + pl.duration(minutes="offset"))
+        .with_columns(hour=pl.col("minute").dt.convert_time_zone(timezone).dt.hour())
+        .join(baseline, on=HOUR, nulls_equal=True)
+        .join(rules.lazy().select("rule", step=step.clip(5)), on="rule")
+        .group_by(*DAY, minute=step_of("minute", step, timezone))
+        .agg(pl.col("unit").max() * _DISPERSION, usual=pl.col("usual").sum() / 12, span=pl.len() * 5)
+    )
+    found = _steps(rows.lazy().with_columns(minute=step_of("minute", step.clip(5), timezone)))
+    usual, unit, scale = pl.col("usual"), pl.col("unit"), pl.col("minutes") / pl.col("span")
+    # A few weeks of a small count say little about what is usual.
+    doubt, absolute = (usual * unit).sqrt(), pl.col("absolute") / scale
+    allowed = (
+        pl.when("is_over")
+        .then(pl.max_horizontal((usual + doubt + unit) * pl.col("factor"), absolute))
+        .otherwise(pl.min_horizontal((usual - doubt).clip(0) * pl.col("factor"), absolute))
+    )
+    return (
+        expected.join(found, on=[*DAY, "minute"], how="left", nulls_equal=True)
+        .join(rules.lazy().with_columns(step.clip(5)), on="rule")
+        .with_columns(pl.col(*_SUMS, "impact").fill_null(0))
+        .with_columns(
+            **scores.of_count(_value / unit, allowed / unit),
+            value=_value * scale,
+            usual=usual * scale,
+            threshold=allowed * scale,
+            since="minute",
+            agents=pl.coalesce("agents", pl.concat_list("agent").list.drop_nulls()),
+        )
+        .collect(engine="in-memory")
+    )
+
+
+def _steps(rows: pl.LazyFrame) -> pl.LazyFrame:
+    return rows.group_by(*DAY, "minute").agg(
+        pl.col("samples", "observed_samples").sum(),
+        pl.col("impact").max(),
+        value=(_value * pl.col("samples")).sum(),
+        agents=pl.col("own_agent").drop_nulls().unique().sort(),
+    )
+
+
+def _key() -> pl.Expr:
+    """One text for a series, since a null matches nothing in a join by time."""
+    return pl.struct(SERIES).struct.json_encode()
+
+
+def _without_known_prompts(rows: pl.DataFrame) -> pl.DataFrame:
+    """A version is new on a day if, in the two weeks before, its agent used other versions and not this one."""
+    is_prompt, key = pl.col("signal") == "new_prompt_calls", ["own_agent", "detail", "date"]
+    used = rows.filter(is_prompt).select(key).unique()
+    if used.is_empty():
+        return rows
+    earlier = seen_from(used.lazy(), used.select("date").unique(), range(1, LEAST_HISTORY_DAYS + 1)).collect()
+    new = used.join(earlier, on=key, how="anti", nulls_equal=True).join(
+        earlier, on=["own_agent", "date"], how="semi", nulls_equal=True
+    )
+    return pl.concat([rows.filter(~is_prompt), rows.filter(is_prompt).join(new, on=key, how="semi", nulls_equal=True)])
