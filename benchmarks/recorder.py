@@ -26,6 +26,7 @@ RESULTS = {
     "small object": {"order": 5521, "status": "shipped", "note": _SENTENCE},
     "1 KB of text": _SENTENCE * 13,
     "4 KB of text": _SENTENCE * 51,
+    "a near miss": {"key": "order", "note": _SENTENCE},
     "a credential": {"order": 5521, "note": _SENTENCE, "password": "swordfish"},
 }
 

@@ -16,7 +16,7 @@ def _after(prefixes: str) -> str:
 
 
 # One of these is in the lower case of every text that holds a credential. Each opens with a literal, which `re` finds
-# some twenty times faster than it tries the hint at every character.
+# many times faster than it tries the hint at every character.
 _CUES = (
     *(name + _ENDS_A_NAME for name in _NAMES.split()),
     rf"_(?:(?:auth|pat|pw){_ENDS_A_NAME}|{_after('k_live_ k_test_ whsec_ gsk_ lsv2_ gh[pousr]_ hf_ npm_ r8_ b_pat_')})",
@@ -28,7 +28,7 @@ _CUES = (
 _EACH_CUE = tuple(re.compile(cue).search for cue in _CUES)
 _ANY_CUE = re.compile("|".join(_CUES)).search
 # Up to this length, starting a search costs more than making it.
-_SHORT_CHARS = 80
+_SHORT_CHARS = 200
 
 _STRING_OR_MARKER = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(\[SECRET\])')
 
