@@ -2,7 +2,9 @@
 
 # msgspec gives each instance its own copy of an empty default.
 
+import base64
 import codecs
+import hashlib
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -78,3 +80,17 @@ def encode_cases(cases: Sequence[Case]) -> bytes:
 
 def set_version(cases: Sequence[Case]) -> int:
     return max((case.set_version for case in cases), default=0)
+
+
+def short_id(*parts: Any) -> str:
+    """Mostly letters, so that masking never takes it for a telephone number when it comes back in a log."""
+    return base64.b32encode(_digest(parts)).decode().lower()[:12]
+
+
+def is_drawn(case_id: str, share: float) -> bool:
+    """By the id alone, so that no other case changes the draw."""
+    return int.from_bytes(_digest(case_id)) < share * 2**64
+
+
+def _digest(value: Any) -> bytes:
+    return hashlib.blake2b(msgspec.json.encode(value), digest_size=8).digest()

@@ -6,7 +6,7 @@ sides pairs them.
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,7 @@ class Sample:
     """Numbered alike on both sides."""
     weights: Floats
     values: Floats
+    """In rising order."""
     trials: Floats
 
 
@@ -72,6 +73,8 @@ class _Totals:
         self.trials = np.bincount(sample.units, sample.weights * sample.trials, units)
         self.observed = float(sample.trials.sum())
         self.total = float(self.trials.sum())
+        self.step = float((sample.weights**2 * sample.trials).sum()) / self.total**2
+        """How far one trial moves a share."""
         self.ratio = float(self.values.sum()) / self.total
         sizes = np.bincount(sample.units, sample.weights, units)
         self.count = int(np.count_nonzero(sizes))
@@ -89,11 +92,19 @@ class _Totals:
         """How many independent trials would estimate a share as precisely. Never more than there were."""
         if self.variance < _ROUNDING**2 or self.count == 1:
             return self.effective
-        return min(share * (1 - share) / self.variance, self.observed)
+        # The few sessions that stand for many may lack a rare event by luck, so one more heavy trial is allowed for.
+        unseen = self.step**2 - 1 / self.observed**2
+        return min(share * (1 - share) / (self.variance + max(unseen, 0)), self.observed)
 
     def share_range(self) -> Range:
         share = min(max(self.ratio, 0), 1)
         return _wilson(share, self.independent_trials(share))
+
+    def count_range(self) -> Range:
+        """Poisson's score interval, for as much exposure as would be as precise."""
+        step = max(self.variance / self.ratio, self.step) if self.ratio else 1 / self.effective
+        centre, margin = self.ratio + Z**2 * step / 2, Z * math.sqrt(step * (self.ratio + Z**2 * step / 4))
+        return Range(self.ratio, centre - margin if self.ratio else 0.0, centre + margin)
 
     def mean_range(self) -> Range:
         margin = math.sqrt(self.variance) * special.stdtrit(self.freedom, 0.975) if self.count > 1 else math.inf
@@ -106,11 +117,12 @@ def figure(sample: Sample, is_p95: bool) -> float:
 
 def compare_shares(baseline: Sample, candidate: Sample) -> Contrast:
     before, after = _totals(baseline, candidate)
-    # Few pairs that all agree do not show that all pairs would.
-    trust = min(before.count, after.count) / (min(before.count, after.count) + Z**2)
-    half_step = (1 / before.observed + 1 / after.observed) / 2
-    ranges = before.share_range(), after.share_range()
-    return Contrast(*ranges, _correlation(before, after) * trust, *_test(before, after, half_step))
+    return _discrete(before, after, before.share_range(), after.share_range())
+
+
+def compare_counts(baseline: Sample, candidate: Sample) -> Contrast:
+    before, after = _totals(baseline, candidate)
+    return _discrete(before, after, before.count_range(), after.count_range())
 
 
 def compare_means(baseline: Sample, candidate: Sample) -> Contrast:
@@ -119,7 +131,7 @@ def compare_means(baseline: Sample, candidate: Sample) -> Contrast:
 
 
 def compare_p95(baseline: Sample, candidate: Sample) -> Contrast:
-    """Each side's interval is Woodruff's. A rise is tested as more of the readings lying above the baseline's p95."""
+    """Each side's interval is between order statistics. A rise is tested as more readings above the baseline's p95."""
     before, after = _p95_range(baseline), _p95_range(candidate)
     rise, drop = (compare_shares(_above(baseline, p95), _above(candidate, p95)) for p95 in (before[0], after[0]))
     return Contrast(before, after, 0.0, rise.p_rise, drop.p_drop, rise.effective_units)
@@ -128,6 +140,13 @@ def compare_p95(baseline: Sample, candidate: Sample) -> Contrast:
 def _totals(baseline: Sample, candidate: Sample) -> tuple[_Totals, _Totals]:
     units = int(max(baseline.units.max(), candidate.units.max())) + 1
     return _Totals(baseline, units), _Totals(candidate, units)
+
+
+def _discrete(before: _Totals, after: _Totals, baseline: Range, candidate: Range) -> Contrast:
+    # Few pairs that all agree do not show that all pairs would.
+    pairs = min(before.count, after.count)
+    correlation = _correlation(before, after) * pairs / (pairs + Z**2)
+    return Contrast(baseline, candidate, correlation, *_test(before, after, (before.step + after.step) / 2))
 
 
 def _test(before: _Totals, after: _Totals, half_step: float = 0.0) -> tuple[float, float, float]:
@@ -183,17 +202,17 @@ def _p95_range(sample: Sample) -> Range:
     [p95] = _exceeded_by(sample, _TAIL)
     tail = _Totals(_above(sample, p95), 0)
     trials = tail.independent_trials(tail.ratio)
-    shares = _wilson(_TAIL, trials)
-    low, high = _exceeded_by(sample, shares.high, shares.low)
-    # So few readings may well all lie below the true p95.
-    is_open = (1 - _TAIL) ** trials > 0.025
-    return Range(p95, low, math.inf if is_open else high)
+    # How many readings may lie above the true p95. If that is none, it may be anywhere above them all.
+    fewest, most = (math.ceil(special.bdtrik(chance, trials, _TAIL)) for chance in (0.025, 0.975))
+    low, high = _exceeded_by(sample, min(most / trials, 1), max(fewest - 1, 0) / trials)
+    return Range(p95, min(low, p95), max(high, p95) if fewest else math.inf)
 
 
 def _exceeded_by(sample: Sample, *shares: float) -> list[float]:
     """For each share, the smallest value that no more than so much of the weight exceeds."""
-    levels = (1 - np.array(shares)) * (1 - _ROUNDING)
-    return list(map(float, np.quantile(sample.values, levels, weights=sample.weights, method="inverted_cdf")))
+    reached = np.cumsum(sample.weights)
+    levels = reached[-1] * (1 - np.array(shares)) * (1 - _ROUNDING)
+    return list(map(float, sample.values[np.searchsorted(reached, levels)]))
 
 
 def _above(sample: Sample, limit: float) -> Sample:
@@ -207,7 +226,7 @@ def _wilson(share: float, trials: float) -> Range:
     return Range(share, centre - margin if share > 0 else 0.0, centre + margin if share < 1 else 1.0)
 
 
-def _kish(sizes: Floats) -> float:
+def _kish(sizes: NDArray[Any]) -> float:
     return float(sizes.sum()) ** 2 / _squares(sizes)
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from audit_assets.config.compare import Compare
 from audit_assets.errors import AuditError, unknown_name
 
-Unit = Literal["share", "usd", "ms", "number"]
+Unit = Literal["share", "usd", "ms", "count", "number"]
 UP, DOWN = 1, -1
 
 
@@ -45,7 +45,7 @@ def metrics(settings: Compare) -> dict[str, Metric]:
         "tool_p95_ms": Metric("Tool p95", "ms", UP, s.max_p95_growth, is_relative=True),
         "cache_hit_rate": Metric("Cache hits", "share", DOWN, s.max_cache_hit_fall, is_relative=True),
         "cache_read_share": Metric("Prompt cache", "share", DOWN, s.max_prompt_cache_fall, is_relative=True),
-        "findings": Metric("Findings per session", "number", UP, s.max_findings_growth, is_relative=True),
+        "findings": Metric("Findings per session", "count", UP, s.max_findings_growth, is_relative=True),
         "redundancy": Metric("Redundant calls", "share", UP, s.max_quality_drop),
         "logic_share": Metric("Faulty logic", "share", UP, s.max_quality_drop),
         "traceability": Metric("Traceable facts", "share", DOWN, s.max_quality_drop),

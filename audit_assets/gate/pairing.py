@@ -47,13 +47,15 @@ def design(sessions: pl.DataFrame, tasks: pl.DataFrame, may_pair: bool) -> Desig
     is_sampled = bool((weights > 1).any())
     shared = sessions.filter(_has_task, is_shared)
     counts = shared.group_by("is_candidate").len().join(sessions.group_by("is_candidate").len("all"), on="is_candidate")
-    # A sampled attempt stands for other tasks than its own, so tasks cannot be matched.
-    if not may_pair or is_sampled or not (counts["len"] * 2 >= counts["all"]).any():
-        return Design(_in_units(sessions, by_task=True), 0, sessions.clear(), is_sampled)
     paired = shared["task"].n_unique()
     # A handful of tasks are no sample of tasks. They are taken as given, and their attempts as what varies.
-    kept = _in_units(_balanced(sessions.filter(is_shared)), by_task=paired >= _FEWEST_TASKS)
-    return Design(kept, paired, sessions.filter(~is_shared), is_sampled)
+    is_handful = paired < _FEWEST_TASKS
+    # A sampled attempt stands for other tasks than its own, so tasks cannot be matched.
+    if may_pair and not is_sampled and (counts["len"] * 2 >= counts["all"]).any():
+        kept = _in_units(_balanced(sessions.filter(is_shared)), by_task=not is_handful)
+        return Design(kept, paired, sessions.filter(~is_shared), is_sampled)
+    has_others = len(shared) < sessions["task"].count()
+    return Design(_in_units(sessions, by_task=has_others or not is_handful), 0, sessions.clear(), is_sampled)
 
 
 def _balanced(sessions: pl.DataFrame) -> pl.DataFrame:

@@ -47,8 +47,8 @@ def readings(tables: Tables, design: Design, held_out: Collection[str]) -> pl.Da
     )
     about = design.sessions.select("session", "is_candidate", "unit", "weight")
     weight = pl.when(pl.col("metric") == "pass_k").then(1.0).otherwise("weight")
-    # Sums of floats depend on their order.
-    return pl.concat(parts).join(about, on="session").with_columns(weight=weight).sort("session", "value", "trials")
+    # A p95 needs the values in order, and sums of floats depend on it.
+    return pl.concat(parts).join(about, on="session").with_columns(weight=weight).sort("value", "trials", "session")
 
 
 def _read(
@@ -81,7 +81,7 @@ def _pass_k(tasks: pl.DataFrame, is_paired: bool) -> Iterator[pl.DataFrame]:
         chance *= (pl.col("successes") - k + 1).clip(lower_bound=0) / (pl.col("attempts") - k + 1)
         enough = attempts.filter(pl.col("attempts") >= k)
         enough = enough.filter(pl.len().over("task") == 2) if is_paired else enough
-        if enough["is_candidate"].n_unique() == 2:
+        if enough["is_candidate"].n_unique() == 2 and enough["task"].n_unique() > 1:
             yield _read("pass_k", enough, chance, subject=pl.lit(str(k)))
 
 

@@ -10,7 +10,16 @@ import numpy as np
 import polars as pl
 
 from audit_assets.config.compare import Compare
-from audit_assets.gate.estimates import Contrast, Sample, Z, compare_means, compare_p95, compare_shares, figure
+from audit_assets.gate.estimates import (
+    Contrast,
+    Sample,
+    Z,
+    compare_counts,
+    compare_means,
+    compare_p95,
+    compare_shares,
+    figure,
+)
 from audit_assets.gate.metrics import UP, Metric, metric_for, metrics
 
 
@@ -94,16 +103,13 @@ def _family(key: Key) -> str:
 
 
 def _sample(rows: pl.DataFrame, is_candidate: bool) -> Sample | None:
-    side = rows.filter(rows["is_candidate"] == is_candidate)
-    if not side["trials"].sum():
-        return None
-    return Sample(
-        side["unit"].to_numpy().astype(np.intp), *(side[name].to_numpy() for name in ("weight", "value", "trials"))
-    )
+    is_own = rows["is_candidate"].to_numpy() == is_candidate
+    units, weights, values, trials = (rows[name].to_numpy()[is_own] for name in ("unit", "weight", "value", "trials"))
+    return Sample(units.astype(np.intp), weights, values, trials) if trials.any() else None
 
 
 def _contrast(metric: Metric, baseline: Sample | None, candidate: Sample | None) -> Contrast | None:
-    compare = compare_p95 if metric.is_p95 else compare_shares if metric.unit == "share" else compare_means
+    compare = {"ms": compare_p95, "share": compare_shares, "count": compare_counts}.get(metric.unit, compare_means)
     return compare(baseline, candidate) if baseline and candidate else None
 
 
