@@ -1,5 +1,6 @@
 """Settings: flags first, then the environment, then `audit.toml`."""
 
+from audit_assets.config.checking import section_from
 from audit_assets.config.loading import load_settings
 from audit_assets.config.mappings import LogMapping
 from audit_assets.config.section import Section
@@ -40,4 +41,5 @@ __all__ = [
     "Support",
     "Tool",
     "load_settings",
+    "section_from",
 ]

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 from zoneinfo import available_timezones
 
 import msgspec
@@ -16,6 +16,7 @@ from audit_assets.config.settings import Settings
 from audit_assets.errors import AuditError, unknown_name
 
 Place = tuple[str | int, ...]
+Checked = TypeVar("Checked")
 
 
 def settings_from(document: dict[str, Any]) -> Settings:
@@ -25,7 +26,15 @@ def settings_from(document: dict[str, Any]) -> Settings:
     return settings
 
 
+def section_from(table: dict[str, Any], kind: type[Checked], place: Place) -> Checked:
+    """For a table whose settings are declared elsewhere."""
+    checked: Checked = _checked(table, inspect.type_info(kind), place) if table else kind()
+    return checked
+
+
 def _checked(value: Any, kind: inspect.Type, place: Place) -> Any:
+    if isinstance(kind, inspect.AnyType):
+        return value
     if isinstance(kind, inspect.UnionType):
         choices = [each for each in kind.types if not isinstance(each, inspect.NoneType)]
         kind = choices[0] if len(choices) == 1 else kind

@@ -4,7 +4,7 @@
 # ruff: noqa: RUF012
 
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -18,6 +18,8 @@ from audit_assets.config.section import Section
 from audit_assets.config.values import Days, Dollars, Positive, Share, require_patterns
 
 PayloadMode = Literal["full", "masked", "hashes"]
+RuleTables = dict[str, dict[str, Any]]
+"""By rule. Each rule declares its own settings, and `rules.catalog` checks them."""
 
 
 class Masking(Section, frozen=True):
@@ -66,6 +68,9 @@ class Price(Section, frozen=True):
 
 class Tool(Section, frozen=True):
     cost_usd: Dollars | None = None
+    writes: bool | None = None
+    parameters: dict[str, Any] = {}
+    """A JSON Schema."""
 
 
 class Agent(Section, frozen=True):
@@ -74,6 +79,7 @@ class Agent(Section, frozen=True):
     payloads: PayloadMode | None = None
     payloads_days: Days | None = None
     events_days: Days | None = None
+    rules: RuleTables = {}
 
 
 class Retention(Section, frozen=True):
@@ -141,6 +147,7 @@ class Settings(Section, frozen=True):
     agents: dict[str, Agent] = {}
     outcomes: tuple[Outcome, ...] = ()
     mappings: dict[str, LogMapping] = {}
+    rules: RuleTables = {}
     judge: Judge | None = None
     alerts: Alerts = msgspec.field(default_factory=Alerts)
     compare: Compare = msgspec.field(default_factory=Compare)

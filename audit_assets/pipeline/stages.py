@@ -18,12 +18,14 @@ from audit_assets.metrics.incidents import incidents
 from audit_assets.metrics.reliability import reliability
 from audit_assets.metrics.support import support
 from audit_assets.pipeline.alerting import alert_stages
+from audit_assets.pipeline.auditing import findings_stage
 from audit_assets.pipeline.conversations import event_units
 from audit_assets.pipeline.judging import judge_stages
 from audit_assets.pipeline.stage import Input, Stage
 from audit_assets.pipeline.standing import dossier_stages
 from audit_assets.pipeline.units import ledger_units, table_units
 from audit_assets.pricing.rates import PriceList
+from audit_assets.rules.audits import decision_quality
 from audit_assets.sessions.activity import active_periods
 from audit_assets.sessions.calls import llm_calls, tool_calls
 from audit_assets.sessions.events import total_record_counts
@@ -80,6 +82,8 @@ def stages(settings: Settings, timezone: str) -> list[Stage]:
         _table(
             "quality", partial(field_counts, masking=Masking(settings.masking.personal_data)), events, Input("payloads")
         ),
+        findings_stage(settings),
+        _table("findings", partial(decision_quality), Input("session_audits")),
         *judge_stages(settings, timezone),
         *alert_stages(settings, timezone),
         *dossier_stages(settings, timezone),

@@ -52,7 +52,11 @@ class TableUnit:
             is_first = self.shard.first_row == 0
             inputs["events"] = pl.concat([events, inputs["events"].filter(~_in_session)]) if is_first else events
         rows = self.compute(**inputs).filter(pl.col("date").is_in(self.days))
-        return {self.table: rows.with_columns(pl.col(pl.Float64).round_sig_figs(_SIGNIFICANT_DIGITS))}
+        return {self.table: rounded(rows)}
+
+
+def rounded(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(pl.col(pl.Float64).round_sig_figs(_SIGNIFICANT_DIGITS))
 
 
 def table_units(
@@ -66,15 +70,15 @@ def table_units(
             table: lake.files(table, (filed for day in group for filed in by_day[day]))
             for table, by_day in wanted.items()
         }
-        for shard in _shards(lake, group[0]) if stage.group == "sessions" else [None]:
+        for shard in shards_of(lake, group[0], UNIT_EVENTS) if stage.group == "sessions" else [None]:
             yield TableUnit(stage.name, compute, group, files, shard, sharded)
 
 
-def _shards(lake: Lake, day: date) -> Sequence[Shard | None]:
+def shards_of(lake: Lake, day: date, most_events: int) -> Sequence[Shard | None]:
     total = built.rows if (built := lake.manifest.of("events").get(day)) else 0
-    if total <= UNIT_EVENTS:
+    if total <= most_events:
         return [None]
-    size = total / (total // UNIT_EVENTS + 1)
+    size = total / (total // most_events + 1)
     starts = lake.scan("events", [day]).select("seq").with_row_index().filter(seq=1)
     cuts = starts.group_by(shard=pl.col("index") // size).agg(pl.col("index").min()).filter(pl.col("shard") > 0)
     ends = [*cuts.collect(engine="streaming")["index"].sort(), total]

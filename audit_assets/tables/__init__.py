@@ -5,6 +5,7 @@ from audit_assets.tables.declaration import Table
 from audit_assets.tables.dossiers import DOSSIER_ANNOTATIONS, DOSSIER_TABLES
 from audit_assets.tables.events import EVENTS, PAYLOADS
 from audit_assets.tables.feed import FEED_HEALTH, FIELD_COUNTS
+from audit_assets.tables.findings import DECISION_QUALITY, FACTS, FINDINGS, SESSION_AUDITS
 from audit_assets.tables.inputs import QUARANTINE, RECORD_COUNTS, SOURCE_FILES
 from audit_assets.tables.journal import JOURNAL
 from audit_assets.tables.labels import LABEL_ANNOTATIONS
@@ -28,6 +29,7 @@ TABLES: dict[str, Table] = {
         *(EVENTS, PAYLOADS),
         *(SESSIONS, TASKS, LLM_CALLS, TOOL_CALLS, ACTIVE_PERIODS),
         *(COST_ATTRIBUTION, ERROR_DISTRIBUTION, RELIABILITY, CALL_HEALTH, SUPPORT, FAILED_CALLS, INCIDENTS),
+        *(FINDINGS, FACTS, SESSION_AUDITS, DECISION_QUALITY),
         *(*VERDICT_TABLES, *ALERT_TABLES, *DOSSIER_TABLES),
         *(SOURCE_FILES, QUARANTINE, RECORD_COUNTS),
         *(FEED_HEALTH, FIELD_COUNTS),

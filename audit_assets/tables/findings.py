@@ -61,14 +61,15 @@ FACTS = Table(
 _STEP_COUNTS = (
     ("steps", "Model calls, tool calls, thoughts, decisions and answers."),
     ("tool_calls", "Tool calls."),
-    ("redundant_calls", "Tool calls that a `loop` or a `redundant_call` shows to have brought nothing new."),
+    ("checked_calls", "The same, or null if the session could not be checked for repeats."),
+    ("redundant_calls", "Those that a `loop` or a `redundant_call` shows to have brought nothing new."),
     ("logic_steps", "Steps with a finding of category `logic`."),
     ("facts", "Versions, ids and figures in the answers. Null if not checked."),
     ("traced_facts", "Those that a step supplied, or that follow from figures that steps supplied."),
     ("findings", "Findings."),
 )
 _SHARES = (
-    number("redundancy", "`redundant_calls` / `tool_calls`."),
+    number("redundancy", "`redundant_calls` / `checked_calls`."),
     number("traceability", "`traced_facts` / `facts`."),
     number("logic_share", "`logic_steps` / `steps`."),
     number("wasted_usd", "Summed over the findings."),

@@ -1,0 +1,91 @@
+"""The stage that runs the rules, cut into units of whole sessions with their text."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import partial
+from importlib.metadata import version
+
+import polars as pl
+
+from audit_assets.config import Settings
+from audit_assets.lake.lake import Lake
+from audit_assets.lake.store import Store
+from audit_assets.pipeline.stage import Input, Rows, Stage
+from audit_assets.pipeline.staleness import input_days
+from audit_assets.pipeline.units import Shard, rounded, shards_of
+from audit_assets.pipeline.workers import Unit
+from audit_assets.rules.audits import audit_sessions
+from audit_assets.rules.catalog import catalog
+from audit_assets.rules.steps import HISTORY_DAYS, History, steps_of
+from audit_assets.tables import TABLES
+
+UNIT_EVENTS = 100_000
+_BY_SESSION = ("payloads", "llm_calls", "tool_calls", "sessions")
+
+
+def findings_stage(settings: Settings) -> Stage:
+    entries = catalog(settings)
+    looks_back = any(rule.reads_earlier_events for entry in entries for _, rule in entry.in_force)
+    inputs = (
+        Input("events", days_before=HISTORY_DAYS if looks_back else 0),
+        Input("tasks", days_before=HISTORY_DAYS),
+        *map(Input, _BY_SESSION),
+    )
+    rules = [(entry.name, entry.default, entry.by_agent, entry.plugin and entry.plugin.code_hash) for entry in entries]
+    depends_on = (rules, settings.tools, settings.aliases, settings.masking.personal_data, version("genai-prices"))
+    return Stage(("findings", "facts", "session_audits"), "findings", inputs, partial(_units, settings), depends_on)
+
+
+@dataclass(frozen=True)
+class _AuditUnit:
+    settings: Settings
+    files: Mapping[str, Sequence[str]]
+    """Of the unit's own days, by table."""
+    history: Mapping[str, Sequence[str]]
+    shards: Mapping[str, Shard]
+    """For a part of a big day: where its sessions are in each table."""
+
+    def __call__(self, store: Store) -> Rows:
+        own = {table: store.scan(files, TABLES[table].schema) for table, files in self.files.items()}
+        own |= {table: own[table].slice(*shard) for table, shard in self.shards.items()}
+        history = History(**{table: store.scan(files, TABLES[table].schema) for table, files in self.history.items()})
+        steps = steps_of(own["events"], own["payloads"], (own["llm_calls"], own["tool_calls"]), history, self.settings)
+        if steps.rows.is_empty():
+            return {}
+        built = audit_sessions(steps, own["sessions"], catalog(self.settings))
+        return {table: rounded(rows) for table, rows in built.items()}
+
+
+def _units(settings: Settings, lake: Lake, stage: Stage, days: Sequence[date]) -> Iterator[Unit[Rows]]:
+    reach = {source.table: input_days(lake.manifest, stage, source, days) for source in stage.inputs}
+    for group in lake.manifest.in_groups("events", days, UNIT_EVENTS):
+        files = {table: lake.files(table, group) for table in ("events", *_BY_SESSION)}
+        history = {
+            table: lake.files(table, (filed for day in group for filed in reach[table][day]))
+            for table in ("tasks", "events")
+        }
+        for shards in _parts(lake, group[0]):
+            yield _AuditUnit(settings, files, history, shards)
+
+
+def _parts(lake: Lake, day: date) -> list[dict[str, Shard]]:
+    """Tables list sessions in much the same order, so each part needs only a slice of each, not a search of it."""
+    shards = [shard for shard in shards_of(lake, day, UNIT_EVENTS) if shard]
+    if not shards:
+        return [{}]
+
+    def numbered(table: str) -> pl.LazyFrame:
+        return (
+            lake.scan(table, [day]).select("session_id", "seq" if table == "events" else "date").with_row_index("row")
+        )
+
+    part = pl.lit(pl.Series([shard.first_row for shard in shards])).search_sorted(pl.col("row"), "right") - 1
+    homes = numbered("events").filter(seq=1).collect(engine="streaming").select("session_id", part=part)
+    parts = [{"events": shard} | dict.fromkeys(_BY_SESSION, Shard(0, 0)) for shard in shards]
+    for table in _BY_SESSION:
+        rows = numbered(table).join(homes.lazy(), on="session_id").group_by("part")
+        spans = rows.agg(first=pl.col("row").min(), last=pl.col("row").max()).collect(engine="streaming")
+        for number, first, last in spans.iter_rows():
+            parts[number][table] = Shard(first, last - first + 1)
+    return parts

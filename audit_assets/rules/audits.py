@@ -1,0 +1,108 @@
+"""The `findings`, `facts`, `session_audits` and `decision_quality` tables."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from audit_assets.rules.catalog import Entry
+from audit_assets.rules.facts import traced_facts
+from audit_assets.rules.findings import apply_rules, findings
+from audit_assets.rules.first_fault import first_faults
+from audit_assets.rules.plans import plan_similarity
+from audit_assets.rules.steps import Steps
+from audit_assets.tables.expressions import is_kind, known_sum, ratio, weighted
+from audit_assets.tables.vocabulary import Category, Kind
+
+COUNTS = ("steps", "tool_calls", "checked_calls", "redundant_calls", "logic_steps", "facts", "traced_facts", "findings")
+SHARES = {
+    "redundancy": ratio("redundant_calls", "checked_calls"),
+    "traceability": ratio("traced_facts", "facts"),
+    "logic_share": ratio("logic_steps", "steps"),
+}
+_REPEATS = ["loop", "redundant_call"]
+_is_step = is_kind(Kind.LLM_CALL, Kind.TOOL_CALL, Kind.THOUGHT, Kind.DECISION, Kind.RESPONSE)
+
+
+def audit_sessions(steps: Steps, sessions: pl.LazyFrame, entries: Sequence[Entry]) -> dict[str, pl.DataFrame]:
+    found, coverage = apply_rules(steps, entries)
+    priced = findings(steps, found)
+    facts = _facts(steps, coverage.filter("is_checked", rule="ungrounded_claim")["session"])
+    audits = _own_counts(steps).join(sessions.select("session_id", "outcome").collect(), on="session_id", how="left")
+    parts = (
+        _rules_applied(coverage),
+        _finding_counts(priced),
+        facts.group_by("session").agg(facts=pl.len(), traced_facts=(pl.col("support") != "none").sum()),
+        plan_similarity(steps),
+        _fault_places(steps, first_faults(steps, found)),
+    )
+    for part in parts:
+        audits = audits.join(part, on="session", how="left")
+    return {"findings": priced, "facts": facts, "session_audits": _with_shares(audits).sort("session")}
+
+
+def _facts(steps: Steps, sessions: pl.Series) -> pl.DataFrame:
+    schema = {"session": pl.UInt32, "step": pl.UInt32, "source_step": pl.UInt32}
+    stated = pl.DataFrame(schema=schema | dict.fromkeys(("fact", "fact_kind", "support"), pl.String))
+    if len(sessions):
+        is_wanted = (pl.col("place") == "answer") & pl.col("session").is_in(sessions.implode())
+        stated = steps.shared(traced_facts).filter(is_wanted).select(stated.columns)
+    return stated.hstack(steps.rows.select("date", "session_id", "event_id", "agent")[stated["step"]]).with_columns(
+        fact_number=pl.int_range(1, pl.len() + 1).over("step"),
+        source_event_id=steps.rows["event_id"].gather(stated["source_step"]),
+    )
+
+
+def _own_counts(steps: Steps) -> pl.DataFrame:
+    return steps.rows.group_by("session").agg(
+        pl.col("date", "session_id", "agent", "agent_version", "weight").first(),
+        steps=_is_step.sum(),
+        tool_calls=is_kind(Kind.TOOL_CALL).sum(),
+    )
+
+
+def _rules_applied(coverage: pl.DataFrame) -> pl.DataFrame:
+    rule, is_checked = pl.col("rule"), pl.col("is_checked")
+    return coverage.group_by("session").agg(
+        checked_rules=rule.filter(is_checked), unchecked_rules=rule.filter(~is_checked)
+    )
+
+
+def _finding_counts(priced: pl.DataFrame) -> pl.DataFrame:
+    repeats = pl.col("wasted_steps").filter(pl.col("rule").is_in(_REPEATS))
+    return priced.group_by("session").agg(
+        known_sum("wasted_usd"),
+        findings=pl.len(),
+        redundant_calls=repeats.explode().drop_nulls().n_unique(),
+        logic_steps=pl.col("step").filter(pl.col("category") == Category.LOGIC).n_unique(),
+    )
+
+
+def _fault_places(steps: Steps, faults: pl.DataFrame) -> pl.DataFrame:
+    at = steps.rows.select("event_id", "seq", file="source_file", line="source_line", index="source_index")
+    placed = faults.select("session", "layer", "cause").hstack(at[faults["step"]])
+    return placed.select("session", pl.exclude("session").name.prefix("first_fault_"))
+
+
+def _with_shares(audits: pl.DataFrame) -> pl.DataFrame:
+    def if_checked(count: str, *rules: str) -> pl.Expr:
+        was_checked = pl.any_horizontal(pl.col("checked_rules").list.contains(rule) for rule in rules)
+        return pl.when(was_checked).then(pl.col(count).fill_null(0))
+
+    return audits.with_columns(
+        pl.col("findings", "logic_steps").fill_null(0),
+        pl.col("checked_rules", "unchecked_rules").fill_null([]),
+        *(if_checked(count, "ungrounded_claim") for count in ("facts", "traced_facts")),
+        if_checked("redundant_calls", *_REPEATS),
+        checked_calls=if_checked("tool_calls", *_REPEATS),
+    ).with_columns(**SHARES)
+
+
+def decision_quality(session_audits: pl.LazyFrame) -> pl.DataFrame:
+    key = ("date", "agent", "agent_version")
+    return (
+        session_audits.group_by(key)
+        .agg(*map(weighted, (*COUNTS, "wasted_usd")), sessions=pl.col("weight").sum(), observed_sessions=pl.len())
+        .with_columns(**SHARES)
+        .sort(key)
+        .collect()
+    )

@@ -1,0 +1,88 @@
+from typing import Annotated
+
+import polars as pl
+from msgspec import Meta
+
+from audit_assets.config.values import Share
+from audit_assets.rules.context_windows import with_windows
+from audit_assets.rules.rule import Rule, call_in_words, quoted
+from audit_assets.rules.steps import Steps
+from audit_assets.tables.expressions import is_kind, is_ok
+from audit_assets.tables.vocabulary import Category, Kind
+
+_ID = r"[A-Za-z#_-]*[0-9]{4,}[A-Za-z0-9]*"
+
+
+class ContextPressure(Rule, frozen=True):
+    """Input near the model's window, or a compaction after which the agent asks again for what it had.
+
+    Windows come from `windows`, else from the price list. A session that goes past its listed window must have a larger
+    one, and is not judged. Asking again is a fetch with the same result as before, or a question that makes the user
+    repeat an id.
+    """
+
+    category = Category.WASTE
+    needs = "input tokens and a known window, or compactions"
+    advice = "Trim large tool results, and keep the task's key facts where a compaction cannot drop them."
+
+    share: Share = 0.85
+    windows: dict[str, Annotated[int, Meta(ge=1)]] = {}  # noqa: RUF012
+
+    def can_check(self, steps: Steps) -> pl.Series:
+        return pl.concat([self._sized(steps)["session"], steps.sessions_with(is_kind(Kind.COMPACTION))])
+
+    def find(self, steps: Steps) -> pl.DataFrame:
+        tokens, window = pl.col("context_tokens"), pl.col("window")
+        percent = (100 * tokens / window).round().cast(pl.Int64)
+        near = self._sized(steps).filter(tokens >= self.share * window).unique("actor", keep="first")
+        found = near.select(
+            "step", evidence=pl.format("{} tokens of input are {}% of the window of {}", tokens, percent, "model")
+        )
+        compacted = steps.sessions_with(is_kind(Kind.COMPACTION))
+        if compacted.is_empty():
+            return found
+        eras = steps.rows.filter(pl.col("session").is_in(compacted.implode())).with_columns(
+            era=is_kind(Kind.COMPACTION).cum_sum().over("session")
+        )
+        return pl.concat([found, _fetched_again(eras), _asked_again(eras)], how="diagonal")
+
+    def _sized(self, steps: Steps) -> pl.DataFrame:
+        calls = steps.rows.lazy().filter(is_kind(Kind.LLM_CALL), pl.col("context_tokens").is_not_null())
+        sized = calls.select("session", "actor", "step", "provider", "model", "context_tokens", "status").collect()
+        sized = with_windows(sized, steps.settings, self.windows).drop_nulls("window")
+        outgrew = sized.filter(
+            is_ok, pl.col("context_tokens") > pl.col("window"), ~pl.col("model").is_in(list(self.windows))
+        )
+        return sized.join(outgrew, on=["session", "model"], how="anti", maintain_order="left")
+
+
+def _fetched_again(eras: pl.DataFrame) -> pl.DataFrame:
+    same = ("session", "subagent", "name", "input_hash", "output_hash")
+    return (
+        eras.filter(is_kind(Kind.TOOL_CALL), is_ok, ~pl.col("is_write"), pl.col("output_hash").is_not_null())
+        .with_columns(related_step=pl.col("step").shift().over(same))
+        .filter(pl.col("era").diff().over(same) > 0)
+        .select(
+            "step",
+            "related_step",
+            evidence=pl.format("{} was fetched again after a compaction", call_in_words),
+            wasted_steps=pl.concat_list("step"),
+        )
+    )
+
+
+def _asked_again(eras: pl.DataFrame) -> pl.DataFrame:
+    question = pl.when(pl.col("output").str.contains("[?？]")).then("step").shift().over("session")
+    return (
+        eras.filter(is_kind(Kind.SESSION_START, Kind.USER_MESSAGE, Kind.RESPONSE))
+        .select("session", "era", "step", question=question, said=pl.col("input").str.extract_all(_ID))
+        .explode("said")
+        .drop_nulls("said")
+        .with_columns(related_step=pl.col("step").shift().over("session", "said"))
+        .filter(pl.col("era").diff().over("session", "said") > 0, pl.col("question").is_not_null())
+        .select(
+            pl.col("question").alias("step"),
+            "related_step",
+            evidence=pl.format("After a compaction, this question made the user repeat {}", quoted("said")),
+        )
+    )

@@ -1,0 +1,32 @@
+import polars as pl
+
+from audit_assets.rules.facts import first_unsupported, traceable_sessions
+from audit_assets.rules.rule import Rule, quoted
+from audit_assets.rules.steps import Steps
+from audit_assets.tables.expressions import is_failed
+from audit_assets.tables.vocabulary import Category
+
+
+class Foreknowledge(Rule, frozen=True):
+    """A thought or an argument that states a version, id or figure that nothing before it supplied.
+
+    Sources are the prompts, the user's messages and the results of earlier steps. In arguments, only the ids that a
+    call refers to and the versions in a query are judged.
+    """
+
+    category = Category.INVENTED_FACT
+    needs = "the request, and the results of the calls"
+    advice = "Have the model look the value up, or ask for it, before it uses one."
+
+    def can_check(self, steps: Steps) -> pl.Series:
+        return traceable_sessions(steps)
+
+    def find(self, steps: Steps) -> pl.DataFrame:
+        return (
+            first_unsupported(steps, "thought", "argument")
+            .join(steps.rows.select("step", "status"), on="step")
+            .with_columns(
+                evidence=pl.format("Nothing before this {} supplied {}", "place", quoted("facts")),
+                wasted_steps=pl.when(pl.col("place") == "argument", is_failed).then(pl.concat_list("step")),
+            )
+        )

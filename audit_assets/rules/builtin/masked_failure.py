@@ -1,0 +1,71 @@
+import polars as pl
+
+from audit_assets.rules.rule import Rule, SeverityName, call_in_words, quoted, reply_in_words
+from audit_assets.rules.steps import Steps
+from audit_assets.tables.expressions import is_failed, is_kind, is_rejected
+from audit_assets.tables.vocabulary import Kind
+
+_CLAIMS_SUCCESS = (
+    r"(?i)\bsuccessfully\b|\b(has|have) been (\w+ly )?\w+ed\b|^(all )?done\b|\ball set\b"
+    r"|已(经|为您)?(成功|完成|提交|处理|退款|取消|发送|预订)"
+)
+_ADMITS_FAILURE = r"(?i)sorry|apolog|unfortunately|unable|n[o'’]t\b|cannot|error|fail|issue|problem|however|抱歉|失败|无法|未能|不能|错误"
+_is_reported_success = (pl.col("outcome") == "success") & (pl.col("outcome_source") == "event")
+
+
+class MaskedFailure(Rule, frozen=True):
+    """A tool's last call failed, or a default was used in its place, yet the task is reported as a success.
+
+    The report is the task's own end event, or an answer that claims success right after the failure and admits
+    nothing. A reward is a grader's word, not the agent's, and does not count.
+    """
+
+    layer = "output"
+    needs = "tool calls, and the task's reported outcome or its answer"
+    advice = "Pass the failure on: report the task as failed or partial, and tell the user what is missing."
+
+    severity: SeverityName = "high"
+
+    def can_check(self, steps: Steps) -> pl.Series:
+        return pl.concat([steps.sessions_with(pl.col("outcome_source") == "event"), steps.answers["session"]])
+
+    def find(self, steps: Steps) -> pl.DataFrame:
+        reported = steps.rows.filter(_is_reported_success, is_kind(Kind.TOOL_CALL, Kind.FALLBACK))
+        is_default = is_kind(Kind.FALLBACK) | pl.col("is_fallback").fill_null(False)
+        is_last_try = pl.struct("task", "kind", "name").is_last_distinct()
+        unmended = reported.filter(is_last_try, is_failed, ~is_rejected, is_kind(Kind.TOOL_CALL))
+        defaults = reported.filter(is_default).join(unmended, on="task", how="anti")
+        in_words = pl.col("name").fill_null("a tool")
+        return pl.concat(
+            [
+                unmended.select(
+                    "step",
+                    evidence=pl.format(
+                        "{} failed ({}), yet the task is reported as a success", call_in_words, reply_in_words
+                    ),
+                ),
+                defaults.select(
+                    "step",
+                    evidence=pl.format("A fallback was used ({}), yet the task is reported as a success", in_words),
+                ),
+                _claimed_after_failure(steps),
+            ]
+        )
+
+
+def _claimed_after_failure(steps: Steps) -> pl.DataFrame:
+    last_calls = steps.tool_calls.filter(pl.struct("actor", "turn").is_last_distinct(), is_failed)
+    answers = steps.answers.select("actor", "turn", "answer", answered_at="step").unique(["actor", "turn"], keep="last")
+    answer = pl.col("answer")
+    return (
+        last_calls.join(answers, on=["actor", "turn"], nulls_equal=True)
+        .filter(
+            pl.col("answered_at") > pl.col("step"),
+            answer.str.contains(_CLAIMS_SUCCESS),
+            ~answer.str.contains(_ADMITS_FAILURE),
+        )
+        .select(
+            "step",
+            evidence=pl.format("{} failed ({}), yet the answer is: {}", call_in_words, reply_in_words, quoted(answer)),
+        )
+    )

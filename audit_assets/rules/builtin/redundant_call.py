@@ -1,0 +1,53 @@
+import polars as pl
+
+from audit_assets.config.values import Positive
+from audit_assets.rules.rule import Rule, SeverityName, call_in_words
+from audit_assets.rules.steps import Steps
+from audit_assets.tables.expressions import is_failed, is_kind, is_ok
+from audit_assets.tables.vocabulary import Category, Kind
+
+_WAITS = r"(?i)poll|wait|sleep|watch|think|output|progress"
+
+
+class RedundantCall(Rule, frozen=True):
+    """Fetching again what the agent already has: the same call with the same result, and no write between.
+
+    A call that later gets another result was polling, and is let be. So is one after a compaction, or long after the
+    first. Which tools write is told from their names; `writes` under `[tools.NAME]` corrects that.
+    """
+
+    category = Category.WASTE
+    layer = "planning"
+    needs = "tool calls with their results"
+    advice = "Cache the tool's results within a session, or keep them where the model can still see them."
+
+    severity: SeverityName = "low"
+    within_minutes: Positive = 30.0
+
+    def can_check(self, steps: Steps) -> pl.Series:
+        return steps.tool_calls.drop_nulls("output_hash")["session"]
+
+    def find(self, steps: Steps) -> pl.DataFrame:
+        reads = steps.tool_calls.filter(is_ok, ~pl.col("is_write"), pl.col("output_hash").is_not_null())
+        reads = reads.filter(pl.struct("actor", "call").hash().is_duplicated())
+        if reads.is_empty():
+            return pl.DataFrame()
+        changes = steps.rows.select(
+            "step", era=((pl.col("is_write") & ~is_failed) | is_kind(Kind.COMPACTION)).cum_sum()
+        )
+        same = ("actor", "era", "call")
+        is_recent = (pl.col("ts").diff().dt.total_seconds() <= self.within_minutes * 60).fill_null(True)
+        return (
+            reads.join(changes, on="step", maintain_order="left")
+            .with_columns(related_step=pl.when(is_recent).then(pl.col("step").shift()).over(same))
+            .filter(
+                pl.col("related_step").is_not_null(),
+                pl.col("output_hash").n_unique().over(same) == 1,
+                ~pl.col("name").str.contains(_WAITS).fill_null(False),
+                ~pl.col("is_cache_hit").fill_null(False),
+            )
+            .with_columns(
+                evidence=pl.format("{} was fetched again, with the same result and no write between", call_in_words),
+                wasted_steps=pl.concat_list("step"),
+            )
+        )

@@ -1,0 +1,100 @@
+from typing import Annotated
+
+import polars as pl
+from msgspec import Meta
+
+from audit_assets.rules.rule import Rule, quoted
+from audit_assets.rules.steps import HISTORY_DAYS, Steps
+from audit_assets.tables.expressions import is_kind
+from audit_assets.tables.vocabulary import Kind
+
+_LIMIT = (
+    r"(?i)max(imum)?[ _-]?(number of )?(steps|turns|iterations|rounds)|(step|turn|iteration|recursion)[ _-]?limit"
+    r"|limits?[ _]?exceeded$|exit_(cost|context)|^(message|token|time|working|cost)_limit$|步数上限|最大(步数|迭代|轮)"
+)
+_GAVE_UP = r"(?i)^(agent stopped due to|(agent )?reached (the |its )?max|已?达到最大)"
+_PEERS = ("date", "agent", "task_kind")
+
+
+class StepLimit(Rule, frozen=True):
+    """A run that its limit cut short, or a task that took far more steps than its kind usually does.
+
+    Usual is the median for the same agent and kind of task, over the day and the seven before it. A long task also has
+    to be twice the 90th percentile, so that work which varies a great deal is not flagged for it.
+    """
+
+    layer = "planning"
+    needs = "a stated end, or enough other tasks of its kind"
+    advice = "Look for a loop or a missing tool before you raise the limit."
+
+    factor: Annotated[float, Meta(gt=1)] = 3.0
+    min_steps: Annotated[int, Meta(ge=1)] = 10
+    min_tasks: Annotated[int, Meta(ge=2)] = 10
+    max_steps: Annotated[int, Meta(ge=1)] | None = None
+
+    def can_check(self, steps: Steps) -> pl.Series:
+        if self.max_steps:
+            return steps.rows["session"]
+        ended = steps.sessions_with(is_kind(Kind.SESSION_END, Kind.TASK_END))
+        compared = steps.shared(_against_peers).filter(pl.col("peers") >= self.min_tasks)
+        return pl.concat([ended, compared["session"], steps.shared(_cut_short)["session"]])
+
+    def find(self, steps: Steps) -> pl.DataFrame:
+        too_many = pl.max_horizontal(self.factor * pl.col("usual"), 2 * pl.col("p90"), self.min_steps).floor()
+        limit = pl.min_horizontal(
+            pl.when(pl.col("peers") >= self.min_tasks).then(too_many), pl.lit(self.max_steps, pl.Int64)
+        )
+        usually = pl.format("; the median of {} like it is {}", "peers", pl.col("usual").round().cast(pl.Int64))
+        long = steps.shared(_against_peers).filter(pl.col("number") == limit + 1)
+        long = long.select(
+            "task", "step", evidence=pl.format("The task took {} steps{}", "steps", usually.fill_null(""))
+        )
+        cut = steps.shared(_cut_short).select("task", "step", "evidence")
+        return pl.concat([cut, long]).unique("task", keep="first", maintain_order=True)
+
+
+def _cut_short(steps: Steps) -> pl.DataFrame:
+    is_end = is_kind(Kind.SESSION_END, Kind.TASK_END)
+    reason = pl.col("attributes").str.extract(r'"(?:\w*reason|status|subtype)":"([^"]*)"')
+    signs = [
+        pl.when(is_end | (is_kind(Kind.OTHER) & pl.col("name").str.ends_with("_limit"))).then("name"),
+        pl.when(is_end | is_kind(Kind.AGENT, Kind.CHAIN, Kind.OTHER)).then(
+            pl.concat_str("error_type", "error", separator=": ", ignore_nulls=True)
+        ),
+        pl.when(is_end).then(reason),
+    ]
+    said = pl.when(is_kind(Kind.RESPONSE), pl.col("output").str.head(50).str.contains(_GAVE_UP)).then("output")
+    sign = pl.coalesce(*(pl.when(each.str.contains(_LIMIT)).then(each) for each in signs), said)
+    return (
+        steps.of_kind(Kind.SESSION_END, Kind.TASK_END, Kind.AGENT, Kind.CHAIN, Kind.OTHER, Kind.RESPONSE)
+        .select("session", "task", "step", sign=sign)
+        .drop_nulls()
+        .with_columns(evidence="The run was stopped by its limit: " + quoted("sign"))
+    )
+
+
+def _against_peers(steps: Steps) -> pl.DataFrame:
+    """Each call, with its `number` among its task's `steps`, and what is usual."""
+    informs = pl.date_ranges("date", pl.col("date") + pl.duration(days=HISTORY_DAYS))
+    usual = (
+        steps.history.tasks.select(*_PEERS, "steps")
+        .filter(pl.col("steps") > 0)
+        .with_columns(date=informs)
+        .explode("date")
+        .group_by(_PEERS)
+        .agg(peers=pl.len(), usual=pl.col("steps").median(), p90=pl.col("steps").quantile(0.9, "lower"))
+    )
+    return (
+        steps.rows.lazy()
+        .filter(is_kind(Kind.TOOL_CALL, Kind.LLM_CALL))
+        .select(
+            "session",
+            "task",
+            "step",
+            *_PEERS,
+            number=pl.int_range(1, pl.len() + 1).over("task"),
+            steps=pl.len().over("task"),
+        )
+        .join(usual, on=_PEERS, how="left", nulls_equal=True)
+        .collect()
+    )

@@ -1,0 +1,30 @@
+import polars as pl
+
+from audit_assets.rules.facts import first_unsupported, traceable_sessions
+from audit_assets.rules.rule import Rule, SeverityName, quoted
+from audit_assets.rules.steps import Steps
+from audit_assets.tables.vocabulary import Category
+
+
+class UngroundedClaim(Rule, frozen=True):
+    """An answer that states a version, id or figure that no prompt, message or result supplied.
+
+    A figure is grounded if it rounds one that was supplied, or is one sum, difference, product, ratio or percentage of
+    those near it. Dates, times, code, links and whole numbers under 100 are not judged. A true fact from the model's
+    own memory is flagged too, since the log cannot vouch for it. Table `facts` links each fact to its source.
+    """
+
+    category = Category.INVENTED_FACT
+    layer = "output"
+    needs = "the request, the results of the calls, and the answer"
+    advice = "Require the answer to take its figures from tool results, and give the model a tool for arithmetic."
+
+    severity: SeverityName = "high"
+
+    def can_check(self, steps: Steps) -> pl.Series:
+        return steps.answers.filter(pl.col("session").is_in(traceable_sessions(steps).implode()))["session"]
+
+    def find(self, steps: Steps) -> pl.DataFrame:
+        return first_unsupported(steps, "answer").with_columns(
+            evidence=pl.format("The answer states {}, which no step supplied", quoted("facts"))
+        )

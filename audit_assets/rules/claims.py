@@ -1,0 +1,112 @@
+"""Picks out of the agent's words the versions, ids and figures that it could only know by being told."""
+
+import polars as pl
+
+from audit_assets.rules.tokens import NUMBER, TOKEN, as_key, as_number
+
+# Code, addresses, dates, times and the numbers of a list are not claims about the world.
+_NOT_CLAIMS = "|".join(
+    (
+        r"(?s:```.*?```)",
+        r"[a-z]+://\S+",
+        r"\\u[0-9a-fA-F]{4}",
+        r"\\[ntr]",
+        r"[0-9]{4}[-/年][0-9]{1,2}(?:[-/月][0-9]{1,2})?(?:T[0-9:.]+Z?)?",
+        r"[0-9]{1,2}/[0-9]{1,2}/[0-9]{2,4}",
+        r"[0-9]{1,2}:[0-9]{2}[0-9:.]*",
+        r"(?m:^[ \t#*>-]*[0-9]+(?:\.[0-9]+)*[.)、] )",
+        r"(?i:(?:e\.g\.|for example|such as|something like|例如|比如)[^)\n，。]{0,60})",
+        r"(?i:(?:lines?|http|status(?: code)?|port|rfc|iso|step|section) ?[0-9][0-9.-]*)",
+    )
+)
+_SCALES = {"k": 1e3, "thousand": 1e3, "万": 1e4, "million": 1e6, "m": 1e6, "亿": 1e8, "billion": 1e9, "b": 1e9}
+_SCALES |= {"trillion": 1e12, "%": 0.01}
+_UNIT = r"(?: ?(?:%|thousand|million|billion|trillion|万|亿|元|美元|USD|EUR|dollars))?"
+_VERSION_CUE = r"(?:[Vv]ersion:? |版本[是为 ]?)"
+_CLAIM = rf"(?:{_VERSION_CUE}|[$€£¥#])?(?:[A-Za-z]+[_-])*{TOKEN}(?:[_-]{TOKEN})*{_UNIT}"
+
+_VERSION = rf"^(?:(?:{_VERSION_CUE}[vV]?|[vV])[0-9]+(?:\.[0-9]+)+|[0-9]+(?:\.[0-9]+){{2,}})$"
+_FIGURE = rf"^[$€£¥]?({NUMBER}|[0-9.]+,[0-9]{{1,2}}) ?([A-Za-z]{{1,8}}|[%万亿元]|美元)?$"
+_YEAR = r"^(?:19|20)[0-9]{2}s?$"
+_WHOLE_VALUE = r'"\w+": ?(?:"#?[\w.-]+"|[0-9]+|\[(?:"#?[\w.-]+",? ?)+\])'
+_NAMES_A_THING = r'(?i)^"\w*(?:ids?|number|no|order|code|sku|version|ref|reference|ticket|account|invoice)"'
+_MADE_UP_ON_PURPOSE = r'(?i)^"(?:\w*(?:idempotency|nonce|request_?id|call_?id|uuid)\w*|(?:country|status|exit)_?code)"'
+_QUERY = r'"(?:query|q)": ?"([^"]*)"'
+
+_fact, _token = pl.col("fact"), pl.col("token")
+
+
+def claims_in_prose(texts: pl.DataFrame) -> pl.DataFrame:
+    """From `text`: each `fact` as it is written, with its `fact_kind`, its `key`, and for a figure its `value`."""
+    found = pl.col("text").str.replace_all(_NOT_CLAIMS, " ").str.extract_all(_CLAIM)
+    return _classified(texts.lazy().select("session", "step", "place", fact=found).explode("fact").drop_nulls("fact"))
+
+
+def claims_in_arguments(calls: pl.DataFrame) -> pl.DataFrame:
+    """The ids that a call refers to, and the versions in a query. Other numbers in a call are the agent's to choose."""
+    pair = pl.col("pair")
+    values = (
+        calls.lazy()
+        .select("session", "step", pair=pl.col("input").str.extract_all(_WHOLE_VALUE))
+        .explode("pair")
+        .filter(pair.str.contains(_NAMES_A_THING), ~pair.str.contains(_MADE_UP_ON_PURPOSE))
+        .select("session", "step", text=pair.str.replace(r'^"\w+":', "").str.replace_all(",", " ", literal=True))
+    )
+    queries = calls.lazy().select("session", "step", text=pl.col("input").str.extract(_QUERY)).drop_nulls()
+    named, asked = (
+        claims_in_prose(each.with_columns(place=pl.lit("argument")).collect()) for each in (values, queries)
+    )
+    # A bare number that names a thing is an id, however short.
+    is_id = (pl.col("fact_kind") == "figure") & (pl.col("value") >= 1000)
+    return pl.concat(
+        [
+            named.with_columns(fact_kind=pl.when(is_id).then(pl.lit("id")).otherwise("fact_kind")).filter(
+                pl.col("fact_kind") != "figure"
+            ),
+            asked.filter(fact_kind="version"),
+        ]
+    )
+
+
+def _classified(facts: pl.LazyFrame) -> pl.DataFrame:
+    number, unit = pl.col("number"), pl.col("unit")
+    digits = _token.str.count_matches("[0-9]")
+    # Small whole numbers are mostly counts that the agent made itself.
+    is_telling = (number.str.len_bytes() >= 3) | _fact.str.contains("^[$€£¥]|[%万亿元]$|lion$")
+    is_long_number = _fact.str.contains("^[0-9]{7,}$")
+    is_hash = _fact.str.contains("^[0-9a-f]{7,}$")
+    is_named_number = _fact.str.contains("^(?:#|[A-Z]{2,}-|[A-Za-z_]+_)[0-9]{3,}$")
+    kind = (
+        pl.when(_fact.str.contains(_VERSION))
+        .then(pl.lit("version"))
+        .when(number.is_not_null() & ~is_long_number & ~(is_hash & unit.is_not_null()))
+        .then(pl.when(is_telling, ~_fact.str.contains(_YEAR)).then(pl.lit("figure")))
+        .when(is_named_number | ((digits >= 3) & (_token.str.len_bytes() >= 5) & ~_token.str.contains("[.,]")))
+        .then(pl.lit("id"))
+    )
+    longest = pl.element().sort_by(pl.element().str.len_bytes()).last()
+    spelling = (
+        pl.when(pl.col("fact_kind") == "figure")
+        .then(number)
+        .otherwise(_token.str.replace(r"^[vV]([0-9]+\.)", "${1}"))
+        .alias("token")
+    )
+    return (
+        facts.filter(_fact.str.len_bytes() >= 2)
+        .with_columns(
+            _fact.str.extract_groups(_FIGURE).struct.rename_fields(["number", "unit"]).struct.unnest(),
+            token=_fact.str.extract_all(TOKEN).list.eval(longest).list.first(),
+        )
+        .with_columns(fact_kind=kind)
+        .drop_nulls("fact_kind")
+        .with_columns(spelling, fact=_fact.str.replace(_VERSION_CUE, ""))
+        .with_columns(value=as_number(_token))
+        .select(
+            *("session", "step", "place", "fact", "fact_kind", "value"),
+            key=as_key(_token, pl.col("value")),
+            decimals=_token.str.extract(r"[.,]([0-9]{1,2})$|\.([0-9]+)$", 0).str.len_bytes().fill_null(1).cast(pl.Int32)
+            - 1,
+            scale=unit.str.to_lowercase().replace_strict(_SCALES, default=1.0, return_dtype=pl.Float64),
+        )
+        .collect()
+    )

@@ -1,0 +1,55 @@
+"""Tells the tools that change something from those that only look."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from audit_assets.config import Tool
+
+_LOOKS = (
+    "get list search find read lookup look fetch query view grep glob ls show describe check calculate calculator "
+    "retrieve count verify validate inspect think browse open cat extract"
+)
+_CHANGES = (
+    "add apply approve archive assign book buy cancel charge clear click close commit copy create delete deploy drop "
+    "edit email escalate exchange grant insert install issue kill mark merge modify move notify patch pay place post "
+    "publish purchase push put refund register remove rename replace reserve reset restart return revoke rm save "
+    "schedule send set spawn start stop submit transfer update upload upsert write editor "
+    # Whatever runs code may do anything.
+    "bash cmd command exec execute python run shell terminal"
+)
+_VERBS = dict.fromkeys(_LOOKS.split(), False) | dict.fromkeys(_CHANGES.split(), True)
+_VERBS |= dict.fromkeys(("查", "搜索", "获取", "读取", "检索", "计算", "核验", "验证"), False)
+_VERBS |= dict.fromkeys(("创建", "修改", "更新", "删除", "写入", "发送", "提交", "取消", "退款", "下单", "支付"), True)
+_VERBS |= dict.fromkeys(("转账", "保存", "执行", "预订", "添加", "设置"), True)
+_WORDS = re.compile("|".join([*(verb for verb in _VERBS if not verb.isascii()), r"[A-Z]?[a-z]+", r"[A-Z]+(?![a-z])"]))
+# As in `refund_status` and `email_search`, where the first word is a noun.
+_ENDS_A_LOOK = {"status", "info", "details", "history", "policy", "lookup", "search", "list", "query", "check"}
+_NEVER_NOUNS = {
+    "add",
+    "clear",
+    "create",
+    "delete",
+    "edit",
+    "modify",
+    "remove",
+    "save",
+    "send",
+    "set",
+    "update",
+    "write",
+}
+
+
+def is_write(name: str, tools: Mapping[str, Tool]) -> bool:
+    """As `audit.toml` says, else by the first verb in its name. A tool with no known verb only looks."""
+    stated = tools[name].writes if name in tools else None
+    return _is_named_for_a_change(name) if stated is None else stated
+
+
+@lru_cache(maxsize=4096)
+def _is_named_for_a_change(name: str) -> bool:
+    # MCP tools are named `mcp__<server>__<tool>`.
+    words = [word.lower() for word in _WORDS.findall(name.rpartition("__")[2])]
+    verb = next((word for word in words if word in _VERBS), None)
+    return verb is not None and _VERBS[verb] and (verb in _NEVER_NOUNS or words[-1] not in _ENDS_A_LOOK)

@@ -1,0 +1,112 @@
+"""Finds the versions, ids and figures that the agent states, and the step that supplied each."""
+
+import polars as pl
+
+from audit_assets.rules.arithmetic import computed
+from audit_assets.rules.claims import claims_in_arguments, claims_in_prose
+from audit_assets.rules.steps import Steps
+from audit_assets.rules.tokens import TOKEN, as_key, as_number, parts_of
+from audit_assets.tables.expressions import is_kind, is_ok
+from audit_assets.tables.vocabulary import Kind
+
+_brings_a_result = is_kind(Kind.TOOL_CALL, Kind.RETRIEVAL, Kind.MEMORY_READ)
+# A span that wraps others starts before them, and its output is what they went on to produce.
+_SUPPLIED = {
+    "input": ~is_kind(Kind.TOOL_CALL, Kind.DECISION),
+    "output": _brings_a_result | is_kind(Kind.COMPACTION, Kind.FALLBACK, Kind.CONFIRMATION),
+    **dict.fromkeys(("error", "goal", "context", "tool_definitions"), pl.lit(True)),
+}
+
+
+def traceable_sessions(steps: Steps) -> pl.Series:
+    """Those whose log has what the agent was asked, and something of what it was told."""
+    return steps.shared(_sight).filter("has_request", pl.col("blind_from").is_null() | pl.col("has_results"))["session"]
+
+
+def _sight(steps: Steps) -> pl.DataFrame:
+    """After a result that the log lacks, any fact may have come from it."""
+    is_missing = _brings_a_result & is_ok & ~pl.col("is_write") & pl.col("output").is_null()
+    is_request = pl.any_horizontal(pl.col("goal").is_not_null(), _SUPPLIED["input"] & pl.col("input").is_not_null())
+    return steps.rows.group_by("session").agg(
+        has_request=is_request.any(),
+        has_results=(_brings_a_result & pl.col("output").is_not_null()).any(),
+        blind_from=pl.col("step").filter(is_missing).min(),
+    )
+
+
+def traced_facts(steps: Steps) -> pl.DataFrame:
+    """Each distinct fact of each `answer`, `thought` or `argument` (its `place`), with `support` and `source_step`.
+
+    A fact that cannot be judged, because the log lacks something that the agent saw, is left out.
+    """
+    thoughts = steps.rows.drop_nulls("thought").select("session", "step", text="thought", place=pl.lit("thought"))
+    answers = steps.answers.select("session", "step", text="answer", place=pl.lit("answer"))
+    claims = pl.concat([claims_in_prose(pl.concat([thoughts, answers])), claims_in_arguments(steps.tool_calls)])
+    claims = claims.filter(pl.col("session").is_in(traceable_sessions(steps).implode())).sort(
+        "step", maintain_order=True
+    )
+    known = _known(steps, claims)
+    is_supplied = pl.col("source_step") <= pl.col("step")
+    facts = (
+        claims.unique(["step", "place", "key"], keep="first", maintain_order=True)
+        .join(
+            known.select("session", "key", source_step="step"), on=["session", "key"], how="left", maintain_order="left"
+        )
+        .with_columns(pl.when(is_supplied).then("source_step"))
+        .with_row_index("claim")
+    )
+    is_quoted = pl.col("source_step").is_not_null()
+    is_computed = pl.col("claim").is_in(computed(facts, known).implode())
+    is_judged = (pl.col("support") != "none") | (pl.col("step") <= pl.col("blind_from")).fill_null(True)
+    return (
+        facts.with_columns(
+            support=pl.when(is_quoted)
+            .then(pl.lit("quoted"))
+            .when(is_computed)
+            .then(pl.lit("computed"))
+            .otherwise(pl.lit("none"))
+        )
+        .join(steps.shared(_sight), on="session", maintain_order="left")
+        .filter(is_judged)
+    )
+
+
+def _known(steps: Steps, claims: pl.DataFrame) -> pl.DataFrame:
+    """Each `key` that a session was given, with the first `step` to give it and its `value` if it is a number."""
+    last_claims = claims.group_by("session").agg(last_claim=pl.col("step").max())
+    rows = (
+        steps.rows.select("session", "step", *(pl.when(is_source).then(name) for name, is_source in _SUPPLIED.items()))
+        .join(last_claims, on="session")
+        .filter(pl.col("step") <= pl.col("last_claim"))
+    )
+    texts = pl.concat(rows.select("session", "step", text=name).drop_nulls() for name in _SUPPLIED)
+    tokens = (
+        texts.lazy()
+        .select("session", "step", token=pl.col("text").str.extract_all(TOKEN))
+        .explode("token")
+        .drop_nulls()
+        .group_by("session", "token")
+        .agg(pl.col("step").min())
+        .collect()
+    )
+    is_plain = pl.col("token").cast(pl.Float64, strict=False).is_not_null()
+    parts = tokens.filter(~is_plain).with_columns(parts_of(pl.col("token"))).explode("token").drop_nulls()
+    return (
+        pl.concat([tokens, parts])
+        .lazy()
+        .with_columns(value=as_number(pl.col("token")))
+        .group_by("session", key=as_key(pl.col("token"), pl.col("value")))
+        .agg(pl.col("step").min(), pl.col("value").first())
+        .collect()
+    )
+
+
+def first_unsupported(steps: Steps, *places: str) -> pl.DataFrame:
+    """The steps that first state a fact with no support, with `facts` as words, and the first one's `kind`."""
+    return (
+        steps.shared(traced_facts)
+        .filter(pl.col("support") == "none", pl.col("place").is_in(places))
+        .unique(["session", "key"], keep="first", maintain_order=True)
+        .group_by("step", maintain_order=True)
+        .agg(pl.col("place", "fact_kind").first(), facts=pl.col("fact").head(5).str.join(", "))
+    )

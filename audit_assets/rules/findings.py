@@ -1,0 +1,129 @@
+"""Runs the rules, and puts a price on what each finding wasted."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from audit_assets.governance.masking import Masker
+from audit_assets.rules.catalog import Entry
+from audit_assets.rules.rule import Rule
+from audit_assets.rules.steps import Steps
+from audit_assets.tables.expressions import is_kind, known_sum
+from audit_assets.tables.vocabulary import Kind
+
+_STEP = pl.UInt32
+_FOUND = pl.Schema(
+    {"step": _STEP, "related_step": _STEP, "wasted_steps": pl.List(_STEP)}
+    | dict.fromkeys(("rule", "evidence", "tool", "category", "severity", "layer"), pl.String)
+)
+_COVERAGE = pl.Schema({"session": pl.UInt32, "rule": pl.String, "is_checked": pl.Boolean})
+
+
+class Applied(NamedTuple):
+    found: pl.DataFrame
+    """A row for each rule and `step`, in the order of the rules."""
+    coverage: pl.DataFrame
+    """A row for each `session` and each `rule` that is on for it."""
+
+
+def apply_rules(steps: Steps, entries: Sequence[Entry]) -> Applied:
+    found, coverage = [pl.DataFrame(schema=_FOUND)], [pl.DataFrame(schema=_COVERAGE)]
+    firsts = steps.rows.lazy().filter(pl.col("session").is_first_distinct()).select("session", "agent").collect()
+    for entry in entries:
+        for rule, seen, sessions in _shares(entry, steps, firsts):
+            with entry.blamed():
+                is_checked = sessions.is_in(rule.can_check(seen).implode())
+                if is_checked.any() and len(rows := rule.find(seen)):
+                    in_session = steps.rows["session"].gather(rows["step"])
+                    found.append(
+                        _completed(
+                            rows.filter(in_session.is_in(sessions.filter(is_checked).implode())), entry.name, rule
+                        )
+                    )
+            coverage.append(
+                pl.DataFrame({"session": sessions, "rule": entry.name, "is_checked": is_checked}, _COVERAGE)
+            )
+    return Applied(pl.concat(found).unique(["rule", "step"], keep="first", maintain_order=True), pl.concat(coverage))
+
+
+def _shares(entry: Entry, steps: Steps, firsts: pl.DataFrame) -> Iterator[tuple[Rule, Steps, pl.Series]]:
+    """Each setting of the rule, with the steps it reads and the sessions it speaks for."""
+    masker = Masker(steps.settings.masking, steps.settings.hash_key)
+    stored = (
+        dict(zip(entry.by_agent, masker.pseudonymize(pl.Series(list(entry.by_agent), dtype=pl.String)), strict=True))
+        if entry.by_agent
+        else {}
+    )
+    for agent, rule in entry.in_force:
+        if agent is None:
+            # It reads the other agents' steps too, so that what rules share is worked out once.
+            seen, own = steps, firsts.filter(~firsts["agent"].is_in(list(stored.values())).fill_null(False))
+        else:
+            seen, own = steps.of_agent(stored[agent]), firsts.filter(agent=stored[agent])
+        if len(own):
+            yield rule, seen, own["session"]
+
+
+def _completed(rows: pl.DataFrame, name: str, rule: Rule) -> pl.DataFrame:
+    """What a rule does not say of one finding is what it says of all."""
+    usual = {"rule": name, "category": str(rule.category), "severity": rule.severity, "layer": rule.layer}
+    # A rule may return whole steps, whose own `layer` is not the finding's.
+    stated = set(rows.columns) - ({"layer"} if "event_id" in rows.columns else set())
+    return rows.select(
+        (pl.col(column) if column in stated else pl.lit(usual.get(column))).cast(kind).alias(column)
+        for column, kind in _FOUND.items()
+    ).sort("step", maintain_order=True)
+
+
+def findings(steps: Steps, found: pl.DataFrame) -> pl.DataFrame:
+    at = steps.rows.select(
+        *("date", "session_id", "event_id", "seq", "task_number", "ts", "agent", "agent_version", "weight"),
+        *("source_file", "source_line", "source_index", "session"),
+        called=pl.when(is_kind(Kind.TOOL_CALL)).then("name"),
+    )[found["step"]]
+    return (
+        found.hstack(at)
+        .with_columns(
+            tool=pl.coalesce("tool", "called"),
+            related_event_id=steps.rows["event_id"].gather(found["related_step"]),
+            wasted_usd=_waste(steps, found),
+        )
+        .sort("step", "rule")
+    )
+
+
+def _waste(steps: Steps, found: pl.DataFrame) -> pl.Series:
+    claimed = found.select(step="wasted_steps").with_row_index("finding").explode("step").drop_nulls()
+    if claimed.is_empty():
+        return pl.repeat(None, len(found), dtype=pl.Float64, eager=True)
+    charged = claimed.with_columns(cost_usd=_step_costs(steps.rows).gather(claimed["step"]))
+    totals = (
+        charged.with_columns(pl.col("cost_usd") * pl.col("step").is_first_distinct())
+        .group_by("finding")
+        .agg(known_sum("cost_usd"))
+    )
+    return (
+        found.select("step")
+        .with_row_index("finding")
+        .join(totals, on="finding", how="left", maintain_order="left")["cost_usd"]
+    )
+
+
+def _step_costs(rows: pl.DataFrame) -> pl.Series:
+    """A model call's cost passes, in equal shares, to the distinct tool calls that it led to."""
+    is_model, is_tool, cost = is_kind(Kind.LLM_CALL), is_kind(Kind.TOOL_CALL), pl.col("cost_usd")
+    has_share = (
+        is_tool & pl.col("asked_by").is_not_null() & pl.struct("asked_by", "name", "input_hash").is_first_distinct()
+    )
+    share = pl.when("has_share").then(cost.gather("asked_by") / pl.col("shares"))
+    return (
+        rows.select("step", "actor", "turn", "kind", "name", "input_hash", "cost_usd")
+        .with_columns(asked_by=pl.when(is_model).then("step").forward_fill().over("actor", "turn"))
+        .with_columns(has_share=has_share)
+        .with_columns(shares=pl.col("has_share").sum().over("asked_by"))
+        .select(
+            pl.when(is_model, pl.col("shares") > 0).then(cost * 0).otherwise(pl.coalesce(cost + share, cost, share))
+        )
+        .to_series()
+    )

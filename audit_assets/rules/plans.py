@@ -1,0 +1,81 @@
+"""What a task should have done: its reference actions, or the plan that the agent made."""
+
+from typing import Any
+
+import polars as pl
+
+from audit_assets.readers.values import parsed, to_json
+from audit_assets.rules.steps import Steps
+
+_NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
+_ARGUMENT_KEYS = ("kwargs", "arguments", "args", "parameters", "input")
+_SCHEMA = pl.Schema({"text": pl.String, "place": pl.Int64, "name": pl.String, "arguments": pl.String})
+
+
+def reference_actions(steps: Steps) -> pl.DataFrame:
+    """A row for each action of each `task`: its `place`, `name` and `arguments`. A null name marks an empty list."""
+    return _listed(steps, "reference_actions")
+
+
+def planned_actions(steps: Steps) -> pl.DataFrame:
+    """The same for each task's last plan, if it is made of names: prose cannot be matched with calls."""
+    actions = _listed(steps, "plan").drop_nulls("name")
+    done = steps.rows.select("task", "name").unique().with_columns(is_done=True)
+    is_of_names = (~pl.col("name").str.contains(r"\s")).all() & pl.col("is_done").any()
+    return (
+        actions.join(done, on=["task", "name"], how="left", maintain_order="left")
+        .filter(is_of_names.over("task"))
+        .drop("is_done")
+    )
+
+
+def plan_similarity(steps: Steps) -> pl.DataFrame:
+    """For each `session` that has a reference or a plan."""
+    references = steps.shared(reference_actions)
+    plans = steps.shared(planned_actions).join(references, on="task", how="anti")
+    wanted = pl.concat([references, plans]).group_by("session").agg(wanted=pl.col("name").drop_nulls().unique())
+    used = steps.tool_calls.join(wanted, on="session", how="semi").group_by("session").agg(used=pl.col("name").unique())
+    names, tools = pl.col("wanted"), pl.col("used").fill_null([])
+    either = names.list.set_union(tools).list.len()
+    return wanted.join(used, on="session", how="left").select(
+        "session",
+        plan_similarity=pl.when(either > 0).then(names.list.set_intersection(tools).list.len() / either).otherwise(1.0),
+    )
+
+
+def canonical(arguments: Any) -> str:
+    """Equal for two spellings of the same arguments. A list of plain values may be in any order."""
+    return to_json(_normal(parsed(arguments)))
+
+
+def _normal(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _normal(each) for key, each in value.items() if each is not None}
+    if isinstance(value, list):
+        return sorted(value) if all(isinstance(each, str) for each in value) else [_normal(each) for each in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _listed(steps: Steps, column: str) -> pl.DataFrame:
+    lists = steps.rows.select("session", "task", listed_at="step", text=column).drop_nulls().unique("task", keep="last")
+    actions = [
+        (text, place, *action) for text in lists["text"].unique() for place, action in enumerate(_actions(text), 1)
+    ]
+    return lists.join(pl.DataFrame(actions, schema=_SCHEMA, orient="row"), on="text").drop("text").sort("task", "place")
+
+
+def _actions(text: str) -> list[tuple[str | None, str | None]]:
+    listed = parsed(text)
+    listed = listed.get("steps") if isinstance(listed, dict) else listed
+    if not isinstance(listed, list):
+        return []
+    # In tau2-bench some reference actions are the user's to take.
+    actions = [_action(each) for each in listed if not (isinstance(each, dict) and each.get("requestor") == "user")]
+    return actions or [(None, None)]
+
+
+def _action(listed: Any) -> tuple[str | None, str | None]:
+    if not isinstance(listed, dict):
+        return str(listed), None
+    name = next((listed[key] for key in _NAME_KEYS if isinstance(listed.get(key), str)), None)
+    return name, next((canonical(listed[key]) for key in _ARGUMENT_KEYS if key in listed), None)

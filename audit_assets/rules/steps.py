@@ -1,0 +1,135 @@
+"""The steps of whole sessions, as rules read them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import polars as pl
+
+from audit_assets.config import Masking, Settings
+from audit_assets.governance.masking import Masker
+from audit_assets.rules.effects import is_write
+from audit_assets.tables.columns import TASK_KEY
+from audit_assets.tables.events import EVENTS, PAYLOADS, TEXT_NAMES
+from audit_assets.tables.expressions import is_kind
+from audit_assets.tables.vocabulary import Kind
+
+Derived = TypeVar("Derived")
+
+HISTORY_DAYS = 7
+"""How far back a rule may look for what is usual."""
+
+STEP_SCHEMA = pl.Schema(
+    {**EVENTS.schema, **PAYLOADS.schema, "cost_usd": pl.Float64, "is_retry": pl.Boolean, "is_write": pl.Boolean}
+    | dict.fromkeys(("outcome", "outcome_source", "task_kind"), pl.String)
+)
+# In the messages that a span keeps as its output, in any provider's layout.
+_MESSAGE_TEXT = r'"(?:content|text)": ?"(?:[^"\\]|\\.)*"'
+
+
+@dataclass(frozen=True)
+class History:
+    """Every session of the steps' days and of the days before, for rules that compare one session with others."""
+
+    tasks: pl.LazyFrame
+    events: pl.LazyFrame
+    """The days before are here only if a rule that is on asks for them."""
+
+
+@dataclass(frozen=True)
+class Steps:
+    rows: pl.DataFrame
+    """Each event of each session, in order, with the columns of `events` and `payloads`, and:
+
+    `step`, `session`, `task`   Numbers for the event, its session and its task.
+    `actor`                     A number for the agent or subagent within the task. Each has its own context.
+    `cost_usd`, `is_retry`      As in `llm_calls` and `tool_calls`.
+    `is_write`                  Whether it is a call to a tool that changes something.
+    `outcome`, `outcome_source`, `task_kind`   Those of its task.
+    """
+    history: History
+    settings: Settings
+    _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+    _by_agent: dict[str, "Steps"] = field(default_factory=dict, init=False, repr=False)
+
+    def of_kind(self, *kinds: Kind) -> pl.DataFrame:
+        return self.rows.filter(is_kind(*kinds))
+
+    def sessions_with(self, *conditions: pl.Expr) -> pl.Series:
+        return self.rows.lazy().filter(*conditions).select("session").collect().to_series()
+
+    def of_agent(self, agent: str) -> "Steps":
+        if agent not in self._by_agent:
+            self._by_agent[agent] = replace(self, rows=self.rows.filter(agent=agent))
+        return self._by_agent[agent]
+
+    def shared(self, derive: Callable[["Steps"], Derived]) -> Derived:
+        """What several rules need is worked out once."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        derived: Derived = self._derived[derive]
+        return derived
+
+    @cached_property
+    def tool_calls(self) -> pl.DataFrame:
+        """With `call`, equal for the same tool and arguments, and `result`, which is null if the log lacks it."""
+        return self.of_kind(Kind.TOOL_CALL).with_columns(
+            call=pl.struct("name", "input_hash").hash(),
+            result=pl.coalesce("output_hash", "template", "error_class"),
+        )
+
+    @cached_property
+    def answers(self) -> pl.DataFrame:
+        """What the user was told, as `answer`. In a trace, which has no responses, that is a turn's last model call."""
+        responses = self.of_kind(Kind.RESPONSE).drop_nulls("output")
+        last_calls = self.rows.filter(
+            is_kind(Kind.LLM_CALL, Kind.TOOL_CALL),
+            ~pl.col("session").is_in(responses["session"].implode()),
+        ).filter(pl.struct("task", "turn").is_last_distinct(), is_kind(Kind.LLM_CALL))
+        said = [responses.with_columns(answer="output")]
+        if not last_calls.is_empty():
+            said.append(last_calls.with_columns(answer=_as_prose(pl.col("output"))).filter(pl.col("answer") != ""))
+        return pl.concat(said).sort("step")
+
+    @cached_property
+    def final_answers(self) -> pl.DataFrame:
+        """The last of each task."""
+        return self.answers.unique("task", keep="last", maintain_order=True)
+
+
+def steps_of(
+    events: pl.LazyFrame, payloads: pl.LazyFrame, calls: Sequence[pl.LazyFrame], history: History, settings: Settings
+) -> Steps:
+    costs = pl.concat(each.select("event_id", "cost_usd", "is_retry") for each in calls)
+    tasks = history.tasks.select(*TASK_KEY, "outcome", "outcome_source", "task_kind")
+    texts = _masked(payloads.select("event_id", "kept_as", *TEXT_NAMES).collect(), settings.masking)
+    rows = (
+        events.drop_nulls("session_id")
+        .join(texts.lazy(), on="event_id", how="left", maintain_order="left")
+        .join(costs, on="event_id", how="left", maintain_order="left")
+        .join(tasks, on=TASK_KEY, how="left", maintain_order="left")
+        .with_row_index("step")
+        .with_columns(session=pl.col("session_id").rle_id())
+        .with_columns(task=pl.col("step").min().over("session", "task_number"))
+        .with_columns(actor=pl.col("step").min().over("task", "subagent"))
+        .collect()
+        .rechunk()
+    )
+    writes = [name for name in rows["name"].unique().drop_nulls() if is_write(name, settings.tools)]
+    is_a_write = is_kind(Kind.TOOL_CALL) & pl.col("name").is_in(writes).fill_null(False)
+    return Steps(rows.with_columns(is_write=is_a_write), history, settings)
+
+
+def _masked(texts: pl.DataFrame, masking: Masking) -> pl.DataFrame:
+    """Evidence is cut from the text, and half an address would escape masking afterwards."""
+    if not (texts["kept_as"] == "full").any():
+        return texts
+    return texts.with_columns(Masker(Masking(masking.personal_data)).mask_columns(texts.select(TEXT_NAMES)))
+
+
+def _as_prose(output: pl.Expr) -> pl.Expr:
+    unquoted = pl.format("{{{}}}", pl.element()).str.json_path_match("$.*")
+    said = output.str.extract_all(_MESSAGE_TEXT).list.eval(unquoted).list.join("\n")
+    is_message = output.str.contains(r"^\s*[\[{]") & output.str.contains(r'"(role|parts|content|tool[._]\w+)": ?')
+    return pl.when(is_message).then(said).otherwise(output)
