@@ -14,7 +14,8 @@ from audit_assets.tables.vocabulary import NONE
 def show(request: Request) -> None:
     scope = scope_of(request)
     answer = errors(scope)
-    present(answer, scope, request, "Errors", {"by_class": _classes, "by_message": _messages}, main="by_message")
+    draw = {"by_class": _classes, "by_message": _messages, "findings": _findings}
+    present(answer, scope, request, "Errors", draw, main="by_message")
     if answer["by_class"].is_empty() and not (request.as_json or request.as_csv):
         output.write("\nNo call failed.\n")
 
@@ -35,3 +36,9 @@ def _messages(screen: Screen, rows: pl.DataFrame) -> None:
         for row in rows.head(screen.limit).to_dicts()
     )
     screen.note_rest(len(rows))
+
+
+def _findings(screen: Screen, rows: pl.DataFrame) -> None:
+    title = "Invented facts and logic faults, counted apart. See `agent-audit findings`."
+    numbers = {"Findings": cell("findings", count), "Sessions": cell("sessions", count)}
+    screen.table(title, rows, {"Category": cell("category"), "Rule": cell("rule")}, numbers)

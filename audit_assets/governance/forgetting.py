@@ -9,6 +9,7 @@ import polars as pl
 from msgspec import Struct
 
 from audit_assets.governance.hashing import keyed_digest
+from audit_assets.tables.columns import QUOTE_NAMES
 from audit_assets.tables.events import TEXT_NAMES
 from audit_assets.tables.vocabulary import CALLS
 
@@ -16,6 +17,7 @@ _ALNUM, _NOT_ASCII = "A-Za-z0-9", r"^\x00-\x7f"
 # The names of agents, tools and models are not among these: prices and settings go by them.
 _MAY_MENTION = {
     *TEXT_NAMES,
+    *QUOTE_NAMES,
     *("session_id", "task_id", "producer_id", "producer_parent_id", "call_id", "trace_id", "trace_url"),
     *(
         "tags",

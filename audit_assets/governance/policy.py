@@ -11,6 +11,7 @@ from audit_assets.config import Masking, PayloadMode, Settings
 from audit_assets.governance.forgetting import Eraser
 from audit_assets.governance.hashing import keyed_digest
 from audit_assets.governance.masking import Masker
+from audit_assets.governance.retention import without_quotes
 from audit_assets.sessions.error_classes import describe_failures
 from audit_assets.tables.events import TEXT_NAMES
 
@@ -94,7 +95,7 @@ class Policy:
         asked = strictness.fill_null(MODES.index(self.settings.payloads))
         if "kept_as" not in rows.columns:
             hashed = self._hashed_failure(rows)
-            return rows.with_columns(
+            return without_quotes(rows, asked == _HASHES).with_columns(
                 pl.when(asked == _HASHES).then(value).otherwise(name).alias(name) for name, value in hashed.items()
             )
         rows = rows.filter(asked < _HASHES)

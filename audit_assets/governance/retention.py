@@ -6,6 +6,7 @@ import polars as pl
 
 from audit_assets.config import Settings
 from audit_assets.governance.masking import Masker
+from audit_assets.tables.columns import QUOTE_NAMES
 
 PRUNED_TABLES = ("payloads", "events")
 
@@ -30,3 +31,7 @@ def is_expired(settings: Settings, table: str, today: date) -> pl.Expr:
     names = Masker(settings.masking, settings.hash_key).pseudonymize(pl.Series(list(limits), dtype=pl.String))
     limit = pl.col("agent").replace_strict(names, pl.Series(list(limits.values()), dtype=pl.Int64), default=others)
     return ((pl.lit(today) - pl.col("date")).dt.total_days() > limit).fill_null(False)
+
+
+def without_quotes(rows: pl.DataFrame, is_gone: pl.Expr) -> pl.DataFrame:
+    return rows.with_columns(pl.when(~is_gone).then(name).alias(name) for name in QUOTE_NAMES if name in rows.columns)

@@ -10,7 +10,7 @@ import polars as pl
 
 from audit_assets.config import Settings
 from audit_assets.errors import AuditError
-from audit_assets.governance.retention import PRUNED_TABLES, days_kept, is_expired
+from audit_assets.governance.retention import PRUNED_TABLES, days_kept, is_expired, without_quotes
 from audit_assets.lake.batches import scan_threads
 from audit_assets.lake.lake import Lake, open_lake
 from audit_assets.lake.ledger import load_ledger
@@ -28,6 +28,7 @@ from audit_assets.pipeline.run_log import Run, running
 from audit_assets.sessions.events import sessionize
 from audit_assets.sessions.sealing import emptied, is_sealed, sealed, session_numbers
 from audit_assets.tables import TABLES
+from audit_assets.tables.columns import QUOTE_NAMES
 
 _RECORDS_AT_ONCE = 2_000_000
 
@@ -131,6 +132,11 @@ def _empty_records(revision: Revision, settings: Settings, days: list[date]) -> 
 
 def _expire(lake: Lake, limits: Settings, expired: pl.DataFrame) -> None:
     manifest = lake.manifest
+    # First, since once the payloads are gone nothing says that these days are due.
+    unquote = partial(without_quotes, is_gone=is_expired(limits, "payloads", lake.today()))
+    for quoting in (table for table in TABLES.values() if table.schema.keys() & QUOTE_NAMES):
+        for day in sorted(manifest.of(quoting.name).keys() & set(expired["date"])):
+            edit_day(lake, quoting, day, unquote)
     for table in PRUNED_TABLES:
         days = set(expired.filter(table=table)["date"])
         if days:

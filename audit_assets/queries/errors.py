@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from audit_assets.queries.findings import faults_of_reasoning
 from audit_assets.queries.scope import Answer, Scope
 from audit_assets.tables.expressions import ratio
 
@@ -22,4 +23,5 @@ def errors(scope: Scope) -> Answer:
         .agg(counts, latest, first_day=pl.col("date").min(), last_day=pl.col("date").max())
         .with_columns(share=share)
         .sort(-pl.col("failures"), *_KEY),
+        "findings": faults_of_reasoning(scope),
     }

@@ -60,6 +60,9 @@ COST_PARTS = (
 )
 COST_PART_NAMES = [column.name for column in COST_PARTS]
 
+QUOTE_NAMES = ("evidence", "fact")
+"""The columns outside `payloads` that quote a session's text, and so go when that does."""
+
 TASK_KEY = ["session_id", "task_number"]
 
 SESSION_DAY = "the day its session started"

@@ -1,0 +1,89 @@
+"""`agent-audit findings`."""
+
+import polars as pl
+
+from audit_assets.cli.answering import lake_settings_of, present, scope_of
+from audit_assets.cli.request import Request
+from audit_assets.cli.screen import Screen, cell
+from audit_assets.queries.figures import Row, count, counted, money, percent
+from audit_assets.queries.findings import findings
+from audit_assets.rules.catalog import catalog
+
+
+def show(rule: str | None, request: Request) -> None:
+    scope = scope_of(request)
+    answer = findings(scope, catalog(lake_settings_of(request)), rule)
+    draw = {
+        "summary": _summary,
+        "by_rule": _rules,
+        "by_tool": _tools,
+        "first_faults": _first_faults,
+        "coverage": _coverage,
+        "findings": _findings,
+    }
+    present(answer, scope, request, "Findings", draw, main="findings")
+
+
+def _summary(screen: Screen, rows: pl.DataFrame) -> None:
+    row = rows.row(0, named=True)
+
+    def share(name: str, part: str, whole: str, words: str) -> str:
+        if row[whole] is None:
+            return "not checked"
+        return f"{percent(row[name])}; {count(row[part])} of {count(row[whole])} {words}"
+
+    screen.line()
+    screen.facts(
+        {
+            "Findings": f"{count(row['findings'])} in {count(row['flagged_sessions'])} of {count(row['sessions'])} sessions",
+            "Wasted": money(row["wasted_usd"]),
+            "Redundancy": share("redundancy", "redundant_calls", "checked_calls", "tool calls brought nothing new"),
+            "Traceability": share("traceability", "traced_facts", "facts", "facts in answers have a source"),
+            "Logic faults": share("logic_share", "logic_steps", "steps", "steps"),
+        }.items()
+    )
+
+
+_NUMBERS = {
+    "Findings": cell("findings", count),
+    "Sessions": cell("sessions", count),
+    "Wasted": cell("wasted_usd", money),
+}
+
+
+def _rules(screen: Screen, rows: pl.DataFrame) -> None:
+    words = {"Rule": cell("rule"), "Category": cell("category"), "Severity": cell("severity")}
+    screen.table("By rule", rows, words, _NUMBERS, spare=[["Category"]])
+    if advice := rows.filter(pl.col("advice") != "").head(screen.limit).select("rule", "advice").rows():
+        screen.heading("What to change")
+        screen.facts(advice)
+
+
+def _tools(screen: Screen, rows: pl.DataFrame) -> None:
+    screen.table("By tool", rows, {"Tool": cell("tool"), "Rule": cell("rule")}, _NUMBERS)
+
+
+def _first_faults(screen: Screen, rows: pl.DataFrame) -> None:
+    numbers = {"Sessions": cell("sessions", count), "Share": cell("share", percent)}
+    screen.table("First faults of failed sessions", rows, {"Layer": cell("layer"), "Cause": cell("cause")}, numbers)
+
+
+def _coverage(screen: Screen, rows: pl.DataFrame) -> None:
+    if len(partial := rows.filter(pl.col("unchecked_sessions") > 0)):
+        screen.heading("Not checked, for lack of data. `agent-audit rules` says what each needs.")
+        screen.facts((row["rule"], _unchecked(row)) for row in partial.to_dicts())
+
+
+def _unchecked(row: Row) -> str:
+    if not row["checked_sessions"]:
+        return "any session"
+    return f"{count(row['unchecked_sessions'])} of {counted(row['unchecked_sessions'] + row['checked_sessions'], 'session')}"
+
+
+def _findings(screen: Screen, rows: pl.DataFrame) -> None:
+    screen.heading("The worst. Open one with `agent-audit session ID`, or list a rule's with --rule.")
+    for row in rows.head(screen.limit).to_dicts():
+        wasted = f", {money(row['wasted_usd'])} wasted" if row["wasted_usd"] else ""
+        screen.line(f"{row['rule']}, session {row['session_id']}, step {row['seq']}{wasted}", "cyan")
+        screen.line(row["evidence"] or "(its text is no longer kept)", indent=2)
+    screen.note_rest(len(rows))
