@@ -42,7 +42,8 @@ def cost_summary(scope: Scope, today: date) -> pl.DataFrame:
     if recent := _recent(scope, today, _RECENT_DAYS):
         spent = known_sum(pl.col("cost_usd").filter(pl.col("date").is_between(*recent)))
         projection = spent / ((recent[1] - recent[0]).days + 1) * _PROJECTED_DAYS
-    per_session = scope.rows("sessions").select(
+    amounts = ("cost_usd", "input_tokens", "output_tokens", "llm_calls", "tool_calls", "active_s")
+    per_session = scope.in_memory("sessions", "weight", *amounts).select(
         sessions=pl.col("weight").sum(),
         priced_sessions=weighted(pl.col("cost_usd").is_not_null()).fill_null(0),
         session_cost_usd=_mean("cost_usd"),
@@ -98,7 +99,7 @@ def _known(scope: Scope, by: Sequence[str]) -> list[str]:
 
 def _breakdown(scope: Scope, by: Sequence[str]) -> pl.DataFrame:
     if len(by) == 1 and by[0] in DIMENSIONS:
-        stored = scope.rows("cost_attribution").filter(dimension=by[0])
+        stored = scope.bills if by[0] == "agent" else scope.rows("cost_attribution").filter(dimension=by[0])
         rows = total(stored, ["value"]).rename({"value": by[0]}).collect()
     else:
         charged = charges(scope.rows("llm_calls"), scope.rows("tool_calls"), scope.lake.timezone)

@@ -5,29 +5,29 @@ import polars as pl
 from audit_assets.metrics.health import health_totals, latencies
 from audit_assets.metrics.intervals import with_mtbf
 from audit_assets.queries.scope import Answer, Scope, each_row, rate, rate_of_rows, side_by_side
-from audit_assets.tables.expressions import hour_of_day, is_kind, known_sum, ratio, seconds, weighted
+from audit_assets.tables.expressions import is_kind, known_sum, ratio, seconds, weighted
 from audit_assets.tables.vocabulary import Kind
 
 _SUBJECT = ["kind", "name"]
 _COUNTS = ("calls", "successes", "failures", "observed_successes", "observed_failures")
-_OF_A_CALL = (
-    *(*_SUBJECT, "ts", "duration_ms", "weight"),
-    *("status", "error_class", "is_retry", "is_fallback", "is_cache_hit"),
-)
+_OF_A_CALL = ("name", "ts", "duration_ms", "weight", "status", "error_class", "is_retry", "is_fallback", "is_cache_hit")
 _AGENT = ["agent", "agent_version"]
 
 
 def reliability(scope: Scope) -> Answer:
-    calls = scope.calls().select(*_OF_A_CALL, users=_user_group(scope)).collect().lazy()
+    """Counts come from `call_health` where it has them. Only quantiles and users need every call."""
+    hourly = scope.in_memory("call_health", "hour", *_AGENT, *_SUBJECT, *health_totals()).rename({"hour": "ts"})
+    calls = _calls(scope)
+    tools, models = (calls.filter(is_tool=is_tool) for is_tool in (True, False))
     incidents = scope.rows("incidents").drop("date").collect()
-    tools, models = (calls.filter(is_kind(kind)) for kind in (Kind.TOOL_CALL, Kind.LLM_CALL))
+    hour = _local_hour(scope.lake.timezone)
     return {
-        "summary": side_by_side(reliability_summary(scope), _latency(tools, "tool"), _latency(models, "llm")),
-        "by_agent": _by_agent(scope),
-        "by_tool": _health(tools, tool=pl.col("name")).sort(-pl.col("failures", "calls"), "tool"),
-        "by_model": _health(models, model=pl.col("name")).sort(-pl.col("failures", "calls"), "model"),
-        "by_hour": _health(calls.drop_nulls("ts"), hour=hour_of_day(scope.lake.timezone)),
-        "by_user": _health(calls.drop_nulls("users"), users=pl.col("users")),
+        "summary": side_by_side(_summary(scope, hourly), _latency(tools, "tool"), _latency(models, "llm")),
+        "by_agent": _by_agent(scope, hourly),
+        "by_tool": _by_name(hourly.filter(is_kind(Kind.TOOL_CALL)), tools, "tool"),
+        "by_model": _by_name(hourly.filter(is_kind(Kind.LLM_CALL)), models, "model"),
+        "by_hour": _health(_rolled_up(hourly, hour), calls, hour).drop_nulls("hour").with_columns(_two_digits("hour")),
+        "by_user": _by_user(calls),
         "incidents": incidents.sort("started_at", descending=True),
         "availability": _availability(incidents, calls),
     }
@@ -35,7 +35,11 @@ def reliability(scope: Scope) -> Answer:
 
 def reliability_summary(scope: Scope) -> pl.DataFrame:
     """From the small tables alone."""
-    health = scope.in_memory("call_health", "kind", *_COUNTS, "rejections", "retries", "unfinished_calls", "cache_hits")
+    others = ("kind", "rejections", "retries", "unfinished_calls", "cache_hits")
+    return _summary(scope, scope.in_memory("call_health", *_COUNTS, *others))
+
+
+def _summary(scope: Scope, health: pl.LazyFrame) -> pl.DataFrame:
     by_kind = [
         health.filter(is_kind(kind))
         .select(pl.col(_COUNTS).sum())
@@ -47,7 +51,7 @@ def reliability_summary(scope: Scope) -> pl.DataFrame:
         for label, kind in (("tool", Kind.TOOL_CALL), ("llm", Kind.LLM_CALL))
     ]
     is_clean = pl.col("failed_llm_calls") + pl.col("failed_tool_calls") == 0
-    sessions = scope.rows("sessions").select(
+    sessions = scope.in_memory("sessions", "weight", "failed_llm_calls", "failed_tool_calls", "fallbacks").select(
         *rate_of_rows("failure_free_rate", is_clean, each_row),
         sessions=pl.col("weight").sum(),
         fallbacks=weighted("fallbacks").fill_null(0),
@@ -73,12 +77,43 @@ def _mtbf_totals() -> list[pl.Expr]:
     return [known_sum("active_s"), pl.col("failures", "observed_failures").sum()]
 
 
-def _health(calls: pl.LazyFrame, **by: pl.Expr) -> pl.DataFrame:
-    # Apart, because sums can be streamed and quantiles cannot.
-    calls = calls.with_columns(**by)
-    totals = calls.group_by(*by).agg(**health_totals()).collect()
-    waits = calls.group_by(*by).agg(**latencies(calls)).collect(engine="in-memory")
-    return totals.join(waits, on=list(by), nulls_equal=True).with_columns(_success_rate()).sort(*by)
+def _calls(scope: Scope) -> pl.LazyFrame:
+    """In memory. Flags stand for words, since millions of them are grouped several times."""
+    flags = {"is_tool": is_kind(Kind.TOOL_CALL), "is_new_user": _is_new_user(scope)}
+    return scope.calls().select(*_OF_A_CALL, **flags).collect().lazy()
+
+
+def _local_hour(timezone: str) -> pl.Expr:
+    """By arithmetic, which is several times as fast as `dt.hour`."""
+    local = pl.col("ts").dt.convert_time_zone(timezone).dt.replace_time_zone(None)
+    return (local.dt.epoch("us") // 3_600_000_000 % 24).cast(pl.UInt8).alias("hour")
+
+
+def _two_digits(name: str) -> pl.Expr:
+    return pl.col(name).cast(pl.String).str.zfill(2)
+
+
+def _rolled_up(hourly: pl.LazyFrame, by: pl.Expr) -> pl.LazyFrame:
+    return hourly.group_by(by).agg(map(known_sum, health_totals()))
+
+
+def _health(totals: pl.LazyFrame, calls: pl.LazyFrame, by: pl.Expr) -> pl.DataFrame:
+    """The totals of each group, with the latencies of its calls."""
+    key = by.meta.output_name()
+    waits = calls.select(by, "duration_ms", "weight").group_by(key).agg(**latencies(calls)).collect(engine="in-memory")
+    return totals.collect().join(waits, on=key, how="left", nulls_equal=True).with_columns(_success_rate()).sort(key)
+
+
+def _by_name(hourly: pl.LazyFrame, calls: pl.LazyFrame, label: str) -> pl.DataFrame:
+    name = pl.col("name").alias(label)
+    return _health(_rolled_up(hourly, name), calls, name).sort(-pl.col("failures", "calls"), label)
+
+
+def _by_user(calls: pl.LazyFrame) -> pl.DataFrame:
+    is_new = pl.col("is_new_user").alias("users")
+    groups = _health(calls.group_by(is_new).agg(**health_totals()), calls, is_new).drop_nulls("users")
+    named = pl.col("users").replace_strict({True: "new", False: "returning"}, return_dtype=pl.String)
+    return groups.with_columns(named).sort("users")
 
 
 def _latency(calls: pl.LazyFrame, label: str) -> pl.LazyFrame:
@@ -87,8 +122,8 @@ def _latency(calls: pl.LazyFrame, label: str) -> pl.LazyFrame:
     )
 
 
-def _by_agent(scope: Scope) -> pl.DataFrame:
-    health = scope.rows("call_health").group_by(_AGENT).agg(pl.col(_COUNTS).sum())
+def _by_agent(scope: Scope, hourly: pl.LazyFrame) -> pl.DataFrame:
+    health = hourly.group_by(_AGENT).agg(pl.col(_COUNTS).sum())
     return (
         with_mtbf(scope.rows("reliability").group_by(_AGENT).agg(_mtbf_totals()).collect())
         .join(health.select(*_AGENT, "calls", *_success_rate()).collect(), on=_AGENT, how="left", nulls_equal=True)
@@ -96,21 +131,19 @@ def _by_agent(scope: Scope) -> pl.DataFrame:
     )
 
 
-def _user_group(scope: Scope) -> pl.Expr:
+def _is_new_user(scope: Scope) -> pl.Expr:
     """A user is new in the first session that the lake has of theirs, whatever the dates asked for."""
     sessions = scope.lake.scan("sessions").select("session_id", "user_id", "date", "started_at").drop_nulls("user_id")
     firsts = sessions.sort("date", "started_at", "session_id").unique("user_id", keep="first").collect()["session_id"]
-    return (
-        pl.when(pl.col("session_id").is_in(firsts.implode()))
-        .then(pl.lit("new"))
-        .when(pl.col("user_id").is_not_null())
-        .then(pl.lit("returning"))
-    )
+    is_first = pl.col("session_id").is_in(firsts.implode())
+    return pl.when(is_first | pl.col("user_id").is_not_null()).then(is_first)
 
 
 def _availability(incidents: pl.DataFrame, calls: pl.LazyFrame) -> pl.DataFrame:
     """For each tool or model with an incident, over the time from its first call to its last."""
-    affected = calls.filter(pl.col("name").is_in(incidents["name"].implode()))
+    affected = calls.filter(pl.col("name").is_in(incidents["name"].implode())).with_columns(
+        kind=pl.when("is_tool").then(pl.lit(Kind.TOOL_CALL.value)).otherwise(pl.lit(Kind.LLM_CALL.value))
+    )
     in_use = affected.group_by(_SUBJECT).agg(first_call=pl.col("ts").min(), last_call=pl.col("ts").max()).collect()
     down_since = pl.max_horizontal("started_at", "first_call")
     down_until = pl.min_horizontal(pl.coalesce("ended_at", "last_failure_at"), "last_call")

@@ -9,9 +9,15 @@ from audit_assets.tables.columns import TASK_KEY
 from audit_assets.tables.expressions import is_failed, is_kind, known_sum, ratio, weighted
 from audit_assets.tables.vocabulary import Kind
 
+_OF_A_TASK = (
+    *("weight", "outcome", "is_effective", "handoffs", "intent", "has_unknown_intent"),
+    *("thumbs_up", "thumbs_down", "turns", "cost_usd", "unpriced_calls"),
+)
+
 
 def support(scope: Scope) -> Answer:
-    tasks = scope.rows("tasks")
+    groups = ("agent", "agent_version", "task_kind", "task_id", "case_hash", "milestones")
+    tasks = scope.in_memory("tasks", *_OF_A_TASK, *groups, "first_response_s", "result_s")
     waits = tasks.select(
         weighted_quantile(f"{wait}_s", share).alias(f"{wait}_{label}_s")
         for wait in ("first_response", "result")
@@ -19,7 +25,7 @@ def support(scope: Scope) -> Answer:
     )
     by_kind = _figures(tasks, "task_kind").join(_weak_spots(scope), on="task_kind", how="left", nulls_equal=True)
     return {
-        "summary": side_by_side(support_summary(scope), waits),
+        "summary": side_by_side(_summary(scope, tasks), waits),
         "by_agent": _figures(tasks, "agent", "agent_version").sort("agent", "agent_version", nulls_last=True).collect(),
         "by_task_kind": by_kind.sort(-pl.col("tasks"), "task_kind").collect(),
         "pass_k": pass_k(tasks),
@@ -29,9 +35,13 @@ def support(scope: Scope) -> Answer:
 
 
 def support_summary(scope: Scope) -> pl.DataFrame:
+    return _summary(scope, scope.in_memory("tasks", *_OF_A_TASK))
+
+
+def _summary(scope: Scope, tasks: pl.LazyFrame) -> pl.DataFrame:
     # The period's bill, as `cost` has it, rather than that of the tasks that ended in it.
     amounts = scope.bills.select(known_sum("cost_usd"), pl.col("unpriced_calls").sum())
-    figures = _figures(scope.rows("tasks")).drop("cost_usd", "unpriced_calls")
+    figures = _figures(tasks).drop("cost_usd", "unpriced_calls")
     return side_by_side(figures, amounts).with_columns(cost_per_success_usd=ratio("cost_usd", "tasks_succeeded"))
 
 
