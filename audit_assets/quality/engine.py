@@ -14,6 +14,7 @@ from great_expectations.data_context.types.base import (
 from great_expectations.expectations import ExpectColumnValuesToNotBeNull
 from great_expectations.expectations.expectation import Expectation
 
+from audit_assets.quality.folding import folds_of
 from audit_assets.quality.suites import Suite, column_of
 
 
@@ -36,15 +37,29 @@ class Engine:
 
     def failures(self, suite: Suite, rows: pl.DataFrame) -> dict[str, int | None]:
         """Unexpected rows, for each subject that failed. Null if it raised, or is not about single rows."""
-        expectations = [
-            expectation.copy(update={"meta": {"subject": subject}})
-            for subject, expectation in suite.items()
-            if _can_fail(expectation, rows)
-        ]
-        if not expectations:
-            return {}
         # To pandas NaN is null, which a range would let through.
-        frame = rows.fill_nan(-math.inf).to_pandas()
+        rows = rows.fill_nan(-math.inf)
+        suite = {subject: expectation for subject, expectation in suite.items() if _can_fail(expectation, rows)}
+        folds = folds_of(suite, rows.schema)
+        folded = {subject for fold in folds.values() for subject in fold.members}
+        found = self._validate(
+            {subject: expectation for subject, expectation in suite.items() if subject not in folded}
+            | {name: fold.expectation for name, fold in folds.items()},
+            rows.with_columns(fold.worst.alias(name) for name, fold in folds.items()),
+        )
+        for name in folds.keys() & found.keys():
+            del found[name]
+            found |= self._validate(folds[name].members, rows)
+        return found
+
+    def _validate(self, suite: Suite, rows: pl.DataFrame) -> dict[str, int | None]:
+        if not suite:
+            return {}
+        expectations = [
+            expectation.copy(update={"meta": {"subject": subject}}) for subject, expectation in suite.items()
+        ]
+        read = set(map(column_of, expectations))
+        frame = rows.select(name for name in rows.columns if name in read or None in read).to_pandas()
         batch = self._batches.get_batch({"dataframe": frame})
         validation = batch.validate(gx.ExpectationSuite("rows", expectations), result_format="BASIC")
         return {
