@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import fsspec
@@ -34,8 +35,20 @@ def locate(location: str) -> str:
 def filesystem(url: str) -> fsspec.AbstractFileSystem:
     if not url.startswith(S3):
         return fsspec.filesystem("file")
+    from aiobotocore.session import AioSession  # type: ignore[import-untyped]
+
+    # A new session reads the credentials afresh. It need not parse the description of S3's API again.
+    session = AioSession()
+    session.register_component("data_loader", _api_loader())
     # A cached listing would hide what another writer has just done.
-    return fsspec.filesystem("s3", use_listings_cache=False, skip_instance_cache=True)
+    return fsspec.filesystem("s3", session=session, use_listings_cache=False, skip_instance_cache=True)
+
+
+@cache
+def _api_loader() -> object:
+    from aiobotocore.session import AioSession
+
+    return AioSession().get_component("data_loader")
 
 
 def download(bucket: fsspec.AbstractFileSystem, url: str, target: Path) -> None:

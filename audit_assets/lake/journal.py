@@ -1,5 +1,8 @@
 """The tables that are added to. A row waits in the manifest, so it commits with the change that it tells of."""
 
+from operator import itemgetter
+
+import msgspec
 import polars as pl
 
 from audit_assets.lake.lake import Lake
@@ -7,11 +10,19 @@ from audit_assets.lake.publish import Publication
 from audit_assets.tables import Table
 from audit_assets.tables.journal import JOURNAL, QUALITY_CHECKS, RESTATEMENTS
 
+_decoder = msgspec.json.Decoder()
+
 
 def note(lake: Lake, table: Table, rows: pl.DataFrame) -> None:
-    if not rows.is_empty():
-        noted = _merged(table, _unfiled(lake, table), table.conform(rows))
-        lake.manifest.unfiled[table.name] = noted.write_ndjson()
+    """A run notes a few rows many times, so those that wait stay as text."""
+    if rows.is_empty():
+        return
+    new = (rows if rows.schema == table.schema else table.conform(rows)).write_ndjson()
+    key_of = itemgetter(*_replaced_by(table))
+    keys = set(map(key_of, _decoder.decode_lines(new)))
+    waiting = lake.manifest.unfiled.get(table.name, "").split("\n")[:-1]
+    kept = (f"{line}\n" for line in waiting if key_of(_decoder.decode(line)) not in keys)
+    lake.manifest.unfiled[table.name] = "".join(kept) + new
 
 
 def read_journal(lake: Lake, table: Table) -> pl.DataFrame:
@@ -38,9 +49,10 @@ def _with_notes(lake: Lake, table: Table) -> Publication:
     noted = _unfiled(lake, table)
     days = sorted({*noted["date"], *([] if partitions or len(noted) else [lake.today()])})
     publication = Publication(lake, table, days)
-    # A killed run may have moved in a day that the manifest lacks, but its rows are all still among the notes.
-    filed = lake.scan(table.name, lake.readable_days(table.name, days)).collect()
-    publication.add(_merged(table, filed, noted).sort(table.key))
+    if len(noted):
+        # A killed run may have moved in a day that the manifest lacks, but its rows are all still among the notes.
+        filed = lake.scan(table.name, lake.readable_days(table.name, days)).collect()
+        publication.add(_merged(table, filed, noted).sort(table.key))
     publication.prepare()
     return publication
 
@@ -51,6 +63,9 @@ def _unfiled(lake: Lake, table: Table) -> pl.DataFrame:
 
 
 def _merged(table: Table, earlier: pl.DataFrame, later: pl.DataFrame) -> pl.DataFrame:
-    # A check's new results replace all its old ones for the day, since a subject may have gone.
-    key = [name for name in table.key if (table, name) != (QUALITY_CHECKS, "subject")]
-    return pl.concat([earlier.join(later, on=key, how="anti", maintain_order="left"), later])
+    return pl.concat([earlier.join(later, on=_replaced_by(table), how="anti", maintain_order="left"), later])
+
+
+def _replaced_by(table: Table) -> list[str]:
+    """A check's new results replace all its old ones for the day, since a subject may have gone."""
+    return [name for name in table.key if (table, name) != (QUALITY_CHECKS, "subject")]

@@ -26,6 +26,8 @@ class Piece(NamedTuple):
 
 def draft_pieces(store: Store, table: Table, rows: pl.DataFrame, days: Collection[date]) -> list[Piece]:
     """Rows of other days are dropped: they were built from only part of their input."""
+    if rows.is_empty():
+        return []
     rows = table.conform(rows)
     by_day = rows.partition_by("date") if rows["date"].n_unique() != 1 else [rows]
     return [

@@ -40,10 +40,16 @@ class Publication:
     def add_piece(self, piece: Piece) -> None:
         self._pieces[piece.day].append(piece)
 
-    def prepare(self) -> None:
-        """Draft each day's file, and mark the days that will change as in doubt. Commit before `publish`."""
+    @property
+    def has_doubts(self) -> bool:
+        """Whether the manifest must be committed before `publish`, in case the run dies among the moves."""
         partitions = self._lake.manifest.of(self._table.name)
-        present = self._lake.store.names_in(self._table.name) if self._days else set()
+        return any(partitions[day].is_in_doubt for day in self._days if day in partitions)
+
+    def prepare(self) -> None:
+        """Draft each day's file, and mark the days that will change as in doubt."""
+        partitions = self._lake.manifest.of(self._table.name)
+        present = self._lake.store.names_in(self._table.name) if partitions.keys() & self._days else set()
         for day in self._days:
             self._drafts[day] = self._draft_of(day) if day in self._pieces else self._empty
             old = partitions.get(day)

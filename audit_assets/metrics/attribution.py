@@ -13,6 +13,8 @@ DIMENSIONS = ("agent", "agent_version", "model", "provider", "user", "intent", "
 TAG = "tag:"
 AMOUNTS = ("cost_usd", *COST_PART_NAMES, "llm_calls", "unpriced_calls", *TOKEN_NAMES)
 
+_TOTALS = (*map(known_sum, AMOUNTS), pl.col("observed_calls").sum())
+
 
 def charges(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, timezone: str) -> pl.LazyFrame:
     """Every model call and paid tool call, with its dimensions and its weighted amounts. `tool` is a list."""
@@ -36,12 +38,13 @@ def break_down(charged: pl.LazyFrame, dimensions: Sequence[str], within: Sequenc
     if "tool" in dimensions:
         share = 1 / pl.col("tool").list.len().fill_null(1).clip(lower_bound=1)
         charged = charged.with_columns(pl.col(AMOUNTS) * share).explode("tool", empty_as_null=True)
-    totals = total(charged, [*within, *plain, *(["tags"] if tags else [])]).collect()
     if tags:
+        # Each distinct set of tags is then searched once.
+        totals = total(charged, [*within, *plain, "tags"]).collect()
         values = [tag_value(totals["tags"], name.removeprefix(TAG)).alias(name) for name in tags]
-        totals = totals.with_columns(values)
-    named = totals.with_columns(totals[name].fill_null(NONE) for name in dimensions)
-    return total(named.lazy(), list(dict.fromkeys([*within, *dimensions]))).collect()
+        charged = totals.with_columns(values).lazy()
+    named = charged.with_columns(pl.col(name).fill_null(NONE) for name in dimensions)
+    return total(named, list(dict.fromkeys([*within, *dimensions]))).collect()
 
 
 def cost_attribution(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, timezone: str) -> pl.DataFrame:
@@ -69,4 +72,4 @@ def _by_every_tag(totals: pl.DataFrame) -> pl.DataFrame:
 
 
 def total(charged: pl.LazyFrame, by: Sequence[str]) -> pl.LazyFrame:
-    return charged.group_by(by).agg(*(known_sum(name) for name in AMOUNTS), pl.col("observed_calls").sum())
+    return charged.group_by(by).agg(_TOTALS)

@@ -10,6 +10,7 @@ from datetime import timedelta
 import polars as pl
 
 from audit_assets.tables.expressions import ratio, seconds
+from audit_assets.tables.metrics import INCIDENTS
 
 _BASELINE_DAYS = 14
 _FEWEST_FAILURES = 5
@@ -30,8 +31,11 @@ _successes_within = pl.col("seen_so_far").last() - pl.col("seen_so_far").first()
 
 def incidents(failed_calls: pl.LazyFrame, call_health: pl.LazyFrame) -> pl.DataFrame:
     """Over the whole lake, since an outage may last any time. Stretches are `first` and `last` rows of failures."""
+    failed = failed_calls.collect()
+    if len(failed) < _FEWEST_FAILURES:
+        return pl.DataFrame(schema=INCIDENTS.schema)
     days = _days(call_health)
-    failures = _timeline(failed_calls, days)
+    failures = _timeline(failed, days)
     found = _stretches(failures, days, known=None)
     if not found.is_empty():
         # One long outage would pass for the usual rate, and hide another beside it.
@@ -53,7 +57,7 @@ def _days(call_health: pl.LazyFrame) -> pl.DataFrame:
     )
 
 
-def _timeline(failed_calls: pl.LazyFrame, days: pl.DataFrame) -> pl.DataFrame:
+def _timeline(failed_calls: pl.DataFrame, days: pl.DataFrame) -> pl.DataFrame:
     """Each subject's failures in order, with the count of all its successes up to each."""
     earlier = days.select(
         *_DAY,
@@ -62,8 +66,7 @@ def _timeline(failed_calls: pl.LazyFrame, days: pl.DataFrame) -> pl.DataFrame:
         later_success_at=pl.col("first_success_at").shift(-1).backward_fill().over(_SUBJECT),
     )
     return (
-        failed_calls.collect()
-        .join(earlier, on=_DAY)
+        failed_calls.join(earlier, on=_DAY)
         .sort(*_SUBJECT, "ts", "observed_successes_before", "event_id")
         .with_row_index("row")
         .with_columns(

@@ -36,7 +36,7 @@ def update(run: Run, stage: Stage, due: Mapping[date, str], also_checked: Iterab
             _build_from_intact_files(run, stage, due, inputs)
         _measure(step, lake.manifest, stage, inputs, sorted(due))
         days = {*due, *also_checked}
-        results = all_results(check.results(lake, days) for check in CHECKS if check.table in stage.outputs)
+        results = all_results(check.results(lake, days) for check in CHECKS if days and check.table in stage.outputs)
         note(lake, QUALITY_CHECKS, results)
         failures = results.filter(is_failure)
         _doubt(lake.manifest, stage, failures["date"])
@@ -65,8 +65,9 @@ def _build_from_intact_files(run: Run, stage: Stage, due: Mapping[date, str], in
     for table in inputs.keys() & TABLES.keys():
         require_intact(lake, table, inputs[table])
     suspect = {
-        table: [day for day, built in lake.manifest.of(table).items() if built.is_suspect and day in due]
+        table: days
         for table in stage.outputs
+        if (days := [day for day, built in lake.manifest.of(table).items() if built.is_suspect and day in due])
     }
     _build(lake, run.workers, stage, due)
     # Or `status` would go on showing a failure that has been mended.
@@ -85,8 +86,8 @@ def _build(lake: Lake, workers: Workers, stage: Stage, fingerprints: Mapping[dat
             later_days[day].add(reached)
     for publication in publications.values():
         publication.prepare()
-    # If the run dies among the moves, the manifest already says that those days cannot be trusted.
-    lake.commit()
+    if any(publication.has_doubts for publication in publications.values()):
+        lake.commit()
     for publication in publications.values():
         publication.publish(fingerprints)
     for day in days.get("events", ()):

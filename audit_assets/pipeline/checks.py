@@ -13,6 +13,8 @@ from audit_assets.tables.journal import QUALITY_CHECKS
 
 is_failure = pl.col("status") == "failed"
 
+_NO_RESULTS = pl.DataFrame(schema=QUALITY_CHECKS.schema)
+
 
 class Comparison(NamedTuple):
     """Two figures that must be equal. None means that there was nothing to add up."""
@@ -48,7 +50,7 @@ class Check:
 
 
 def all_results(results: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat([pl.DataFrame(schema=QUALITY_CHECKS.schema), *results])
+    return pl.concat([_NO_RESULTS, *results])
 
 
 def in_words(result: dict[str, Any], is_brief: bool = False) -> str:

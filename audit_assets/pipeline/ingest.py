@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import partial
+from functools import cache, partial
 
 from audit_assets.config import Settings
 from audit_assets.lake.lake import Lake
@@ -12,13 +12,10 @@ from audit_assets.lake.manifest import LEDGER, RECORDS, Partition
 from audit_assets.lake.sources import SourceFile
 from audit_assets.pipeline.privacy import enforce, policy_of, tighten_conversations
 from audit_assets.pipeline.progress import Progress
-from audit_assets.pipeline.reading import ReadUnit, read_unit
 from audit_assets.pipeline.remembered import remember
 from audit_assets.pipeline.revision import Revision
 from audit_assets.pipeline.run_log import Run
-from audit_assets.pipeline.same_files import if_same_files, require_all_read
 from audit_assets.pipeline.sealed import seal_copies
-from audit_assets.readers.detection import readers_digest
 
 _UNIT_BYTES = 32 * 2**20
 _UNIT_FILES = 5000
@@ -40,12 +37,22 @@ def unread(
 
     Also those that were skipped or have records in quarantine: with `reread`, or after a change to the readers.
     """
-    readers = readers_digest(settings) if files else None
+    if not files:
+        return []
+
+    @cache
+    def readers() -> str:
+        # A run with nothing new should not pay for loading every reader and plugin.
+        from audit_assets.readers.detection import readers_digest
+
+        return readers_digest(settings)
+
     read = {
         (reading.file_id, reading.version)
         for reading in ledger
         if not reading.is_replaced
-        if not (reading.quarantined or reading.status == "skipped") or (reading.readers_tried == readers and not reread)
+        if not (reading.quarantined or reading.status == "skipped")
+        or (not reread and reading.readers_tried == readers())
     }
     return [file for file in files if (file_id(file.url), file.version) not in read]
 
@@ -70,6 +77,9 @@ def ingest(run: Run, listed: Callable[[], Sequence[SourceFile]], progress: Progr
 
 
 def _read(run: Run, files: Sequence[SourceFile], ledger: list[Reading], progress: Progress) -> list[Reading]:
+    from audit_assets.pipeline.reading import ReadUnit, read_unit
+    from audit_assets.pipeline.same_files import if_same_files, require_all_read
+
     lake, current = run.lake, {reading.file_id: reading for reading in ledger if not reading.is_replaced}
     policy = policy_of(lake, run.settings)
     units = [

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from importlib.metadata import version
 
+import msgspec
 import polars as pl
-from msgspec import Struct, structs
 
 from audit_assets.config import Settings
 from audit_assets.errors import AuditError
@@ -23,9 +23,10 @@ from audit_assets.tables.journal import PIPELINE_RUNS
 
 # Memory grows with the workers, so a big machine's cores are not all taken unasked.
 _MOST_WORKERS = 8
+_VERSION = version("agent-audit")
 
 
-class Step(Struct):
+class Step(msgspec.Struct):
     """A row of `pipeline_runs`."""
 
     date: date
@@ -56,7 +57,7 @@ class Run:
     @contextmanager
     def step(self, stage: str, has_work: bool = True) -> Iterator[Step]:
         """It fails if its body raises, or sets `error`."""
-        step = Step(self.lake.today(), self.id, self.command, stage, datetime.now(UTC), version("agent-audit"))
+        step = Step(self.lake.today(), self.id, self.command, stage, datetime.now(UTC), _VERSION)
         self.steps.append(step)
         began = time.monotonic()
         try:
@@ -72,7 +73,9 @@ class Run:
         self._end(step, began)
 
     def note_steps(self) -> None:
-        note(self.lake, PIPELINE_RUNS, pl.DataFrame(list(map(structs.asdict, self.steps)), PIPELINE_RUNS.schema))
+        # Polars reads JSON several times as fast as it converts Python's dates.
+        lines = msgspec.json.Encoder().encode_lines(self.steps)
+        note(self.lake, PIPELINE_RUNS, pl.read_ndjson(lines, schema=PIPELINE_RUNS.schema))
 
     def _end(self, step: Step, began: float) -> None:
         step.duration_s, step.status = time.monotonic() - began, "failed" if step.error else "ok"
