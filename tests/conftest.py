@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import uuid
@@ -7,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.faults.servers import running_minio
-from tests.harness import Audit
+from tests.harness import Audit, build_only
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -26,12 +27,36 @@ QUIET = {
 for name in [name for name in os.environ if name.startswith(("AUDIT_", "AWS_"))]:
     del os.environ[name]
 os.environ.update(QUIET)
+# With Dagster and Great Expectations loaded, each full collection takes a second.
+gc.set_threshold(50_000, 20, 100)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "builds(*tables): runs stop at these tables, unless THOROUGH is set")
 
 
 @pytest.fixture
-def audit(tmp_path, monkeypatch):
+def audit(tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
-    return Audit(tmp_path)
+    audit = Audit(tmp_path)
+    tables = {table for marker in request.node.iter_markers("builds") for table in marker.args}
+    if not tables or "THOROUGH" in os.environ:
+        yield audit
+        return
+    pool = request.getfixturevalue("pooled_logs")
+    build_only(tables, monkeypatch)
+    yield audit
+    if audit.logs.exists():
+        shutil.copytree(audit.logs, pool / tmp_path.name)
+
+
+@pytest.fixture(scope="session")
+def pooled_logs(tmp_path_factory):
+    """The logs of the tests that stop early. They meet every other stage and check here, in one run."""
+    audit = Audit(tmp_path_factory.mktemp("pooled"))
+    yield audit.logs
+    printed = audit.cli("run", audit.logs)
+    assert printed.code == 0, printed.err
 
 
 @pytest.fixture(scope="session")

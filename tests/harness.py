@@ -11,7 +11,10 @@ from polars.testing import assert_frame_equal
 
 import audit_assets
 from audit_assets.cli.main import exit_code
+from audit_assets.lake.lake import open_lake
 from audit_assets.lake.store import Store
+from audit_assets.pipeline import run as pipeline
+from audit_assets.pipeline.checks import all_results
 from audit_assets.tables import TABLES
 
 ABOUT_THE_PIPELINE = {"source_files", "quarantine", "record_counts", "pipeline_runs", "quality_checks", "restatements"}
@@ -74,6 +77,21 @@ def cli(*arguments):
     return Printed(code, out.getvalue(), err.getvalue())
 
 
+def build_only(tables, monkeypatch):
+    """From now on a run builds these tables, what they are built from, and the ledger's. The feed is not judged."""
+
+    def needed_stages(settings, timezone, stages=pipeline.stages):
+        wanted, needed = {"source_files", *tables}, []
+        for stage in reversed(stages(settings, timezone)):
+            if wanted.intersection(stage.outputs):
+                wanted.update(source.table for source in stage.inputs)
+                needed.insert(0, stage)
+        return needed
+
+    monkeypatch.setattr(pipeline, "stages", needed_stages)
+    monkeypatch.setattr(pipeline, "check_feed", lambda run: all_results([]))
+
+
 class KilledError(BaseException):
     pass
 
@@ -98,12 +116,10 @@ def jsonl(lines):
 
 def assert_same_tables(lake, other):
     """Provenance and the tables about the pipeline itself aside."""
+    lakes = [open_lake(str(place)) for place in (lake, other)]
     for name in TABLES.keys() - ABOUT_THE_PIPELINE:
         left, right = (
-            audit_assets.scan(name, lake=place)
-            .drop("source_file", "source_line", strict=False)
-            .sort(TABLES[name].key)
-            .collect()
-            for place in (lake, other)
+            each.scan(name).drop("source_file", "source_line", strict=False).sort(TABLES[name].key).collect()
+            for each in lakes
         )
         assert_frame_equal(left, right, rel_tol=1e-9, abs_tol=0)

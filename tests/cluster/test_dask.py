@@ -11,7 +11,7 @@ import pytest
 from audit_assets.errors import AuditError
 from audit_assets.lake.sources import list_sources
 from audit_assets.pipeline import cluster as dask_workers
-from audit_assets.pipeline import ingest
+from audit_assets.pipeline import reading
 from audit_assets.pipeline.reading import ReadUnit, read_unit
 from audit_assets.pipeline.same_files import if_same_files, require_all_read
 from tests.conftest import ROOT
@@ -83,7 +83,7 @@ def test_a_worker_that_cannot_see_the_logs_or_the_lake_stops_the_run(audit, clus
     run = partial(audit.write([llm(0)]).cli, "run", audit.logs, "--scheduler", cluster.address)
     on_another_disk = partial(replace, files=[])
     with monkeypatch.context() as elsewhere:
-        elsewhere.setattr(ingest, "read_unit", lambda unit, store: read_unit(on_another_disk(unit), store))
+        elsewhere.setattr(reading, "read_unit", lambda unit, store: read_unit(on_another_disk(unit), store))
         assert_one_line(run(), "A Dask worker finds no", "log.jsonl")
 
     with cluster.client() as client:
@@ -125,7 +125,7 @@ def test_a_unit_that_outlives_its_run_writes_nothing(audit, cluster, monkeypatch
         raise KeyboardInterrupt
 
     cluster.add_workers({})
-    monkeypatch.setattr(ingest, "read_unit", late_unit)
+    monkeypatch.setattr(reading, "read_unit", late_unit)
     monkeypatch.setattr(dask_workers, "_is_done_soon", interrupt)
     assert audit.write([llm(0)]).cli("run", audit.logs, "--scheduler", cluster.address).code == 130
     (tmp_path / "go").touch()

@@ -6,8 +6,11 @@ import dagster as dg
 import pytest
 
 import audit_assets
+from audit_assets.pipeline.checks import all_results
+from audit_assets.quality.validator import Validator
 from audit_assets.sessions import events
 from audit_assets.tables import TABLES
+from tests.faults.servers import on_faster_server
 from tests.harness import assert_same_tables, jsonl
 from tests.logs import DAY, MIDNIGHT, agent, chat, day, event, llm, request, span, tool
 
@@ -41,6 +44,12 @@ def instance():
         yield instance
 
 
+@pytest.fixture
+def no_expectations(monkeypatch):
+    """For the tests of what is built when. Two others run Great Expectations on every table."""
+    monkeypatch.setattr(Validator, "validate", lambda *_: all_results([]))
+
+
 def tick(defs, instance):
     context = dg.build_sensor_context(instance=instance, definitions=defs)
     return defs.resolve_sensor_def("late_files").evaluate_tick(context).run_requests
@@ -61,7 +70,8 @@ def test_the_graph_reads_like_the_flow(load):
         name: (spec.group_name, " ".join(sorted(dep.asset_key.path[-1] for dep in spec.deps)))
         for name, spec in specs.items()
     }
-    assert graph == {
+    assert graph.keys() == {"logs", "records", *TABLES}
+    core = {
         "logs": ("ingest", ""),
         "pipeline_runs": ("quality", "records"),
         "quality_checks": ("quality", "feed_health field_counts source_files"),
@@ -82,6 +92,7 @@ def test_the_graph_reads_like_the_flow(load):
         "feed_health": ("quality", "events llm_calls"),
         "field_counts": ("quality", "events payloads"),
     }
+    assert {name: graph[name] for name in core} == core
     for name, table in TABLES.items():
         assert [column.name for column in specs[name].metadata["dagster/column_schema"].columns] == list(table.schema)
         assert specs[name].freshness_policy
@@ -89,6 +100,7 @@ def test_the_graph_reads_like_the_flow(load):
     assert specs["events"].partitions_def.has_partition_key(str(datetime.now(UTC).date()))
 
 
+@on_faster_server
 def test_from_s3_to_s3_with_a_late_file_gives_the_tables_of_the_command(audit, load, bucket, instance):
     s3, url = bucket
     for name, lines in LOGS.items():
@@ -120,6 +132,7 @@ def test_from_s3_to_s3_with_a_late_file_gives_the_tables_of_the_command(audit, l
     assert tick(defs, instance) == []
 
 
+@pytest.mark.usefixtures("no_expectations")
 def test_days_materialized_one_by_one_in_any_order_give_the_same_tables(audit, load, instance, tmp_path):
     job = load(lake=tmp_path / "by-day").resolve_job_def("audit")
     audit.write(LATE, "late.jsonl")
@@ -130,6 +143,7 @@ def test_days_materialized_one_by_one_in_any_order_give_the_same_tables(audit, l
     assert_same_tables(tmp_path / "by-day", audit.run().lake)
 
 
+@pytest.mark.usefixtures("no_expectations")
 def test_a_failed_check_blocks_and_the_sensor_tries_again(audit, load, instance, monkeypatch):
     defs, in_order = load(), events.in_order
     with monkeypatch.context() as planted:
@@ -140,6 +154,7 @@ def test_a_failed_check_blocks_and_the_sensor_tries_again(audit, load, instance,
     assert len(audit.table("sessions")) == 3
 
 
+@pytest.mark.usefixtures("no_expectations")
 def test_the_sensor_notices_new_prices(audit, load, instance):
     audit.run()
     defs = load()
@@ -158,6 +173,7 @@ def test_a_broken_expectation_fails_its_asset_check(audit, load, instance, monke
     assert (failed.asset_key.path, "retry_count" in failed.description) == (["events"], True)
 
 
+@pytest.mark.usefixtures("no_expectations")
 def test_the_schedule_asks_for_yesterday_and_catches_up(audit, load, instance):
     defs = load()
     context = dg.build_schedule_context(

@@ -67,7 +67,7 @@ def outlast_any_lease():
 def use_workers_that_pause(signals):
     os.environ["POLARS_MAX_THREADS"] = "2"
     ingest._UNIT_FILES = 1
-    ingest.read_unit = partial(pause_unit, signals)
+    reading.read_unit = partial(pause_unit, signals)
 
 
 def pause_unit(signals, unit, store):

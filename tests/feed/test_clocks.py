@@ -6,6 +6,8 @@ from audit_assets.lake.lake import open_lake
 from audit_assets.pipeline.feed_checks import last_event_at
 from tests.logs import DAY, HOUR, MIDNIGHT, at, chat, day, event, request, span, tool
 
+pytestmark = pytest.mark.builds("feed_health")
+
 MONITOR = "agents.watch = {always_on = true, heartbeat_gap_minutes = 30}"
 TRANSCRIPT = {"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}
 

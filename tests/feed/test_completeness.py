@@ -2,6 +2,8 @@ import pytest
 
 from tests.logs import DAY, chat, day, event, llm, request, span, tool
 
+pytestmark = pytest.mark.builds("feed_health")
+
 
 def test_quarantined_records(audit, judged, verdicts):
     audit.write([*(tool("find", n) for n in range(99)), "bad"], "near.jsonl")

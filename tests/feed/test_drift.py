@@ -4,6 +4,8 @@ from polars.testing import assert_frame_equal
 from tests.harness import Audit
 from tests.logs import DAY, day, llm, tool
 
+pytestmark = pytest.mark.builds("feed_health", "field_counts")
+
 ORDER = {"id": 1, "state": "sent"}
 UNCHANGED = {"(none)": ("passed", 0)}
 

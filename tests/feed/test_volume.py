@@ -1,4 +1,8 @@
+import pytest
+
 from tests.logs import DAY, HOUR, day, event
+
+pytestmark = pytest.mark.builds("feed_health")
 
 
 def sessions(agent, by_day):

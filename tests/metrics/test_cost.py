@@ -3,6 +3,8 @@ import pytest
 
 from tests.logs import DAY, event, llm, tool
 
+pytestmark = pytest.mark.builds("sessions", "cost_attribution", "support")
+
 
 def test_every_dimension_sums_to_the_total(audit):
     audit.configure("tools.paid.cost_usd = 1").run(

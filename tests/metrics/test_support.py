@@ -3,6 +3,8 @@ import pytest
 from tests.harness import Audit
 from tests.logs import event
 
+pytestmark = pytest.mark.builds("cost_attribution", "support")
+
 
 def test_pass_k_is_over_repeated_tasks_with_known_outcomes(audit):
     attempts = {"a": "COMPLETED COMPLETED FAILED STARTED", "b": "COMPLETED COMPLETED", "once": "FAILED"}

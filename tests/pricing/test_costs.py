@@ -13,6 +13,8 @@ from audit_assets.pricing.costs import price_calls
 from audit_assets.pricing.rates import PriceList
 from tests.logs import DAY, llm, tool
 
+pytestmark = pytest.mark.builds("sessions")
+
 EARLIEST = datetime(2024, 1, 1, tzinfo=UTC)
 TIERS = {
     None: None,

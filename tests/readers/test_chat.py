@@ -5,6 +5,8 @@ import pytest
 
 from tests.logs import at
 
+pytestmark = pytest.mark.builds("sessions")
+
 USER = {"role": "user", "content": "hi"}
 REPLY = {"role": "assistant", "content": "hello"}
 
@@ -20,6 +22,7 @@ def answer(content, call_id="1"):
     return {"role": "tool", "tool_call_id": call_id, "content": content}
 
 
+@pytest.mark.builds("reliability")
 def test_a_benchmark_run_has_no_times_and_is_dated_by_its_path(audit):
     task = {"instruction": "Fly", "actions": [{"name": "book"}]}
     traj = [USER, calls("find"), answer("Error: none"), calls("book"), answer("0 Errors"), calls("pay")]

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.logs import at, claude, claude_reply
+
+pytestmark = pytest.mark.builds("sessions")
 
 READ = {"type": "tool_use", "id": "t1", "name": "Read", "input": {"file_path": "a"}}
 DECLINED = "The user doesn't want to proceed with this tool use."

@@ -6,6 +6,8 @@ from audit_assets.readers.coding.codex.results import judge
 from audit_assets.readers.record import Record
 from tests.logs import at
 
+pytestmark = pytest.mark.builds("sessions")
+
 
 def minted(t):
     digits = f"{round(at(t).timestamp() * 1000):012x}"

@@ -8,6 +8,8 @@ from audit_assets.readers.json_text.lines import zstd
 from tests.harness import jsonl
 from tests.logs import at, event, llm, tool
 
+pytestmark = pytest.mark.builds("events")
+
 EVENTS = [llm(1), tool("find", 2, result="小雨"), tool("find", 3, status="FAILED")]
 CLEAN = jsonl(EVENTS)
 SAVED_AS = {
@@ -26,6 +28,7 @@ SAVED_AS = {
 
 
 @pytest.mark.parametrize("content", SAVED_AS.values(), ids=SAVED_AS)
+@pytest.mark.builds("sessions")
 def test_a_file_reads_the_same_however_it_was_saved(audit, content):
     audit.write(content, "anything.dat").run()
     assert audit.rows("sessions", "llm_calls", "tool_calls", "failed_tool_calls") == [(1, 2, 1)]
@@ -33,6 +36,7 @@ def test_a_file_reads_the_same_however_it_was_saved(audit, content):
     assert audit.table("quarantine").is_empty()
 
 
+@pytest.mark.builds("tool_calls")
 def test_nan_and_half_a_surrogate_pair_are_read(audit):
     audit.run(tool("find", 1, result="cut \ud83d", duration_ms=float("nan")))
     assert audit.rows("tool_calls", "duration_ms") == [None]
@@ -78,12 +82,14 @@ def test_a_cut_array_gives_its_whole_elements(audit):
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, zstd.compress])
+@pytest.mark.builds("sessions")
 def test_cut_compression_is_reported_and_what_precedes_it_is_kept(audit, compress):
     audit.write(compress(CLEAN) + compress(jsonl([llm(9)] * 50))[:-12]).run()
     assert "cut short" in audit.rows("quarantine", "reason")[-1]
     assert audit.only("sessions")["tool_calls"] == 2
 
 
+@pytest.mark.builds("sessions")
 def test_files_that_are_no_logs_are_skipped_with_the_reason(audit):
     files = {
         "a": (b"", "empty"),

@@ -8,6 +8,8 @@ from audit_assets.readers.json_text.lines import MB, zstd
 from tests.harness import jsonl
 from tests.logs import llm, tool
 
+pytestmark = pytest.mark.builds("llm_calls", "tool_calls")
+
 
 @pytest.mark.parametrize("line", [1, 2, 3])
 @pytest.mark.parametrize("save", [bytes, gzip.compress])

@@ -4,6 +4,8 @@ import pytest
 
 from tests.logs import at, event, llm, tool
 
+pytestmark = pytest.mark.builds("sessions")
+
 
 def test_flat_events_with_no_session_are_one_session_for_the_file(audit):
     flat = {"event_id": "1", "tool_name": "stock", "timestamp": at(0).timestamp()}

@@ -1,6 +1,10 @@
 import json
 
+import pytest
+
 from tests.logs import at
+
+pytestmark = pytest.mark.builds("sessions")
 
 
 def usage(count, **more):

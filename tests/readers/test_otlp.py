@@ -5,6 +5,8 @@ import pytest
 
 from tests.logs import DAY, START, agent, chat, execute, request, span
 
+pytestmark = pytest.mark.builds("sessions")
+
 CONVENTIONS = {
     "genai": chat(1000) | {"gen_ai.usage.cache_read.input_tokens": 600, "gen_ai.conversation.id": "c"},
     "openinference": {

@@ -1,6 +1,10 @@
 import json
 
+import pytest
+
 from tests.logs import agent, at, chat, hex_id, request, span, typed
+
+pytestmark = pytest.mark.builds("sessions")
 
 DETAILS = "gen_ai.client.inference.operation.details"
 RESULT = "gen_ai.evaluation.result"

@@ -22,6 +22,8 @@ from tests.harness import cli, jsonl
 from tests.logs import at, llm
 from tests.test_docs import blocks, read
 
+pytestmark = pytest.mark.builds("sessions")
+
 PAGE = "docs/own-format.md"
 MAPPING, ENTRY_POINT = blocks(PAGE, "toml")
 [TABLE], [TEXT_LOG], [PLUGIN] = (blocks(PAGE, language) for language in ("csv", "log", "python"))

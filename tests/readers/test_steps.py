@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 from audit_assets.readers import coding, steps
 from tests.logs import at
 
+pytestmark = pytest.mark.builds("sessions")
+
 OURS = (*coding.READERS, *steps.READERS)
 
 

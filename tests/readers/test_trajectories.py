@@ -2,7 +2,11 @@
 
 import json
 
+import pytest
+
 from tests.logs import at
+
+pytestmark = pytest.mark.builds("sessions")
 
 
 def swe(*steps, calls, **info):

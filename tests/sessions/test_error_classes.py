@@ -1,4 +1,8 @@
+import pytest
+
 from tests.logs import tool
+
+pytestmark = pytest.mark.builds("error_distribution")
 
 CLASSES = {
     "timeout": ["no reply after 10000 ms", "请求超时", "HTTP 504"],

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.logs import at, event, tool
+
+pytestmark = pytest.mark.builds("call_health")
 
 
 def start(name, t, **fields):

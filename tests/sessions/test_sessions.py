@@ -2,6 +2,8 @@ import pytest
 
 from tests.logs import DAY, HOUR, MIDNIGHT, agent, chat, day, event, llm, request, span, tool
 
+pytestmark = pytest.mark.builds("sessions")
+
 
 def test_a_start_after_an_end_begins_a_session_even_with_the_same_event_ids(audit):
     def visit(t):
@@ -29,6 +31,7 @@ def test_an_overlong_session_goes_on_as_a_next_part_but_late_feedback_opens_none
     ]
 
 
+@pytest.mark.builds("cost_attribution", "reliability", "support")
 def test_a_session_is_filed_where_it_began_and_its_metrics_where_they_happened(audit):
     audit.run(llm(MIDNIGHT - 10), llm(MIDNIGHT + 30), event("TASK_COMPLETED", MIDNIGHT + 30))
     assert audit.rows("llm_calls", "date", "call_date") == [(day(0), day(0)), (day(0), day(1))]
@@ -38,6 +41,7 @@ def test_a_session_is_filed_where_it_began_and_its_metrics_where_they_happened(a
     assert audit.ask("cost", "--since", day(1))["summary"]["cost_usd"] == 0.03
 
 
+@pytest.mark.builds("cost_attribution", "call_health")
 def test_days_and_hours_follow_the_lakes_time_zone(audit):
     audit.configure('timezone = "Asia/Kolkata"').run(llm(8.75 * HOUR))
     assert audit.rows("cost_attribution", "date", "value", dimension="hour") == [(day(1), "00")]
@@ -49,6 +53,7 @@ def test_idle_gaps_are_not_active_but_a_long_call_is(audit):
     assert audit.only("sessions")["active_s"] == 1800 + HOUR
 
 
+@pytest.mark.builds("reliability")
 def test_an_always_on_agent_is_active_while_its_heartbeats_come(audit):
     beats = [event("HEARTBEAT", MIDNIGHT + t, agent="monitor") for t in (-600, -100, 400, 5 * HOUR)]
     audit.configure("agents.monitor.always_on = true").run(*beats, tool("ping", 0, status="FAILED", agent="monitor"))
@@ -67,6 +72,7 @@ def test_traces_join_by_a_session_id_on_any_span_and_each_is_a_turn(audit):
     assert audit.rows("llm_calls", "subagent") == ["helper", None]
 
 
+@pytest.mark.builds("cost_attribution", "support")
 def test_sampled_sessions_estimate_the_whole(audit):
     audit.run(
         *(llm(0, "kept", sample_rate=1), event("TASK_COMPLETED", 1, "kept", sample_rate=0.01)),

@@ -2,6 +2,8 @@ import pytest
 
 from tests.logs import DAY, HOUR, event, llm, tool
 
+pytestmark = pytest.mark.builds("sessions")
+
 
 def test_a_session_holds_several_tasks_and_its_outcome_is_the_last(audit):
     audit.run(
@@ -29,6 +31,7 @@ def test_named_tasks_may_interleave_be_corrected_and_be_tried_again(audit):
     assert audit.run(event("TASK_FAILED", 9, task_id="a")).only("sessions")["outcome"] == "failure"
 
 
+@pytest.mark.builds("support")
 def test_a_polite_reply_is_no_success(audit):
     audit.run(event("AGENT_RESPONSE", 0, response="All done!"))
     assert audit.rows("tasks", "outcome", "is_effective") == [("unknown", None)]

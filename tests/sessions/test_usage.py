@@ -2,6 +2,8 @@ import pytest
 
 from tests.logs import agent, chat, execute, request, span
 
+pytestmark = pytest.mark.builds("sessions")
+
 TRACES = {
     "agent repeats its children": (
         [request(span("r", 0, 9, agent(tokens=30)), span("a", 1, 2, chat(10), "r"), span("b", 3, 4, chat(20), "r"))],
