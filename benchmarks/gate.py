@@ -1,6 +1,6 @@
 """How often the release gate fails equal versions, and how small a regression it catches.
 
-    python -m benchmarks.gate [false-alarms | power] [--seeds N]
+    python -m benchmarks.gate {false-alarms,power} [--seeds N]
 
 It runs the gate's own code, with the default settings, on the worlds of `gate_worlds.py`.
 """
@@ -34,7 +34,7 @@ REGRESSIONS = {
     "Cost +50%": Regression(cost_factor=1.5),
     "Latency +40%": Regression(latency_factor=1.4),
 }
-_FOR_POWER = ("300 a side", "1,000 a side", "50 tasks, 4 attempts at each", "300 tasks, 1 attempt at each")
+_FOR_POWER = ("300 a side", "1,000 a side", "50 tasks, 4 attempts at each")
 
 
 class Tally(NamedTuple):

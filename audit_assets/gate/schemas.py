@@ -9,8 +9,8 @@ from audit_assets.gate.cases import ToolSchema
 from audit_assets.readers.values import parsed
 
 # Where OpenAI, Anthropic, MCP, tau2-bench and others put a tool's parameters.
-_PARAMETERS = ("parameters", "input_schema", "inputSchema", "params", "parameters_json_schema", "json_schema")
-_WRAPPERS = ("function", "function_declarations", "functionDeclarations", "tools", "toolSpec")
+_PARAMETERS = ("parameters", "input_schema", "inputSchema", "params", "parameters_json_schema")
+_WRAPPERS = ("function", "function_declarations", "functionDeclarations", "tools", "json_schema")
 _PROSE = ("description", "title", "examples", "$comment")
 _NAMED_SCHEMAS = ("properties", "$defs", "definitions", "patternProperties")
 _TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}

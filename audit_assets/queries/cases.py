@@ -34,8 +34,7 @@ def export_cases(
     found = candidates(tasks, must_pass)
     ids = [case_id(row) for row in found.select("agent", "request").to_dicts()]
     found = found.with_columns(case_id=pl.Series(ids, dtype=pl.String))
-    is_new = ~pl.col("case_id").is_in([case.case_id for case in before])
-    cases = [*before, *_new_cases(lake, found.filter(is_new), held_out_share)]
+    cases = [*before, *_new_cases(lake, found.filter(_is_new(before)), held_out_share)]
 
     # A session that is named may be one more attempt at a case that the set has.
     attempts = pl.concat(
@@ -57,6 +56,14 @@ def export_cases(
     stale = stale_tools([case for case in cases if case.agent in agents], lake, current)
     cases = [replace(case, stale_tools=stale.get(case.case_id, case.stale_tools)) for case in cases]
     return versioned(cases, before)
+
+
+def _is_new(before: Sequence[Case]) -> pl.Expr:
+    """A request is known by its text. Once that has expired, only its sessions show that the set has it."""
+    has_text = (pl.col("messages").list.len() > 0) | pl.any_horizontal(pl.col("goal", "task_id").is_not_null())
+    exported = [session for case in before for session in case.session_ids]
+    was_exported = pl.col("session_ids").list.eval(pl.element().is_in(exported)).list.any()
+    return ~pl.col("case_id").is_in([case.case_id for case in before]) & (has_text.fill_null(False) | ~was_exported)
 
 
 def _new_cases(lake: Lake, chosen: pl.DataFrame, held_out_share: float) -> Iterator[Case]:

@@ -16,8 +16,6 @@ from audit_assets.gate.sides import Side
 from audit_assets.lake.lake import Lake
 from audit_assets.queries.cases_tools import rows_of, stale_tools
 from audit_assets.queries.scope import Answer, Scope
-from audit_assets.tables import TABLES
-from audit_assets.tables.findings import FINDINGS, SESSION_AUDITS
 from audit_assets.tables.tags import tag_pairs
 from audit_assets.tables.vocabulary import NONE
 
@@ -108,7 +106,5 @@ def _rows(lake: Lake, table: str, sessions: pl.DataFrame) -> pl.DataFrame:
     columns = ("session_id", *COLUMNS[table])
     if table == "sessions":
         return sessions.select(columns)
-    if table not in TABLES:
-        return {"findings": FINDINGS, "session_audits": SESSION_AUDITS}[table].schema.to_frame().select(columns)
     rows = rows_of(lake, table, sessions)
     return (rows.filter(is_event_read) if table == "events" else rows).select(columns).collect()

@@ -77,7 +77,7 @@ def headline(answer: Answer) -> str:
     if summary["result"] == Result.TOO_LITTLE_DATA:
         fewest = min(summary["baseline_sessions"], summary["candidate_sessions"])
         if fewest >= summary["min_sessions"]:
-            return "Too little data: the sessions hold too few independent tasks to judge by. Run more distinct tasks."
+            return "Too little data: a few tasks or sampled sessions stand for nearly all. Each side needs 5 or more."
         return (
             f"Too little data: the baseline has {counted(summary['baseline_sessions'], 'session')} and the candidate"
             f" {count(summary['candidate_sessions'])}. Each side needs {count(summary['min_sessions'])}."
@@ -106,7 +106,7 @@ def notes(answer: Answer) -> Iterator[str]:
     yield from map(_power, success.to_dicts())
     if unclear := metrics.filter(verdict=Verdict.UNCLEAR).to_dicts():
         each = "; ".join(f"{row['label']} ({_needed(row)})" for row in unclear)
-        yield f"Past the tolerance, but maybe by chance, each with the sessions a side that would settle it: {each}."
+        yield f"Past the tolerance, but maybe by chance, each with what a side would need to settle it: {each}."
     if "success_rate" not in metrics["metric"]:
         yield "Success is not compared: no outcome is known. Log one, or define it under [[outcomes]] in audit.toml."
     if len(few := metrics.filter(verdict=Verdict.TOO_FEW)):
@@ -126,14 +126,15 @@ def _power(row: Row) -> str:
     said = said if row["detectable"] <= row["baseline"] else "could miss any drop in success"
     is_short = (row["sessions_needed"] or 0) > min(row["baseline_sessions"], row["candidate_sessions"])
     points = max(row["tolerance"], -row["difference"]) * 100
-    more = f" Telling a drop of {points:.3g} points from chance needs {_needed(row)} sessions a side."
+    more = f" Telling a drop of {round(points, 1):g} points from chance needs {_needed(row)} a side."
     return f"This much data {said}.{more if is_short else ''}"
 
 
 def _needed(row: Row) -> str:
     # More than two figures would claim a precision that it lacks.
-    sessions = row["sessions_needed"] and float(f"{row['sessions_needed']:.2g}")
-    return f"about {count(sessions)}" if sessions else "more"
+    number = row["sessions_needed"] and float(f"{row['sessions_needed']:.2g}")
+    noun = "tasks" if row["metric"] == "pass_k" else "sessions"
+    return f"about {count(number)} {noun}" if number else f"more {noun}"
 
 
 def _left_out(summary: Row) -> Iterator[str]:
@@ -142,7 +143,7 @@ def _left_out(summary: Row) -> Iterator[str]:
             yield f"Left out: {counted(unpaired, 'session')} of the {side}, on tasks that the {other} did not attempt."
         if unpriced := summary[f"{side}_unpriced_calls"]:
             share = percent(summary[f"{side}_unpriced_share"])
-            yield f"The {side}'s cost lacks {counted(unpriced, 'unpriced call')} ({share}). Add [[prices]] for them."
+            yield f"The {side}'s cost lacks {counted(unpriced, 'unpriced call')} ({share}). See `agent-audit cost`."
     if summary["agents"] > 1:
         yield f"{summary['agents']} agents are pooled. Choose one with --agent."
 
@@ -175,7 +176,7 @@ PART_NUMBERS: Columns = {
     "Stale": lambda row: count(row["stale"]),
 }
 CASE_WORDS: Columns = {
-    "Case": lambda row: row["case_id"],
+    "Case": lambda row: row["case_id"] + (f" (task {row['task_id']})" if row["task_id"] else ""),
     "Session": lambda row: row["session_id"] or UNKNOWN,
     "Why": about_case,
 }

@@ -109,6 +109,13 @@ def test_a_suites_own_ids_are_kept_and_a_fixed_task_must_stay_fixed(audit):
     assert (printed.code, statuses) == (1, {"t7": "passed", "t8": "missing", "t9": "missing"})
 
 
+def test_a_case_is_not_added_again_once_its_text_is_pruned(audit):
+    audit.configure("[retention]\npayloads_days = 1").run(*attempt("a", "1", False)).ask("export-cases")
+    assert audit.cli("prune").code == 0
+    assert audit.table("payloads").is_empty()
+    assert [audit.ask("export-cases")["summary"][name] for name in ("cases", "set_version")] == [1, 1]
+
+
 def test_with_hashes_a_case_has_its_sessions_and_no_text(audit):
     audit.configure("payloads = 'hashes'").run(*attempt("a", "1", False, "private"), *attempt("b", "1", False))
     printed = audit.cli("export-cases", "--adversarial")
@@ -151,6 +158,7 @@ def test_the_held_out_part_has_its_share_and_only_grows_with_it():
         [{"name": "lookup", "input_schema": ORDER}],
         [{"functionDeclarations": [{"name": "lookup", "parameters": ORDER}]}],
         [json.dumps({"type": "function", "name": "lookup", "inputSchema": json.dumps(ORDER)})],
+        [{"json_schema": json.dumps(defined(ORDER)[0])}],
         {"lookup": {"params": ORDER}},
     ],
 )
