@@ -96,6 +96,7 @@ FIGURES = (
     _sums(
         "support",
         ["agent"],
+        tasks=("tasks", "Attempts at tasks that ended."),
         tasks_succeeded=("tasks_succeeded", "Tasks that succeeded."),
         tasks_failed=("tasks_failed", "Tasks that failed."),
         tasks_unknown=("tasks_unknown", "Tasks with no stated outcome."),
