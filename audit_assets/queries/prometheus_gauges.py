@@ -25,28 +25,28 @@ class Figures(NamedTuple):
     """It needs every call, which for a longer period would be too much to read on each scrape."""
 
 
-def _sums(table: str, labels: list[str], **sums: tuple[str, str]) -> Figures:
+def _sums(read: Callable[[Scope], pl.LazyFrame], by: list[str], **sums: tuple[str, str]) -> Figures:
+    """Each gauge is given as the column that it sums, and its meaning."""
+    labels = ["agent", *by]
     columns = [column for column, _ in sums.values()]
-    values = {name: (known_sum(column), meaning) for name, (column, meaning) in sums.items()}
     return Figures(
-        lambda scope: scope.rows(table).select("date", *labels, *columns), Gauges(["period", *labels], values)
+        lambda scope: read(scope).group_by("date", *labels).agg(map(known_sum, columns)),
+        Gauges(["period", *labels], {name: (known_sum(column), meaning) for name, (column, meaning) in sums.items()}),
     )
 
 
+def _table(name: str) -> Callable[[Scope], pl.LazyFrame]:
+    return lambda scope: scope.rows(name)
+
+
 def _calls(kind: Kind, label: str) -> tuple[Figures, Figures]:
-    def health(scope: Scope) -> pl.LazyFrame:
-        hours = scope.rows("call_health").filter(is_kind(kind)).rename({"name": label})
-        return hours.group_by("date", "agent", label).agg(pl.col("calls", "successes", "failures").sum())
+    def named(calls: pl.LazyFrame) -> pl.LazyFrame:
+        return calls.filter(is_kind(kind)).with_columns(pl.col("name").alias(label))
 
-    def durations(scope: Scope) -> pl.LazyFrame:
-        calls = scope.calls().filter(is_kind(kind))
-        return calls.select("date", "agent", "duration_ms", "weight", pl.col("name").alias(label))
-
-    labels, calls = ["period", "agent", label], f"{label.capitalize()} calls"
     counts = {
-        f"{kind}s": (known_sum("calls"), f"{calls}, unfinished ones included."),
-        f"succeeded_{kind}s": (known_sum("successes"), f"{calls} that succeeded."),
-        f"failed_{kind}s": (known_sum("failures"), f"{calls} that failed."),
+        f"{kind}s": ("calls", f"All {label} calls, unfinished ones included."),
+        f"succeeded_{kind}s": ("successes", f"The {label} calls that succeeded."),
+        f"failed_{kind}s": ("failures", f"The {label} calls that failed."),
     }
     latencies = {
         f"{kind}_p{percent}_seconds": (
@@ -55,20 +55,15 @@ def _calls(kind: Kind, label: str) -> tuple[Figures, Figures]:
         )
         for percent in (50, 95)
     }
-    return Figures(health, Gauges(labels, counts)), Figures(durations, Gauges(labels, latencies), is_of_one_day=True)
+    return (
+        _sums(lambda scope: named(scope.rows("call_health")), [label], **counts),
+        Figures(
+            lambda scope: named(scope.calls()).select("date", "agent", label, "duration_ms", "weight"),
+            Gauges(["period", "agent", label], latencies),
+            is_of_one_day=True,
+        ),
+    )
 
-
-def _cost(scope: Scope) -> pl.LazyFrame:
-    return scope.rows("cost_attribution").filter(dimension="model").rename({"value": "model"})
-
-
-_COST = {
-    "cost_usd": "Cost of the priced calls. Fees for tools have no model.",
-    "unpriced_calls": "Model calls missing from the cost.",
-    "input_tokens": "All input, cache reads and writes included.",
-    "cache_read_tokens": "Input read from the prompt cache.",
-    "output_tokens": "All output, reasoning included.",
-}
 
 PERIOD_BOUNDS = Gauges(
     ["period"],
@@ -81,22 +76,27 @@ PERIOD_BOUNDS = Gauges(
 FIGURES = (
     *_calls(Kind.TOOL_CALL, "tool"),
     *_calls(Kind.LLM_CALL, "model"),
-    _sums("error_distribution", ["agent", "kind", "error_class"], errors=("failures", "Failed calls, by class.")),
+    _sums(_table("error_distribution"), ["kind", "error_class"], errors=("failures", "Failed calls, by class.")),
     _sums(
-        "reliability",
-        ["agent"],
+        _table("reliability"),
+        [],
         active_seconds=("active_s", "Active time."),
         mtbf_failures=("failures", "The failures that active time is divided by, for MTBF."),
     ),
-    Figures(
-        _cost,
-        Gauges(["period", "agent", "model"], {name: (known_sum(name), meaning) for name, meaning in _COST.items()}),
-    ),
-    _sums("sessions", ["agent"], sessions=("weight", "Sessions that started.")),
     _sums(
-        "support",
-        ["agent"],
-        tasks=("tasks", "Attempts at tasks that ended."),
+        lambda scope: scope.rows("cost_attribution").filter(dimension="model").rename({"value": "model"}),
+        ["model"],
+        cost_usd=("cost_usd", "Cost of the priced calls. Fees for tools have no model."),
+        unpriced_calls=("unpriced_calls", "Model calls missing from the cost."),
+        input_tokens=("input_tokens", "All input, cache reads and writes included."),
+        cache_read_tokens=("cache_read_tokens", "Input read from the prompt cache."),
+        output_tokens=("output_tokens", "All output, reasoning included."),
+    ),
+    _sums(_table("sessions"), [], sessions=("weight", "Sessions that started.")),
+    _sums(
+        _table("support"),
+        [],
+        tasks=("tasks", "Attempts at a task."),
         tasks_succeeded=("tasks_succeeded", "Tasks that succeeded."),
         tasks_failed=("tasks_failed", "Tasks that failed."),
         tasks_unknown=("tasks_unknown", "Tasks with no stated outcome."),

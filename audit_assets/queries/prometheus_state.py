@@ -4,12 +4,15 @@ Times are given as they are, not as ages, so they go on ageing in a text that is
 """
 
 from datetime import datetime
+from itertools import product
 
 import polars as pl
 
 from audit_assets.lake.journal import read_journal
+from audit_assets.queries.alerts import alerts
 from audit_assets.queries.prometheus_gauges import Gauges
 from audit_assets.queries.scope import Scope
+from audit_assets.tables.alerts import ALERTS
 from audit_assets.tables.journal import PIPELINE_RUNS
 
 _started_at, _has_failed = pl.col("started_at"), pl.col("has_failed")
@@ -33,6 +36,11 @@ _INCIDENTS = Gauges(
     [],
     {"open_incidents": (pl.col("ended_at").null_count(), "Outages of a tool or model with no success since.")},
 )
+_ALERTS = Gauges(
+    ["level", "status"], {"active_alerts": (pl.col("alert_id").count(), "Alerts that have not ended or been closed.")}
+)
+_LEVELS = next(column.allowed for column in ALERTS.columns if column.name == "level")
+_ACTIVE = ("open", "acknowledged", "muted")
 
 
 def state(scope: Scope, now: datetime) -> list[tuple[Gauges, pl.LazyFrame]]:
@@ -42,6 +50,7 @@ def state(scope: Scope, now: datetime) -> list[tuple[Gauges, pl.LazyFrame]]:
         (_RUNS, _runs(whole)),
         (_QUARANTINE, whole.rows("quarantine").select(records=pl.len())),
         (_INCIDENTS, whole.rows("incidents").select("ended_at")),
+        (_ALERTS, _active_alerts(whole, now)),
     ]
 
 
@@ -61,3 +70,10 @@ def _runs(scope: Scope) -> pl.LazyFrame:
     return steps.group_by("run_id").agg(
         _started_at.min(), is_ok=(status == "ok").all(), has_failed=(status == "failed").any()
     )
+
+
+def _active_alerts(scope: Scope, now: datetime) -> pl.LazyFrame:
+    """With a row for each level and status that has none, since that is known, unless alerts are not built yet."""
+    series = list(product(_LEVELS, _ACTIVE)) if scope.lake.files(ALERTS.name) else []
+    every = pl.LazyFrame(series, dict.fromkeys(_ALERTS.labels, pl.String), orient="row")
+    return every.join(alerts(scope, now).lazy().select(*_ALERTS.labels, "alert_id"), on=_ALERTS.labels, how="left")

@@ -7,7 +7,7 @@ from audit_assets.lake.lake import open_lake
 from audit_assets.queries.prometheus import exposition
 from audit_assets.queries.prometheus_labels import MOST_VALUES
 from audit_assets.queries.scope import Scope
-from tests.harness import cli, dying_after, KilledError
+from tests.harness import KilledError, cli, dying_after
 from tests.logs import DAY, HOUR, at, event, llm, tool
 from tests.privacy.world import keep, pruned
 from tests.test_docs import read
@@ -87,7 +87,7 @@ def test_labels_are_bounded_and_the_rest_is_summed(audit):
     assert sum(scraped.values("tool_calls", period="all")) == 242
     assert sum(scraped.values("unpriced_calls", period="all")) == 120
     assert scraped.values("tool_calls", period="1d", agent="z", tool="x" * 100) == [2]
-    assert {name for each in labels for name in each} <= {*MOST_VALUES, "period", "kind", "severity", "level"}
+    assert {name for each in labels for name in each} <= {*MOST_VALUES, "period", "kind", "severity", "level", "status"}
 
 
 def test_freshness_ignores_a_wrong_clock_and_a_run_that_did_not_finish(audit):
@@ -117,5 +117,6 @@ def test_an_empty_lake_in_a_bucket_has_only_its_own_state(audit, bucket):
     families = Scraped(cli("metrics", "--lake", lake).out).families
     assert {name for name, family in families.items() if family.samples} == {
         *("last_success_timestamp_seconds", "last_run_failed", "quarantined_records", "open_incidents"),
+        "active_alerts",
     }
     assert [name for name in families if f"`{name}`" not in read("docs/prometheus.md")] == []

@@ -1,0 +1,51 @@
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, suppress
+from urllib.parse import urlencode
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+
+
+class Prometheus:
+    def __init__(self, address):
+        self.address = address
+
+    def get(self, path, **parameters):
+        direct = build_opener(ProxyHandler({}))
+        with direct.open(f"http://{self.address}/api/v1/{path}?{urlencode(parameters)}") as answer:
+            return json.load(answer)["data"]
+
+    def query(self, promql):
+        """The labels and value of each series."""
+        return [(each["metric"], float(each["value"][1])) for each in self.get("query", query=promql)["result"]]
+
+
+@pytest.fixture
+def prometheus(tmp_path):
+    """Starts a real Prometheus on loopback with the given settings, and waits for its first scrape of each target."""
+    if not shutil.which("prometheus"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("prometheus is not on the PATH")
+
+    def start(settings, targets):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            client = Prometheus("{}:{}".format(*free.getsockname()))
+        (tmp_path / "prometheus.yml").write_text(settings)
+        flags = ["--config.file=prometheus.yml", f"--web.listen-address={client.address}", "--log.level=warn"]
+        server = running.enter_context(subprocess.Popen(["prometheus", *flags], cwd=tmp_path))
+        running.callback(server.kill)
+        scraped = []
+        while len(scraped) < targets:
+            assert server.poll() is None, "Prometheus did not start"
+            time.sleep(0.2)
+            with suppress(OSError):
+                scraped = client.query("up")
+        assert all(is_up for _, is_up in scraped), client.get("targets")
+        return client
+
+    with ExitStack() as running:
+        yield start
