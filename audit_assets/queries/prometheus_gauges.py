@@ -92,7 +92,7 @@ FIGURES = (
         cache_read_tokens=("cache_read_tokens", "Input read from the prompt cache."),
         output_tokens=("output_tokens", "All output, reasoning included."),
     ),
-    _sums(_table("sessions"), [], sessions=("weight", "Sessions that started.")),
+    _sums(_table("decision_quality"), [], sessions=("sessions", "Sessions that started.")),
     _sums(
         _table("support"),
         [],
@@ -101,5 +101,11 @@ FIGURES = (
         tasks_failed=("tasks_failed", "Tasks that failed."),
         tasks_unknown=("tasks_unknown", "Tasks with no stated outcome."),
         handoffs=("handoffs", "Tasks handed to a person."),
+    ),
+    _sums(
+        lambda scope: scope.rows("findings").with_columns(pl.col("wasted_usd") * pl.col("weight")),
+        ["rule", "severity"],
+        findings=("weight", "Findings in the sessions that started."),
+        wasted_usd=("wasted_usd", "Cost of the steps that they made useless, each counted once."),
     ),
 )

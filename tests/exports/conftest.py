@@ -20,9 +20,10 @@ class Prometheus:
         with direct.open(f"http://{self.address}/api/v1/{path}?{urlencode(parameters)}") as answer:
             return json.load(answer)["data"]
 
-    def query(self, promql):
+    def query(self, promql, **when):
         """The labels and value of each series."""
-        return [(each["metric"], float(each["value"][1])) for each in self.get("query", query=promql)["result"]]
+        series = self.get("query", query=promql, **when)["result"]
+        return [(each["metric"], float(each["value"][1])) for each in series]
 
 
 @pytest.fixture

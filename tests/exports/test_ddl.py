@@ -40,6 +40,7 @@ def test_duckdb_reads_every_table_at_an_awkward_path_and_sees_a_first_label(samp
         assert database.sql("SELECT recorded_by FROM labels").fetchall() == [("ann",)]
 
 
+@pytest.mark.builds("sessions", "support")
 def test_sql_joins_what_people_said_to_sessions_in_any_scope(audit):
     audit.run(tool("search", 0, agent="desk"))
     query = "SELECT agent, label FROM labels JOIN sessions USING (session_id)"
@@ -50,6 +51,7 @@ def test_sql_joins_what_people_said_to_sessions_in_any_scope(audit):
     assert {row["name"] for row in audit.ask("sql", "SHOW TABLES")} == {*TABLES, *ANNOTATIONS}
 
 
+@pytest.mark.builds("tool_calls")
 def test_each_engine_gets_a_bucket_in_its_own_spelling(audit, bucket, s3_endpoint):
     s3, url = bucket
     lake = f"{url}/ann's lake"

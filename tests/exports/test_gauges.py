@@ -1,3 +1,7 @@
+import os
+import shlex
+import subprocess
+import sys
 from datetime import UTC, datetime
 
 import pytest
@@ -10,7 +14,7 @@ from audit_assets.queries.scope import Scope
 from tests.harness import KilledError, cli, dying_after
 from tests.logs import DAY, HOUR, at, event, llm, tool
 from tests.privacy.world import keep, pruned
-from tests.test_docs import read
+from tests.test_docs import ROOT, blocks, read
 
 
 class Scraped:
@@ -29,6 +33,7 @@ def scrape(audit, now=None):
     return Scraped(exposition(Scope(open_lake(str(audit.lake))), now))
 
 
+@pytest.mark.builds("call_health", "feed_health")
 def test_whole_days_end_with_the_events_and_today_stands_apart(audit):
     audit.run(*(tool("search", day * DAY, f"s{day}") for day in (0, 10, 32, 33, 39, 40)))
     during, later = scrape(audit, at(40 * DAY + HOUR)), scrape(audit, at(400 * DAY))
@@ -42,6 +47,7 @@ def test_whole_days_end_with_the_events_and_today_stands_apart(audit):
     assert until.values("last_event_timestamp_seconds") == [at(40 * DAY).timestamp()]
 
 
+@pytest.mark.builds("sessions")
 def test_a_day_begins_in_the_lakes_zone_even_if_its_midnight_is_skipped(audit):
     audit.configure('timezone = "America/Havana"').run(tool("search", 6 * DAY))
     scraped = scrape(audit)
@@ -90,6 +96,7 @@ def test_labels_are_bounded_and_the_rest_is_summed(audit):
     assert {name for each in labels for name in each} <= {*MOST_VALUES, "period", "kind", "severity", "level", "status"}
 
 
+@pytest.mark.builds("feed_health")
 def test_freshness_ignores_a_wrong_clock_and_a_run_that_did_not_finish(audit):
     audit.run(tool("search", 0), tool("search", HOUR, "ahead"), event("USER_MESSAGE", 60, "b", agent="other"))
     before = scrape(audit, at(120))
@@ -104,6 +111,7 @@ def test_freshness_ignores_a_wrong_clock_and_a_run_that_did_not_finish(audit):
     assert after.values("last_success_timestamp_seconds") == before.values("last_success_timestamp_seconds")
 
 
+@pytest.mark.builds("sessions")
 def test_a_failed_run_shows_until_one_succeeds(audit):
     audit.run(tool("search", 0))
     assert audit.cli("run", audit.logs / "missing").code == 2
@@ -112,11 +120,34 @@ def test_a_failed_run_shows_until_one_succeeds(audit):
 
 
 def test_an_empty_lake_in_a_bucket_has_only_its_own_state(audit, bucket):
-    lake = f"{bucket[1]}/lake"
-    assert cli("run", audit.logs, "--lake", lake).code == 0
+    s3, lake = bucket
+    s3.put(f"{audit.run().lake}/", lake, recursive=True)
     families = Scraped(cli("metrics", "--lake", lake).out).families
     assert {name for name, family in families.items() if family.samples} == {
         *("last_success_timestamp_seconds", "last_run_failed", "quarantined_records", "open_incidents"),
         "active_alerts",
     }
     assert [name for name in families if f"`{name}`" not in read("docs/prometheus.md")] == []
+
+
+def test_findings_and_their_waste_are_weighted(audit):
+    steps = [
+        step for n in range(4) for step in (llm(10 * n), tool("search", 10 * n + 5, arguments={"q": 1}, result="[]"))
+    ]
+    audit.run(event("SESSION_START", -1, sample_rate=0.5), *steps)
+    [loop] = [row for row in audit.ask("findings")["by_rule"] if row["rule"] == "loop"]
+    scraped = scrape(audit)
+    assert scraped.values("findings", period="all", rule="loop") == [2]
+    assert scraped.values("wasted_usd", period="all", rule="loop") == [pytest.approx(loop["wasted_usd"])]
+
+
+def test_the_commands_in_the_docs_work(sample, tmp_path):
+    program = f"{shlex.quote(sys.executable)} -c 'from audit_assets.cli.main import main; main()'"
+    script = "".join(blocks("docs/prometheus.md", "sh") + blocks("docs/queries.md", "sh"))
+    environment = os.environ | {"AUDIT_LAKE": str(sample.lake), "PYTHONPATH": str(ROOT)}
+    subprocess.run(
+        ["sh", "-ec", script.replace("agent-audit ", f"{program} ")], cwd=tmp_path, env=environment, check=True
+    )
+    assert (tmp_path / "agent-audit.prom").read_text(encoding="utf-8") == sample.cli("metrics").out
+    for engine in ("duckdb", "clickhouse"):
+        assert (tmp_path / f"{engine}.sql").read_text(encoding="utf-8") == sample.cli("sql", "--ddl", engine).out
