@@ -10,6 +10,7 @@ from audit_assets.cli.screen import Cell, Screen, cell
 from audit_assets.queries.figures import UNKNOWN, Row, count, counted, percent, rate
 from audit_assets.queries.labels import calibration
 from audit_assets.review.sampling import BATCH
+from audit_assets.tables.verdicts import JUDGE_KEY
 
 
 def show(request: Request) -> None:
@@ -56,4 +57,6 @@ def _agreement(screen: Screen, rows: pl.DataFrame) -> None:
         "Too kind": cell("false_successes", count),
         "Too harsh": cell("false_failures", count),
     }
-    screen.table("Against people's labels", rows, {"Grader": cell("grader")}, numbers)
+    for (model, version, _), own in rows.group_by(JUDGE_KEY, maintain_order=True):
+        title = f"The judge: {model}, rubric {version}" if model else "The automatic outcome"
+        screen.table(title, own, {"By": lambda row: row["criterion"] or row["grader"]}, numbers)

@@ -1,7 +1,58 @@
 """`[judge]`: the model that grades a sample of sessions."""
 
+import re
+from typing import Annotated
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Meta
+
 from audit_assets.config.section import Section
+from audit_assets.config.values import Days, Dollars, Positive
+
+
+class Rubric(Section, frozen=True):
+    version: str | int
+    criteria: dict[str, str]
+    """By name, a question about a session. Yes is a pass."""
+
+    def __post_init__(self) -> None:
+        if not self.criteria or not all(map(str.strip, [str(self.version), *self.criteria, *self.criteria.values()])):
+            raise ValueError("A rubric needs a version, and criteria that each have a question")
+
+
+def _default_rubric() -> Rubric:
+    criteria = {
+        "grounded": "Is every fact in the agent's answers supported by its instructions, the user or a tool's result?",
+        "read_results": "Did the agent read each tool's result correctly, failures included?",
+        "did_as_asked": "Did the agent do what the user asked?",
+    }
+    return Rubric("default-1", criteria)
 
 
 class Judge(Section, frozen=True):
-    pass
+    base_url: str
+    model: str
+    provider: str | None = None
+    api_key_env: str | None = None
+    rubric: Rubric = msgspec.field(default_factory=_default_rubric)
+    agents: tuple[str, ...] = ()
+    sample_rate: Annotated[float, Meta(gt=0, le=1)] = 0.05
+    budget_usd: Dollars | None = None
+    budget_requests: Annotated[int, Meta(ge=0)] = 1000
+    budget_days: Days = 30
+    max_input_chars: Annotated[int, Meta(ge=1000)] = 24_000
+    max_output_tokens: Annotated[int, Meta(ge=1)] = 1000
+    timeout_s: Positive = 60.0
+    max_run_minutes: Positive = 10.0
+    paused: bool = False
+
+    def __post_init__(self) -> None:
+        # Settings are copied into the lake, and errors into logs, so neither may hold a key.
+        url = urlsplit(self.base_url)
+        if url.scheme not in ("http", "https") or not url.hostname:
+            raise ValueError("`base_url` must be a URL such as http://127.0.0.1:8080/v1")
+        if "@" in url.netloc or url.query or url.fragment:
+            raise ValueError("`base_url` may have no password or query, since the key comes from `api_key_env`")
+        if self.api_key_env is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", self.api_key_env):
+            raise ValueError("`api_key_env` must be the name of an environment variable, in capitals, and not the key")

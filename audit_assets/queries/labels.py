@@ -10,6 +10,7 @@ from audit_assets.review.labels import consensus, standing
 from audit_assets.review.sampling import labelled_sample
 from audit_assets.tables.expressions import ratio, weighted
 from audit_assets.tables.labels import LABELS, REVIEW_SAMPLES
+from audit_assets.tables.verdicts import JUDGE_KEY
 
 
 def session_labels(lake: Lake, session_id: str) -> pl.DataFrame:
@@ -50,10 +51,16 @@ def calibration(scope: Scope) -> Answer:
     )
     return {
         "summary": side_by_side(totals, corrected_success(population, sample)),
-        "agreement": agreement(_graded(scope, sample), "grader"),
+        "agreement": agreement(_graded(scope, sample), *JUDGE_KEY, "criterion", "grader"),
     }
 
 
 def _graded(scope: Scope, sample: pl.DataFrame) -> pl.DataFrame:
+    """A row for each session and grader. Each criterion of the judge's is a grader, whose pass stands for success."""
     says_success = pl.when(pl.col("outcome") != "unknown").then(pl.col("outcome") == "success")
-    return sample.select("label", "weight", grader=pl.lit("outcome"), says_success=says_success)
+    automatic = sample.select("label", "weight", grader=pl.lit("outcome"), says_success=says_success)
+    verdicts = scope.rows("verdicts").filter(pl.col("verdict") != "unknown").drop("weight").collect()
+    judged = sample.join(verdicts, on="session_id").select(
+        "label", "weight", "criterion", *JUDGE_KEY, grader=pl.lit("judge"), says_success=pl.col("verdict") == "pass"
+    )
+    return pl.concat([automatic, judged], how="diagonal")

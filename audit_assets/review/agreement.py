@@ -63,5 +63,5 @@ def agreement(graded: pl.DataFrame, *by: str) -> pl.DataFrame:
             agreement_rate_high=high,
             kappa=ratio(same - by_chance, (1 - by_chance).round(12)),
         )
-        .sort(by, nulls_last=False)
+        .sort(by)
     )

@@ -82,4 +82,17 @@ def agreement(
     from audit_assets.cli import agreement_view
 
     agreement_view.show(Request(lake, config, since, until, agent, json, csv, section))
+
+
+@commands.command()
+def verdicts(
+    session: Annotated[str | None, typer.Option(metavar="ID", help="List only this session's.")] = None,
+    verdict: Annotated[str | None, typer.Option(metavar="NAME", help="List only pass, fail or unknown.")] = None,
+    lake: Lake = None, config: Config = None, since: Since = None, until: Until = None, agent: Agent = None,
+    json: Json = False, csv: Csv = False, section: Section = None, limit: Limit = None,
+) -> None:
+    """What the judge made of its sample, and what that cost."""
+    from audit_assets.cli import verdicts_view
+
+    verdicts_view.show(session, verdict, Request(lake, config, since, until, agent, json, csv, section, limit))
 # fmt: on
