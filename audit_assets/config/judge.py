@@ -2,13 +2,14 @@
 
 import re
 from typing import Annotated
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta
 
 from audit_assets.config.section import Section
 from audit_assets.config.values import Days, Dollars, Positive
+
+_PLAIN_URL = r"(?i)https?://([\w-]{1,63}(\.[\w-]{1,63})*\.?|\[[0-9a-f:.]+\])(:\d{1,5})?(/[^\s?#]*)?"
 
 
 class Rubric(Section, frozen=True):
@@ -49,10 +50,7 @@ class Judge(Section, frozen=True):
 
     def __post_init__(self) -> None:
         # Settings are copied into the lake, and errors into logs, so neither may hold a key.
-        url = urlsplit(self.base_url)
-        if url.scheme not in ("http", "https") or not url.hostname:
-            raise ValueError("`base_url` must be a URL such as http://127.0.0.1:8080/v1")
-        if "@" in url.netloc or url.query or url.fragment:
-            raise ValueError("`base_url` may have no password or query, since the key comes from `api_key_env`")
+        if not re.fullmatch(_PLAIN_URL, self.base_url):
+            raise ValueError("`base_url` must be a URL with no password or query, such as http://127.0.0.1:8080/v1")
         if self.api_key_env is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", self.api_key_env):
             raise ValueError("`api_key_env` must be the name of an environment variable, in capitals, and not the key")
