@@ -1,11 +1,10 @@
 """The CPU time that recording an event takes, beside the OpenTelemetry SDK writing the same calls to a file.
 
-A tool call is two events, its start and its end, and one span. CPU time counts every thread, and is little changed by
-other load on the machine. The two sides take turns, and each figure is the median of its rounds.
+A tool call is two events, its start and its end, and one span. CPU time counts every thread, and leaves out waiting
+for a core. Other load can still double it, so the sides take turns, and each figure is the least of its rounds.
 """
 
 import json
-import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -19,15 +18,15 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExport
 
 from audit_assets.recorder import Recorder
 
-ROUNDS, SESSIONS, CALLS_PER_SESSION = 5, 100, 10
+ROUNDS, SESSIONS, CALLS_PER_SESSION = 15, 30, 10
 EVENTS_PER_SESSION = 2 * CALLS_PER_SESSION + 2
 _SENTENCE = "The parcel left the warehouse on Monday, and should arrive within three days. "
 RESULTS = {
     "small object": {"order": 5521, "status": "shipped", "note": _SENTENCE},
     "1 KB of text": _SENTENCE * 13,
     "4 KB of text": _SENTENCE * 51,
-    "a near miss": {"key": "order", "note": _SENTENCE},
-    "a credential": {"order": 5521, "note": _SENTENCE, "password": "swordfish"},
+    "a field named key": {"key": "order", "note": _SENTENCE},
+    "a password": {"order": 5521, "note": _SENTENCE, "password": "swordfish"},
 }
 
 RunSession = Callable[[], None]
@@ -93,10 +92,10 @@ def microseconds_per_event(side: Side, result: Any) -> float:
 
 
 def main() -> None:
-    print(f"{'CPU µs an event':16}" + "".join(f"{name:>14}" for name in SIDES))
+    print(f"{'CPU µs an event':18}" + "".join(f"{name:>14}" for name in SIDES))
     for name, result in RESULTS.items():
         rounds = [[microseconds_per_event(side, result) for side in SIDES.values()] for _ in range(ROUNDS)]
-        print(f"{name:16}" + "".join(f"{statistics.median(times):14.1f}" for times in zip(*rounds, strict=True)))
+        print(f"{name:18}" + "".join(f"{min(times):14.1f}" for times in zip(*rounds, strict=True)))
 
 
 if __name__ == "__main__":

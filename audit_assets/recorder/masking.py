@@ -25,10 +25,11 @@ _CUES = (
     *("bearer ", "sshpass ", "mysql", "a(?:[ks]ia|iza)[a-z0-9_-]{16}", r"ya29\.", "eyj", r"hooks\.slack"),
     r"""://[^\s:/"'\\]*:[^\s/"'\\]+@""",
 )
-_EACH_CUE = tuple(re.compile(cue).search for cue in _CUES)
-_ANY_CUE = re.compile("|".join(_CUES)).search
+_ANY_CUE = "|".join(_CUES)
 # Up to this length, starting a search costs more than making it.
 _SHORT_CHARS = 200
+# How far before its cue a hint may begin.
+_LEAD_CHARS = 20
 
 _STRING_OR_MARKER = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(\[SECRET\])')
 
@@ -39,15 +40,27 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern)
 
 
-def has_cue(text: str) -> bool:
+def has_hint(text: str) -> bool:
+    """Whether `CREDENTIAL_HINT` is in the text. It is slow to search for, so it is tried only beside the cues."""
     lowered = text.casefold()
-    if len(lowered) <= _SHORT_CHARS:
-        return _ANY_CUE(lowered) is not None
-    return any(search(lowered) for search in _EACH_CUE)
+    cues = (_ANY_CUE,) if len(lowered) <= _SHORT_CHARS else _CUES
+    found = [match for cue in cues for match in _compiled(cue).finditer(lowered)]
+    if not found:
+        return False
+    hint = _compiled(CREDENTIAL_HINT)
+    # A letter such as ß folds to two, and so moves the cues.
+    if len(lowered) != len(text):
+        return hint.search(text) is not None
+    places = {place for match in found for place in range(max(match.start() - _LEAD_CHARS, 0), match.end())}
+    return any(hint.match(text, place) for place in places)
 
 
 def mask(text: str) -> str:
-    return _replace_credentials(text) if has_cue(text) else text
+    if not has_hint(text):
+        return text
+    for pattern in CREDENTIALS:
+        text = _compiled(pattern).sub(rf"\1{SECRET}", text)
+    return _compiled(VALUE_BEFORE_ITS_NAME).sub(rf"\1{SECRET}\2", text)
 
 
 def mask_json(text: str) -> str:
@@ -70,12 +83,4 @@ def is_given_away(name: str, value: str) -> bool:
 @lru_cache(maxsize=1024)
 def _suspect_key(name: str) -> str | None:
     key = name.replace(" ", "_")
-    return key if has_cue(f"{key}=") else None
-
-
-def _replace_credentials(text: str) -> str:
-    if not _compiled(CREDENTIAL_HINT).search(text):
-        return text
-    for pattern in CREDENTIALS:
-        text = _compiled(pattern).sub(rf"\1{SECRET}", text)
-    return _compiled(VALUE_BEFORE_ITS_NAME).sub(rf"\1{SECRET}\2", text)
+    return key if _compiled(_ANY_CUE).search(f"{key}=".casefold()) else None

@@ -29,23 +29,21 @@ class Session:
         self._recorder, self._writer, self._places = recorder, recorder._writer, recorder._places
         self._route, self._opening = Route(envelope), opening
         self._start_id: str | None = None
-        self._outer: Place | None = None
         self._has_outcome = False
 
     def __enter__(self) -> Self:
-        if self._opening is not None:
+        if self._opening is not None and self._start_id is None:
             self._writer.begin(self._route, self.id, self._recorder.detail.sample_rate)
             self._start_id = self._writer.new_id()
             self._write("SESSION_START", self._opening, self._start_id, None)
-        self._outer = self._places.enter(Place(self, self._start_id))
+        self._places.enter(self, self._start_id)
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        self._places.leave(self, self._outer)
         failure = failure_of(error)
         if failure:
             self.keep()
-        if self._writer.end(self._route):
+        if self._places.leave(self) and self._writer.end(self._route):
             # Being cancelled or interrupted says nothing of how the task went.
             if isinstance(error, Exception) and not self._has_outcome:
                 self._record("TASK_FAILED", failure)
@@ -86,7 +84,7 @@ class Session:
 
     def tool_call(self, tool: str, arguments: Mapping[str, Any] | None = None, **details: Any) -> ToolCall:
         """For a `with` block around a tool that cannot be decorated. Pass its result through `read`."""
-        return ToolCall(self, tool, arguments or {}, details)
+        return ToolCall(self, tool, {} if arguments is None else arguments, details)
 
     def user_message(self, text: Any, **details: Any) -> None:
         self._record("USER_MESSAGE", {"text": text, **details})

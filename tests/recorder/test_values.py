@@ -13,7 +13,7 @@ import pytest
 from audit_assets.recorder import Detail
 from audit_assets.recorder.credentials import CREDENTIALS, VALUE_BEFORE_ITS_NAME
 from audit_assets.recorder.encoding import named_value
-from audit_assets.recorder.masking import has_cue, mask
+from audit_assets.recorder.masking import has_hint, mask
 from tests.governance import test_masking as ingest
 from tests.recorder.agents import logged
 
@@ -156,12 +156,13 @@ def example_of(parsed, chance):
 
 
 @pytest.mark.parametrize("number", range(len(CREDENTIALS) + 1))
-def test_a_cue_is_in_every_text_that_a_pattern_matches(number):
+def test_the_quick_search_passes_over_nothing_that_a_pattern_matches(number):
     pattern, chance = (*CREDENTIALS, VALUE_BEFORE_ITS_NAME)[number], random.Random(0)
     parsed = _parser.parse(pattern)
     matches = list(filter(re.compile(pattern).search, (example_of(parsed, chance) for _ in range(500))))
     assert len(matches) > 300
-    assert [text for text in matches if not has_cue(text)] == []
+    matches += [f"{before} {text}" for before in ("." * 200, "ß" * 50) for text in matches[:100]]
+    assert [text for text in matches if not has_hint(text)] == []
 
 
 def test_no_credential_is_written_wherever_it_stands(audit, recorder):

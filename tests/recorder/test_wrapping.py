@@ -198,6 +198,20 @@ def test_a_thread_joins_the_only_session_but_does_not_guess_between_two(recorder
     assert seen().startswith("outside-")
 
 
+def test_a_session_that_is_entered_again_starts_and_ends_once(audit, recorder):
+    def work(session):
+        with session:
+            recorder.current.progress("working")
+
+    with recorder.session("s") as session, ThreadPoolExecutor(1) as pool:
+        work(session)
+        pool.submit(work, session).result()
+        recorder.current.response("done")
+    work(session)
+    kinds = ["SESSION_START", "PROGRESS", "PROGRESS", "AGENT_RESPONSE", "SESSION_END", "PROGRESS"]
+    assert [(event["session_id"], event["event_type"]) for event in logged(audit)] == [("s", kind) for kind in kinds]
+
+
 def test_a_coroutine_that_is_collected_leaves_the_collectors_session_alone(audit, recorder):
     @recorder.tool
     async def wait():
