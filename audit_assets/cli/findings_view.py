@@ -26,16 +26,17 @@ def show(rule: str | None, request: Request) -> None:
 
 def _summary(screen: Screen, rows: pl.DataFrame) -> None:
     row = rows.row(0, named=True)
+    sessions = counted(row["sessions"] or 0, "session")
 
     def share(name: str, part: str, whole: str, words: str) -> str:
-        if row[whole] is None:
-            return "not checked"
+        if not row[whole]:
+            return "not checked" if row[whole] is None else "nothing to check"
         return f"{percent(row[name])}; {count(row[part])} of {count(row[whole])} {words}"
 
     screen.line()
     screen.facts(
         {
-            "Findings": f"{count(row['findings'])} in {count(row['flagged_sessions'])} of {count(row['sessions'])} sessions",
+            "Findings": f"{count(row['findings'])} in {count(row['flagged_sessions'])} of {sessions}",
             "Wasted": money(row["wasted_usd"]),
             "Redundancy": share("redundancy", "redundant_calls", "checked_calls", "tool calls brought nothing new"),
             "Traceability": share("traceability", "traced_facts", "facts", "facts in answers have a source"),
@@ -75,9 +76,8 @@ def _coverage(screen: Screen, rows: pl.DataFrame) -> None:
 
 
 def _unchecked(row: Row) -> str:
-    if not row["checked_sessions"]:
-        return "any session"
-    return f"{count(row['unchecked_sessions'])} of {counted(row['unchecked_sessions'] + row['checked_sessions'], 'session')}"
+    sessions = counted(row["unchecked_sessions"] + row["checked_sessions"], "session")
+    return f"{count(row['unchecked_sessions'])} of {sessions}"
 
 
 def _findings(screen: Screen, rows: pl.DataFrame) -> None:

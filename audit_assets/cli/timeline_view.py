@@ -1,6 +1,7 @@
 """`agent-audit session`."""
 
 import textwrap
+from collections import defaultdict
 from itertools import pairwise
 
 import msgspec
@@ -10,6 +11,8 @@ from audit_assets.cli.answering import as_stored, scope_of
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen
 from audit_assets.queries.figures import Row, amount, count, counted, duration, latency, money, total_cost
+from audit_assets.queries.findings import of_session
+from audit_assets.queries.scope import Answer
 from audit_assets.queries.sessions import session
 from audit_assets.readers.messages import messages_in
 from audit_assets.tables.events import TEXT_NAMES
@@ -25,8 +28,13 @@ _INDENT = 10
 def show(session_id: str, is_full: bool, request: Request) -> None:
     lake = scope_of(request).lake
     answer = session(lake, as_stored(session_id, request))
+    answer |= of_session(lake, answer["summary"])
     if request.as_json or request.as_csv:
-        output.write(output.sections_as_json(answer) if request.as_json else output.as_csv(answer["events"]))
+        output.write(
+            output.sections_as_json(answer, ("summary", "audit"))
+            if request.as_json
+            else output.as_csv(answer["events"])
+        )
         return
 
     screen = Screen(lake.timezone)
@@ -34,7 +42,8 @@ def show(session_id: str, is_full: bool, request: Request) -> None:
     _header(screen, answer["summary"].row(0, named=True), events[0] if events else None)
     if not events:
         screen.line("\nIts events have been pruned.", "dim")
-    shown = [event for event in events if is_full or not _is_plumbing(event)] or events
+    remarks = _remarks(answer)
+    shown = [event for event in events if is_full or remarks[event["event_id"]] or not _is_plumbing(event)] or events
     turn, is_heard = None, False
     for previous, event in pairwise([*shown[:1], *shown]):
         if event["ts"] and previous["ts"] and screen.time(event["ts"], "%F") != screen.time(previous["ts"], "%F"):
@@ -46,10 +55,24 @@ def show(session_id: str, is_full: bool, request: Request) -> None:
         _title(screen, event)
         for text in _all_texts(event) if is_full else map(_excerpt, _main_texts(event, is_heard)):
             screen.line(text, indent=_INDENT)
+        for remark in remarks[event["event_id"]]:
+            screen.line(remark, "yellow", _INDENT)
         is_heard |= event["kind"] == Kind.LLM_CALL
     if len(shown) < len(events):
         screen.line(f"\n{counted(len(events) - len(shown), 'other event')} hidden. --full shows all.", "dim")
     output.write(screen.text())
+
+
+def _remarks(answer: Answer) -> defaultdict[str, list[str]]:
+    """What the rules say of each step."""
+    remarks = defaultdict(list)
+    for finding in answer["findings"].to_dicts():
+        remarks[finding["event_id"]].append(f"FINDING {finding['rule']}: {finding['evidence'] or 'text not kept'}")
+    for audit in answer["audit"].to_dicts():
+        remarks[audit["first_fault_event_id"]].append(
+            f"FIRST FAULT, in the {audit['first_fault_layer']} layer: {audit['first_fault_cause']}"
+        )
+    return remarks
 
 
 def _is_plumbing(event: Row) -> bool:

@@ -2,82 +2,110 @@
 
 import polars as pl
 
-# How many of the figures before a claim are tried as its operands. The bound keeps the work linear.
-_RECENT = 12
-_value, _known = pl.col("value"), pl.col("known")
+# How many figures are tried as a claim's first operand. The bounds keep the work linear.
+_NEAR, _PRICES = 10, 100
+_value, _slack, _a = pl.col("value"), pl.col("slack"), pl.col("a")
+# For each operation: what the other operand would have to be, and by how much it could be off.
+_SUMS = (((_value - _a).abs(), _slack), (_value + _a, _slack))
+_PRODUCTS = ((_value / _a, _slack / _a), (_value * _a, _slack * _a), (_a / _value, _slack * _a / _value**2))
 
 
 def computed(facts: pl.DataFrame, known: pl.DataFrame) -> pl.Series:
-    """The `claim` of each such fact: a rounding, a change of unit prefix, or one operation on what came before."""
+    """The `claim` of each such fact: a rounding, a change of unit, or one operation on what came before."""
     figures = facts.filter(fact_kind="figure")
-    # Half a unit of the last place stated.
-    unsupplied = figures.filter(pl.col("source_step").is_null()).select(
-        "claim", "session", "step", "key", "value", "scale", slack=0.5001 * 10.0 ** -pl.col("decimals")
+    claims = figures.filter(pl.col("source_step").is_null()).select(
+        *("claim", "session", "step", "key", "value", "scale"),
+        is_money=pl.col("fact").str.contains("[$€£¥元]|USD|EUR|dollars"),
+        # Half a unit of the last place stated.
+        slack=0.5001 * 10.0 ** -pl.col("decimals"),
     )
-    if unsupplied.is_empty():
-        return unsupplied["claim"]
-    numbers = known.drop_nulls("value").filter(pl.col("session").is_in(unsupplied["session"].implode()))
-    found = pl.concat([_rounded(unsupplied, numbers), _worked_out(unsupplied, figures, numbers)])
+    if claims.is_empty():
+        return claims["claim"]
+    is_involved = pl.col("session").is_in(claims["session"].implode())
+    given = known.filter(is_involved, _value > 0).select("session", "step", "value").sort("step", "value")
+    near = pl.concat([_stated_around(claims, figures), _last_given(claims, given, _NEAR)])
+    # An answer often gives a total or a difference without the prices that it came from.
+    prices = _last_given(claims.filter("is_money"), given, _PRICES)
+    wanted = pl.concat([_restated(claims), *_partners(near, _SUMS), *_partners(prices, _SUMS), *_factors(near)])
+    found = claims.filter(pl.col("claim").is_in(pl.concat([_among(wanted, given), _runs(near)]).implode()))
     # What has been worked out once may be said again.
-    first = (
-        unsupplied.filter(pl.col("claim").is_in(found.implode()))
-        .group_by("session", "key")
-        .agg(first=pl.col("claim").min())
-    )
-    return unsupplied.join(first, on=["session", "key"]).filter(pl.col("claim") >= pl.col("first"))["claim"]
+    first = found.group_by("session", "key").agg(first=pl.col("claim").min())
+    return claims.join(first, on=["session", "key"]).filter(pl.col("claim") >= pl.col("first"))["claim"]
 
 
-def _rounded(claims: pl.DataFrame, numbers: pl.DataFrame) -> pl.Series:
-    """As stated, and with its `%` or `million` multiplied out. `1,200` may be anything from 1,150."""
-    zeros = _value.cast(pl.Int64).cast(pl.String).str.extract(r"^[0-9]{2}[0-9]*?(0*)$").str.len_bytes().fill_null(0)
-    claims = claims.with_columns(
-        pl.when(pl.col("slack") > 0.5).then(0.5 * 10.0**zeros).otherwise("slack").alias("slack")
-    )
-    scaled = claims.filter(pl.col("scale") != 1).with_columns(pl.col("value", "slack") * pl.col("scale"))
-    return _found_among(pl.concat([claims, scaled]), numbers)
-
-
-def _found_among(wanted: pl.DataFrame, numbers: pl.DataFrame) -> pl.Series:
-    given = numbers.select("session", known="value", given_at="step").sort("known")
-    nearest = wanted.sort("value").join_asof(
-        given, left_on="value", right_on="known", by="session", strategy="nearest", check_sortedness=False
-    )
-    return nearest.filter((_known - _value).abs() <= pl.col("slack"), pl.col("given_at") <= pl.col("step"))["claim"]
-
-
-def _worked_out(claims: pl.DataFrame, figures: pl.DataFrame, numbers: pl.DataFrame) -> pl.Series:
-    operands = _operands(claims, figures, numbers)
-    a, b = pl.col("a"), pl.col("b")
-    pairs = operands.join(operands.select("claim", b="a", b_place="place", b_total="total"), on="claim")
-    results = (a + b, a - b, a * b, a / b, a / b * 100, (a - b).abs() / b * 100, a * b / 100, a * (1 - b / 100))
-    is_pair = pl.any_horizontal(_is_near(result) for result in results) & (pl.col("place") != pl.col("b_place"))
-    # Running totals, so that the difference of two is the sum of a run of figures, such as the lines of a bill.
-    is_sum = _is_near(pl.col("total") - pl.col("b_total") + b)
-    is_multiple = pl.any_horizontal(_is_near(a * times) for times in range(2, 7))
-    return pairs.lazy().filter(is_pair | is_sum | is_multiple).select("claim").collect().to_series()
-
-
-def _is_near(result: pl.Expr) -> pl.Expr:
-    return (result - _value).abs() <= pl.col("slack")
-
-
-def _operands(claims: pl.DataFrame, figures: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
-    """For each claim, as `a`: the figures that the agent stated around it, and the last that it was given."""
-    stated = figures.select("session", "claim", a="value").with_row_index("place")
-    given = numbers.sort("step", "value").select("session", "step", a="value").with_row_index("place", len(stated))
-    near_stated = claims.join(stated.select("claim", own="place"), on="claim")
-    near_given = claims.sort("step").join_asof(given.select("step", own="place"), on="step").drop_nulls("own")
-    own = pl.col("own").cast(pl.Int64)
-    windows = (
-        (near_stated, stated, pl.int_ranges(own - _RECENT, own)),
-        (near_given, given, pl.int_ranges(own - _RECENT + 1, own + 1)),
-    )
-    return pl.concat(
-        anchors.select("claim", "session", "value", "slack", place=places)
-        .explode("place")
-        .join(
-            among.select("session", "a", pl.col("place").cast(pl.Int64), total=pl.col("a").cum_sum().over("session")),
-            on=["session", "place"],
+def _among(wanted: pl.LazyFrame, given: pl.DataFrame) -> pl.Series:
+    """The claims for which a figure within `slack` of `value` had been given."""
+    nearest = (
+        wanted.filter(_value.is_finite(), _value > 0)
+        .sort("value")
+        .join_asof(
+            given.lazy().select("session", known="value", given_at="step").sort("known"),
+            left_on="value",
+            right_on="known",
+            by="session",
+            strategy="nearest",
+            check_sortedness=False,
         )
-        for anchors, among, places in windows
+    )
+    is_found = ((pl.col("known") - _value).abs() <= _slack) & (pl.col("given_at") <= pl.col("step"))
+    return nearest.filter(is_found).select("claim").collect().to_series()
+
+
+def _restated(claims: pl.DataFrame) -> pl.LazyFrame:
+    """Rounded, with a `%` or `million` multiplied out, in cents, or in thousands. `1,200` may be from 1,150."""
+    zeros = _value.cast(pl.Int64).cast(pl.String).str.extract(r"^[0-9]{2}[0-9]*?(0*)$").str.len_bytes().fill_null(0)
+    rounded = claims.with_columns(slack=pl.when(_slack > 0.5).then(0.5001 * 10.0**zeros).otherwise(_slack))
+    in_cents = pl.when(_slack.is_between(0.004, 0.006)).then(100)
+    in_thousands = (pl.when(_slack > size / 10).then(1 / size) for size in (1e3, 1e6, 1e9))
+    factors = (pl.lit(1), pl.when(pl.col("scale") != 1).then("scale"), in_cents, *in_thousands)
+    return pl.concat(_partners(rounded, tuple((_value * factor, _slack * factor) for factor in factors)))
+
+
+def _factors(operands: pl.DataFrame) -> list[pl.LazyFrame]:
+    """A percentage is a ratio or a change. An amount may be a percentage of another, or that much more or less."""
+    shares = operands.filter(pl.col("scale") < 1).with_columns(pl.col("value", "slack") / 100)
+    changes = [shares.with_columns(value=1 + sign * _value) for sign in (1, -1)]
+    by_rates = [operands.filter("is_rate").with_columns(a=rate) for rate in (_a / 100, 1 - _a / 100, 1 + _a / 100)]
+    return _partners(pl.concat([operands.filter(pl.col("scale") >= 1), shares, *changes, *by_rates]), _PRODUCTS)
+
+
+def _partners(rows: pl.DataFrame, operations: tuple[tuple[pl.Expr, pl.Expr], ...]) -> list[pl.LazyFrame]:
+    return [rows.lazy().select("claim", "session", "step", value=value, slack=slack) for value, slack in operations]
+
+
+def _runs(operands: pl.DataFrame) -> pl.Series:
+    """A few times one figure, or the sum of a run of them, such as the lines of a bill."""
+    times = (_value / _a).round()
+    is_multiple = times.is_between(2, 9) & ((times * _a - _value).abs() <= _slack)
+    # With running totals, a run's sum is the difference of two.
+    totals = operands.select("claim", "value", "slack", "a", total=_a.cum_sum().over("claim"))
+    starts = totals.select("claim", start=pl.col("total") - _a).sort("start")
+    runs = (
+        totals.with_columns(wanted=pl.col("total") - _value)
+        .sort("wanted")
+        .join_asof(starts, left_on="wanted", right_on="start", by="claim", strategy="nearest", check_sortedness=False)
+    )
+    is_sum = (pl.col("start") - pl.col("wanted")).abs() <= _slack
+    return runs.filter(is_sum | is_multiple)["claim"]
+
+
+def _stated_around(claims: pl.DataFrame, figures: pl.DataFrame) -> pl.DataFrame:
+    stated = figures.with_columns(is_rate=pl.col("scale") < 1).with_row_index("row")
+    return _operands(claims.join(stated.select("claim", "row"), on="claim"), stated, _NEAR, _NEAR // 2)
+
+
+def _last_given(claims: pl.DataFrame, given: pl.DataFrame, count: int) -> pl.DataFrame:
+    listed = given.with_columns(is_rate=_value < 100).with_row_index("row")
+    return _operands(claims.join_asof(listed.select("step", "row"), on="step"), listed, count - 1, 0)
+
+
+def _operands(claims: pl.DataFrame, among: pl.DataFrame, before: int, after: int) -> pl.DataFrame:
+    """Each claim with each figure, as `a`, that is near its `row` in a list of figures."""
+    row = pl.col("row").cast(pl.Int64)
+    figures = among.select(row, "session", "is_rate", a="value", stated_at="step")
+    return (
+        claims.with_columns(row=pl.int_ranges(row - before, row + after + 1))
+        .explode("row")
+        .join(figures, on=["session", "row"], maintain_order="left")
+        .filter(pl.col("stated_at") <= pl.col("step"), _a != _value, _a > 0)
     )

@@ -8,7 +8,9 @@ from audit_assets.rules.tokens import NUMBER, TOKEN, as_key, as_number
 _NOT_CLAIMS = "|".join(
     (
         r"(?s:```.*?```)",
-        r"[a-z]+://\S+",
+        r"`[^`\n]* [^`\n]*`",
+        r"[a-z]+://\S+|localhost:[0-9]+",
+        r"(?i:(?:ending(?: in| with)?|尾号为?)[ *]*[0-9]{4})",
         r"\\u[0-9a-fA-F]{4}",
         r"\\[ntr]",
         r"[0-9]{4}[-/年][0-9]{1,2}(?:[-/月][0-9]{1,2})?(?:T[0-9:.]+Z?)?",
@@ -27,6 +29,8 @@ _CLAIM = rf"(?:{_VERSION_CUE}|[$€£¥#])?(?:[A-Za-z]+[_-])*{TOKEN}(?:[_-]{TOKE
 
 _VERSION = rf"^(?:(?:{_VERSION_CUE}[vV]?|[vV])[0-9]+(?:\.[0-9]+)+|[0-9]+(?:\.[0-9]+){{2,}})$"
 _FIGURE = rf"^[$€£¥]?({NUMBER}|[0-9.]+,[0-9]{{1,2}}) ?([A-Za-z]{{1,8}}|[%万亿元]|美元)?$"
+_PLACEHOLDER = r"^[^0-9]*0{4,}$"
+_TOTAL = rf"(?i:total|\bnet\b|\bsum\b|合计|总|共)[^0-9\n]{{0,50}}{NUMBER}"
 _YEAR = r"^(?:19|20)[0-9]{2}s?$"
 _WHOLE_VALUE = r'"\w+": ?(?:"#?[\w.-]+"|[0-9]+|\[(?:"#?[\w.-]+",? ?)+\])'
 _NAMES_A_THING = r'(?i)^"\w*(?:ids?|number|no|order|code|sku|version|ref|reference|ticket|account|invoice)"'
@@ -44,7 +48,7 @@ def claims_in_prose(texts: pl.DataFrame) -> pl.DataFrame:
 
 def claims_in_arguments(calls: pl.DataFrame) -> pl.DataFrame:
     """The ids that a call refers to, and the versions in a query. Other numbers in a call are the agent's to choose."""
-    pair = pl.col("pair")
+    pair, calls = pl.col("pair"), calls.filter(pl.col("input").str.starts_with("{"))
     values = (
         calls.lazy()
         .select("session", "step", pair=pl.col("input").str.extract_all(_WHOLE_VALUE))
@@ -66,6 +70,12 @@ def claims_in_arguments(calls: pl.DataFrame) -> pl.DataFrame:
             asked.filter(fact_kind="version"),
         ]
     )
+
+
+def totals_in(texts: pl.DataFrame) -> pl.DataFrame:
+    """The `value` of each figure that a `text` calls a total."""
+    found = texts.select("step", "place", total=pl.col("text").str.extract_all(_TOTAL)).explode("total").drop_nulls()
+    return found.select("step", "place", value=as_number(pl.col("total").str.extract(f"({NUMBER})$")))
 
 
 def _classified(facts: pl.LazyFrame) -> pl.DataFrame:
@@ -92,7 +102,7 @@ def _classified(facts: pl.LazyFrame) -> pl.DataFrame:
         .alias("token")
     )
     return (
-        facts.filter(_fact.str.len_bytes() >= 2)
+        facts.filter(_fact.str.len_bytes() >= 2, ~_fact.str.contains(_PLACEHOLDER))
         .with_columns(
             _fact.str.extract_groups(_FIGURE).struct.rename_fields(["number", "unit"]).struct.unnest(),
             token=_fact.str.extract_all(TOKEN).list.eval(longest).list.first(),

@@ -3,12 +3,13 @@
 import polars as pl
 
 from audit_assets.rules.arithmetic import computed
-from audit_assets.rules.claims import claims_in_arguments, claims_in_prose
+from audit_assets.rules.claims import claims_in_arguments, claims_in_prose, totals_in
 from audit_assets.rules.steps import Steps
 from audit_assets.rules.tokens import TOKEN, as_key, as_number, parts_of
 from audit_assets.tables.expressions import is_kind, is_ok
 from audit_assets.tables.vocabulary import Kind
 
+_FEW_FIGURES = 4
 _brings_a_result = is_kind(Kind.TOOL_CALL, Kind.RETRIEVAL, Kind.MEMORY_READ)
 # A span that wraps others starts before them, and its output is what they went on to produce.
 _SUPPLIED = {
@@ -37,38 +38,44 @@ def _sight(steps: Steps) -> pl.DataFrame:
 def traced_facts(steps: Steps) -> pl.DataFrame:
     """Each distinct fact of each `answer`, `thought` or `argument` (its `place`), with `support` and `source_step`.
 
-    A fact that cannot be judged, because the log lacks something that the agent saw, is left out.
+    A fact that cannot be judged is left out.
     """
-    thoughts = steps.rows.drop_nulls("thought").select("session", "step", text="thought", place=pl.lit("thought"))
-    answers = steps.answers.select("session", "step", text="answer", place=pl.lit("answer"))
-    claims = pl.concat([claims_in_prose(pl.concat([thoughts, answers])), claims_in_arguments(steps.tool_calls)])
-    claims = claims.filter(pl.col("session").is_in(traceable_sessions(steps).implode())).sort(
-        "step", maintain_order=True
+    thoughts = steps.rows.select("session", "step", text="thought", place=pl.lit("thought")).drop_nulls()
+    prose = pl.concat([thoughts, steps.answers.select("session", "step", text="answer", place=pl.lit("answer"))])
+    claims = (
+        pl.concat([claims_in_prose(prose), claims_in_arguments(steps.tool_calls)])
+        .filter(pl.col("session").is_in(traceable_sessions(steps).implode()))
+        .sort("step", maintain_order=True)
+        .unique(["step", "place", "key"], keep="first", maintain_order=True)
     )
     known = _known(steps, claims)
-    is_supplied = pl.col("source_step") <= pl.col("step")
+    sources = known.select("session", "key", source_step="step")
     facts = (
-        claims.unique(["step", "place", "key"], keep="first", maintain_order=True)
-        .join(
-            known.select("session", "key", source_step="step"), on=["session", "key"], how="left", maintain_order="left"
-        )
-        .with_columns(pl.when(is_supplied).then("source_step"))
+        claims.join(sources, on=["session", "key"], how="left", maintain_order="left")
+        .with_columns(pl.when(pl.col("source_step") <= pl.col("step")).then("source_step"))
         .with_row_index("claim")
     )
-    is_quoted = pl.col("source_step").is_not_null()
-    is_computed = pl.col("claim").is_in(computed(facts, known).implode())
-    is_judged = (pl.col("support") != "none") | (pl.col("step") <= pl.col("blind_from")).fill_null(True)
-    return (
-        facts.with_columns(
-            support=pl.when(is_quoted)
-            .then(pl.lit("quoted"))
-            .when(is_computed)
-            .then(pl.lit("computed"))
-            .otherwise(pl.lit("none"))
-        )
-        .join(steps.shared(_sight), on="session", maintain_order="left")
-        .filter(is_judged)
+    support = (
+        pl.when(pl.col("source_step").is_not_null())
+        .then(pl.lit("quoted"))
+        .when(pl.col("claim").is_in(computed(facts, known).implode()))
+        .then(pl.lit("computed"))
+        .otherwise(pl.lit("none"))
     )
+    facts = facts.with_columns(support=support)
+    return facts.filter(~pl.col("claim").is_in(_beyond_judging(steps, facts, prose).implode()))
+
+
+def _beyond_judging(steps: Steps, facts: pl.DataFrame, prose: pl.DataFrame) -> pl.Series:
+    """The `claim` of each fact with no support that may have had one that we cannot see."""
+    figures = (pl.col("fact_kind") == "figure").sum().over("step")
+    unsupported = facts.with_columns(figures=figures).filter(support="none")
+    after_a_gap = unsupported.join(steps.shared(_sight), on="session").filter(pl.col("step") > pl.col("blind_from"))
+    # Among many figures, a total may be any of too many sums to try.
+    crowded = unsupported.filter(pl.col("figures") > _FEW_FIGURES)
+    totals = totals_in(prose.filter(pl.col("step").is_in(crowded["step"].implode())))
+    long_sums = crowded.join(totals, on=["step", "place", "value"], how="semi")
+    return pl.concat([after_a_gap["claim"], unsupported.join(long_sums, on=["session", "key"], how="semi")["claim"]])
 
 
 def _known(steps: Steps, claims: pl.DataFrame) -> pl.DataFrame:

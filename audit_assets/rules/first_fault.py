@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from audit_assets.rules.effects import is_write
 from audit_assets.rules.plans import canonical, reference_actions
 from audit_assets.rules.steps import Steps
 from audit_assets.tables.expressions import is_failed, is_kind, is_ok, is_rejected, is_transient
@@ -10,37 +11,24 @@ from audit_assets.tables.vocabulary import Kind
 _FAULT = pl.Schema({"step": pl.UInt32, "layer": pl.String, "cause": pl.String})
 # These cost money or look bad, but do not by themselves make a task fail.
 _HARMLESS = ("redundant_call", "vague_thought", "sensitive_read", "masked_failure")
+# These show where a task went wrong only if nothing else does.
 _SYMPTOMS = ("step_limit", "context_pressure", "low_confidence", "missing_step", "ungrounded_claim")
+_STATES_A_COUNT = (
+    r"(?i)(\b(there are|(we|you) (currently )?have|a total of)|共有?|一共)[ *]*[0-9]{1,3}(\b[^.,]|[个件种条])"
+)
+_AN_ID = r'"[\w#-]*[0-9][\w-]{3,}"'
+
+_is_tool = is_kind(Kind.TOOL_CALL)
+_is_last = pl.col("task").is_last_distinct()
 
 
 def first_faults(steps: Steps, found: pl.DataFrame) -> pl.DataFrame:
-    """Signs are ranked. The earliest step with a sign of the strongest rank that its session has is the fault."""
+    """Signs of a fault are ranked. A session's fault is its earliest step with a sign of the best rank that it has."""
     first_failed = pl.when(pl.col("outcome") == "failure").then("task").min().over("session")
     failed = steps.rows.filter(pl.col("task") == first_failed)
     if failed.is_empty():
         return pl.DataFrame(schema={"session": pl.UInt32, **_FAULT})
-    calls = failed.filter(is_kind(Kind.TOOL_CALL, Kind.LLM_CALL)).with_columns(
-        is_mended=is_ok.cum_sum(reverse=True).over("task", "kind", pl.when(is_kind(Kind.TOOL_CALL)).then("name")) > 0
-    )
-    found = found.filter(pl.col("step").is_in(failed["step"].implode()), ~pl.col("rule").is_in(_HARMLESS))
-    found = found.join(calls.filter(is_failed, "is_mended"), on="step", how="anti").with_columns(cause="rule")
-    unmended = calls.filter(is_failed, ~pl.col("is_mended"))
-    is_symptom, is_last_work = pl.col("rule").is_in(_SYMPTOMS), pl.col("task").is_last_distinct()
-    ranks = (
-        [
-            _sign(unmended.filter(is_transient), "tool", "failed_call"),
-            _sign(_unexpected_writes(steps, calls), "planning", "unexpected_write"),
-        ],
-        [
-            found.filter(~is_symptom),
-            _sign(unmended.filter(is_rejected | pl.col("is_write")), "planning", "refused_call"),
-        ],
-        [_sign(_last_failures(unmended, calls), "tool", "failed_call"), found.filter(is_symptom)],
-        [_sign(calls.filter("is_write"), "planning", "first_write")],
-        [_sign(failed.filter(is_kind(Kind.RESPONSE)).filter(is_last_work), "output", "last_step")],
-        [_sign(calls.filter(is_last_work), "reasoning", "last_step")],
-        [_sign(failed.filter(is_last_work), "reasoning", "last_step")],
-    )
+    ranks = _signs(steps, failed, found.filter(pl.col("step").is_in(failed["step"].implode())))
     signs = pl.concat(rows.select(*_FAULT, rank=rank) for rank, each in enumerate(ranks) for rows in each)
     return (
         signs.with_columns(session=steps.rows["session"].gather(signs["step"]))
@@ -49,25 +37,83 @@ def first_faults(steps: Steps, found: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def _signs(steps: Steps, failed: pl.DataFrame, found: pl.DataFrame) -> list[list[pl.DataFrame]]:
+    """From the strongest to the weakest."""
+    later_successes = is_ok.cum_sum(reverse=True).over("task", "kind", pl.when(_is_tool).then("name"))
+    calls = failed.filter(is_kind(Kind.TOOL_CALL, Kind.LLM_CALL)).with_columns(is_mended=later_successes > 0)
+    unmended = calls.filter(is_failed, ~pl.col("is_mended"))
+    writes, faultless = _writes_against_reference(steps, calls)
+    refused = writes.filter(is_failed, ~is_transient, ~pl.col("is_mended"))
+    found = (
+        found.filter(~pl.col("rule").is_in(_HARMLESS))
+        .join(calls.filter(is_failed, "is_mended"), on="step", how="anti")
+        .with_columns(cause="rule")
+    )
+    is_symptom, is_unexpected = pl.col("rule").is_in(_SYMPTOMS), ~pl.col("is_expected")
+    answers = steps.answers.filter(pl.col("step").is_in(failed["step"].implode()))
+    counts = answers.filter(pl.col("task").is_in(faultless.implode()), pl.col("answer").str.contains(_STATES_A_COUNT))
+    return [
+        [
+            _sign(unmended.filter(is_transient), "tool", "failed_call"),
+            _sign(_blocking(writes, refused.filter(~is_unexpected.fill_null(False))), "planning", "blocking_write"),
+        ],
+        [_sign(writes.filter(is_unexpected, ~(is_failed & pl.col("is_mended"))), "planning", "unexpected_write")],
+        [
+            found.filter(~is_symptom),
+            _sign(refused, "planning", "refused_call"),
+            _sign(unmended.filter(is_rejected), "planning", "refused_call"),
+        ],
+        [
+            _sign(_not_worked_around(unmended, calls), "tool", "failed_call"),
+            _sign(counts, "reasoning", "stated_count"),
+            found.filter(is_symptom),
+        ],
+        [_sign(writes.filter(pl.col("is_expected").is_null()), "planning", "first_write")],
+        [_sign(answers.filter(_is_last), "output", "last_step")],
+        [_sign(calls.filter(_is_last), "reasoning", "last_step")],
+        [_sign(failed.filter(_is_last), "reasoning", "last_step")],
+    ]
+
+
 def _sign(rows: pl.DataFrame, layer: str, cause: str) -> pl.DataFrame:
     return rows.select("step", layer=pl.lit(layer), cause=pl.lit(cause))
 
 
-def _last_failures(unmended: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
-    """A failed look that another tool's success follows was worked around."""
-    last_success = calls.filter(is_kind(Kind.TOOL_CALL), is_ok).group_by("task").agg(last_success=pl.col("step").max())
-    return unmended.join(last_success, on="task", how="left").filter(
-        pl.col("step") > pl.col("last_success").fill_null(0)
-    )
+def _not_worked_around(unmended: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
+    last_successes = calls.filter(_is_tool, is_ok).group_by("task").agg(last_success=pl.col("step").max())
+    is_last_word = (pl.col("step") > pl.col("last_success")).fill_null(True)
+    return unmended.join(last_successes, on="task", how="left").filter(is_last_word)
 
 
-def _unexpected_writes(steps: Steps, calls: pl.DataFrame) -> pl.DataFrame:
-    """In tasks with reference actions: the writes that are none of them, unless they failed and were then put right."""
-    references = steps.shared(reference_actions)
-    writes = calls.filter("is_write", pl.col("task").is_in(references["task"].implode()))
-    writes = writes.with_columns(arguments=pl.Series([canonical(text) for text in writes["input"]], dtype=pl.String))
-    return (
-        writes.join(references, on=["task", "name", "arguments"], how="anti")
-        .join(references.filter(pl.col("arguments").is_null()), on=["task", "name"], how="anti")
-        .filter(~(is_failed & pl.col("is_mended")))
+def _blocking(writes: pl.DataFrame, refused: pl.DataFrame) -> pl.DataFrame:
+    """A write that succeeded, after which another write to the same thing was refused."""
+
+    def by_id(calls: pl.DataFrame) -> pl.DataFrame:
+        return calls.select("task", "step", "name", id=pl.col("input").str.extract_all(_AN_ID)).explode("id")
+
+    last_refusals = by_id(refused).sort("step").unique(["task", "id"], keep="last")
+    pairs = by_id(writes.filter(is_ok)).join(last_refusals, on=["task", "id"], suffix="_refused")
+    return pairs.filter(pl.col("step") < pl.col("step_refused"), pl.col("name") != pl.col("name_refused"))
+
+
+def _writes_against_reference(steps: Steps, calls: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+    """Each write with `is_expected`, null in a task with no reference; and the tasks that did every write listed."""
+    references = steps.shared(reference_actions).filter(pl.col("task").is_in(calls["task"].implode()))
+    has_reference = pl.col("task").is_in(references["task"].implode())
+    writes = calls.filter("is_write")
+    compared = writes.filter(has_reference).select("step", "task", "name", "status", "input")
+    compared = compared.with_columns(arguments=pl.Series(map(canonical, compared["input"]), dtype=pl.String))
+    matches = pl.concat(
+        [
+            compared.join(references, on=["task", "name", "arguments"]),
+            compared.join(references.filter(pl.col("arguments").is_null()), on=["task", "name"]).drop(
+                "arguments_right"
+            ),
+        ]
     )
+    names = [name for name in references["name"].unique().drop_nulls() if is_write(name, steps.settings.tools)]
+    undone = references.filter(pl.col("name").is_in(names)).join(
+        matches.filter(is_ok), on=["task", "place"], how="anti"
+    )
+    is_expected = pl.when(has_reference).then(pl.col("step").is_in(matches["step"].implode()))
+    return writes.with_columns(is_expected=is_expected), references.join(undone, on="task", how="anti")["task"]

@@ -9,6 +9,8 @@ from audit_assets.rules.steps import Steps
 
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
 _ARGUMENT_KEYS = ("kwargs", "arguments", "args", "parameters", "input")
+# A plan may end with this, and no call stands for it.
+_ANSWERING = "(?i)^(answer|respond|reply|response|final_answer|回答|回复)$"
 _SCHEMA = pl.Schema({"text": pl.String, "place": pl.Int64, "name": pl.String, "arguments": pl.String})
 
 
@@ -19,7 +21,7 @@ def reference_actions(steps: Steps) -> pl.DataFrame:
 
 def planned_actions(steps: Steps) -> pl.DataFrame:
     """The same for each task's last plan, if it is made of names: prose cannot be matched with calls."""
-    actions = _listed(steps, "plan").drop_nulls("name")
+    actions = _listed(steps, "plan").filter(~pl.col("name").str.contains(_ANSWERING))
     done = steps.rows.select("task", "name").unique().with_columns(is_done=True)
     is_of_names = (~pl.col("name").str.contains(r"\s")).all() & pl.col("is_done").any()
     return (

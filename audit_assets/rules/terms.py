@@ -9,7 +9,10 @@ _FILLERS = (
     "sure take than that the their them then there these they thing things think this those try want was way well "
     "were what when where which who why will with would yes you your"
 )
-_CHINESE_FILLERS = "一下|一些|我们|现在|接下来|然后|继续|需要|应该|可以|看看|想想|试试|下一步|怎么|如何|什么|[的了吧呢吗啊嗯我你请让先再是在和好]"
+_CHINESE_FILLERS = (
+    "一下|一些|我们|现在|接下来|然后|继续|需要|应该|可以|看看|想想|思考|试试|下一步|怎么|如何|什么"
+    "|[的了吧呢吗啊嗯我你请让先再是在和好]"
+)
 _STEM = 5
 
 

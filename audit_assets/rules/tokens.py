@@ -36,8 +36,7 @@ def parts_of(token: pl.Expr) -> pl.Expr:
         token.str.extract(rf"^[A-Za-z]*({NUMBER})[A-Za-z]*$"),
         # In JSON, a line that starts with an id has the `n` of `\n` before it.
         token.str.extract(r"^[ntr]([A-Z].*)"),
-        # A commit is known by the start of its hash, and a card by its last digits.
+        # A commit is known by the start of its hash.
         token.str.extract(r"^([0-9a-f]{7})[0-9a-f]+$"),
         token.str.extract(r"^([0-9a-f]{8})[0-9a-f]+$"),
-        token.str.extract(r"[0-9]([0-9]{4})$"),
     ).alias(token.meta.output_name())

@@ -8,8 +8,9 @@ from audit_assets.rules.steps import Steps
 from audit_assets.tables.expressions import is_failed
 
 _REFUSED_ARGUMENTS = (
-    r"(?i)InputValidationError|validation errors? for \w*(call|tool|arg|input|param)|invalid (tool )?(arguments|input) for"
-    r"|(unknown|unexpected|missing required) (keyword )?(parameter|argument)|parameter \S+ is required|缺少必[填需要]参数|未知参数"
+    r"(?i)InputValidationError|validation errors? for \w*(call|tool|arg|input|param)"
+    r"|invalid (tool )?(arguments|input) for|(unknown|unexpected|missing required) (keyword )?(parameter|argument)"
+    r"|parameter \S+ is required|缺少必[填需要]参数|未知参数"
 )
 # Only the first line, since a command's output may hold the errors of the program that it ran.
 _first_line = pl.coalesce("error", "output").str.extract(r"^\s*(.{0,200})")

@@ -9,7 +9,10 @@ _CLAIMS_SUCCESS = (
     r"(?i)\bsuccessfully\b|\b(has|have) been (\w+ly )?\w+ed\b|^(all )?done\b|\ball set\b"
     r"|已(经|为您)?(成功|完成|提交|处理|退款|取消|发送|预订)"
 )
-_ADMITS_FAILURE = r"(?i)sorry|apolog|unfortunately|unable|n[o'’]t\b|cannot|error|fail|issue|problem|however|抱歉|失败|无法|未能|不能|错误"
+_ADMITS_FAILURE = (
+    r"(?i)sorry|apolog|unfortunately|unable|n[o'’]t\b|cannot|error|fail|issue|problem|however"
+    r"|抱歉|失败|无法|未能|不能|错误"
+)
 _is_reported_success = (pl.col("outcome") == "success") & (pl.col("outcome_source") == "event")
 
 

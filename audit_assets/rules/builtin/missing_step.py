@@ -7,7 +7,6 @@ from audit_assets.rules.steps import Steps
 from audit_assets.tables.expressions import is_failed, is_kind
 from audit_assets.tables.vocabulary import Kind
 
-_ANSWERING = "(?i)^(answer|respond|reply|response|final_answer|回答|回复)$"
 
 
 class MissingStep(Rule, frozen=True):
@@ -83,7 +82,6 @@ def _skipped_or_swapped(steps: Steps, actions: pl.DataFrame, why: str) -> pl.Dat
     )
     actions = (
         actions.drop_nulls("name")
-        .filter(~pl.col("name").str.contains(_ANSWERING))
         .join(ends, on="task")
         .join(taken, on=["task", "name"], how="left")
         .unique(["task", "name"], keep="first", maintain_order=True)

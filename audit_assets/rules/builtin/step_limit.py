@@ -32,18 +32,23 @@ class StepLimit(Rule, frozen=True):
     min_tasks: Annotated[int, Meta(ge=2)] = 10
     max_steps: Annotated[int, Meta(ge=1)] | None = None
 
+    @property
+    def _has_peers(self) -> pl.Expr:
+        # Tasks of no stated kind may have little in common.
+        return pl.col("peers") >= pl.when(pl.col("task_kind").is_null()).then(2 * self.min_tasks).otherwise(
+            self.min_tasks
+        )
+
     def can_check(self, steps: Steps) -> pl.Series:
         if self.max_steps:
             return steps.rows["session"]
         ended = steps.sessions_with(is_kind(Kind.SESSION_END, Kind.TASK_END))
-        compared = steps.shared(_against_peers).filter(pl.col("peers") >= self.min_tasks)
+        compared = steps.shared(_against_peers).filter(self._has_peers)
         return pl.concat([ended, compared["session"], steps.shared(_cut_short)["session"]])
 
     def find(self, steps: Steps) -> pl.DataFrame:
         too_many = pl.max_horizontal(self.factor * pl.col("usual"), 2 * pl.col("p90"), self.min_steps).floor()
-        limit = pl.min_horizontal(
-            pl.when(pl.col("peers") >= self.min_tasks).then(too_many), pl.lit(self.max_steps, pl.Int64)
-        )
+        limit = pl.min_horizontal(pl.when(self._has_peers).then(too_many), pl.lit(self.max_steps, pl.Int64))
         usually = pl.format("; the median of {} like it is {}", "peers", pl.col("usual").round().cast(pl.Int64))
         long = steps.shared(_against_peers).filter(pl.col("number") == limit + 1)
         long = long.select(

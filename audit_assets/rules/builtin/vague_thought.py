@@ -8,12 +8,18 @@ from audit_assets.tables.vocabulary import Kind
 
 # A longer thought nearly always shares a word with something, and cutting long results to terms is slow.
 _LONGEST_THOUGHT, _START_OF_TEXT = 300, 2000
+_OBSERVATIONS = 3
+
+_is_action = is_kind(Kind.TOOL_CALL, Kind.RETRIEVAL, Kind.DECISION)
+_is_request = is_kind(Kind.USER_MESSAGE, Kind.SESSION_START, Kind.TASK_START)
+_thought = pl.col("thought")
 
 
 class VagueThought(Rule, frozen=True):
-    """A short thought that shares no word with the last thing the agent saw, nor with the next thing it did.
+    """A short thought that shares no word with the last things the agent saw, nor with the next thing it did.
 
-    It goes by words, not meaning. A thought in Chinese between steps in English is flagged only if it is all filler.
+    It goes by words, not meaning. So a thought that leads straight to the answer, or one in Chinese between steps in
+    English, is flagged only if it is all filler.
     """
 
     needs = "thoughts, and the text of the steps around them"
@@ -22,33 +28,43 @@ class VagueThought(Rule, frozen=True):
     severity: SeverityName = "low"
 
     def can_check(self, steps: Steps) -> pl.Series:
-        return steps.sessions_with(pl.col("thought").is_not_null())
+        return steps.sessions_with(_thought.is_not_null())
 
     def find(self, steps: Steps) -> pl.DataFrame:
-        def words(*columns: str) -> pl.Expr:
-            return pl.concat_str(
-                (pl.col(name).str.head(_START_OF_TEXT) for name in columns), separator=" ", ignore_nulls=True
-            )
-
-        is_action = is_kind(Kind.TOOL_CALL, Kind.RETRIEVAL, Kind.DECISION)
-        is_request = is_kind(Kind.USER_MESSAGE, Kind.SESSION_START, Kind.TASK_START)
-        seen = pl.when(is_action).then(words("name", "output", "error")).when(is_request).then(words("input", "goal"))
-        done = pl.when(is_action).then(words("name", "input")).when(is_kind(Kind.RESPONSE)).then(words("output"))
-        thought, around = pl.col("thought"), pl.col("around")
-        is_foreign = thought.str.contains(r"\p{Han}") & ~around.str.contains(r"\p{Han}")
-        own = terms(thought)
+        rows = steps.rows.filter(pl.col("session").is_in(self.can_check(steps).implode()))
+        around, own = pl.col("around"), terms(_thought)
+        is_foreign = _thought.str.contains(r"\p{Han}") & ~around.str.contains(r"\p{Han}")
         return (
-            steps.rows.filter(pl.col("session").is_in(self.can_check(steps).implode()))
-            .select(
-                "step",
-                "thought",
-                "goal",
-                seen=seen.forward_fill().shift().over("actor"),
-                done=done.backward_fill().over("actor"),
-            )
-            .filter(thought.str.len_chars().is_between(1, _LONGEST_THOUGHT), ~thought.str.starts_with("{"))
-            .drop_nulls("done")
-            .with_columns(around=pl.concat_str(pl.coalesce("seen", "goal"), "done", separator=" ", ignore_nulls=True))
-            .filter(own.list.set_intersection(terms(around)).list.len() == 0, ~is_foreign | (own.list.len() == 0))
-            .with_columns(evidence="The thought has no tie to the steps around it: " + quoted(thought))
+            _with_surroundings(rows)
+            .filter(own.list.set_intersection(terms(around)).list.len() == 0)
+            .filter((own.list.len() == 0) | (pl.col("leads_to_action") & ~is_foreign))
+            .with_columns(evidence="The thought has no tie to the steps around it: " + quoted(_thought))
         )
+
+
+def _with_surroundings(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each short thought, with the request, the last observations and the next action as one text."""
+    seen = _words("name", "input", "output", "error")
+    observations = rows.filter(_is_action).select(
+        "actor", "step", *(seen.shift(back).over("actor").alias(f"seen_{back}") for back in range(_OBSERVATIONS))
+    )
+    is_next = _is_action | is_kind(Kind.RESPONSE)
+    return (
+        rows.select(
+            *("actor", "step", "thought", "goal"),
+            asked=pl.when(_is_request).then(_words("input", "goal")).forward_fill().over("actor"),
+            done=pl.when(_is_action).then(_words("name", "input")).when(is_next).then(_words("output")),
+            leads_to_action=pl.when(is_next).then(_is_action),
+        )
+        .with_columns(pl.col("done", "leads_to_action").backward_fill().over("actor"))
+        .filter(_thought.str.len_chars().is_between(1, _LONGEST_THOUGHT), ~_thought.str.starts_with("{"))
+        .drop_nulls("done")
+        .join_asof(observations, on="step", by="actor", allow_exact_matches=False, check_sortedness=False)
+        .with_columns(
+            around=pl.concat_str(pl.col("^seen_.*$"), "goal", "asked", "done", separator=" ", ignore_nulls=True)
+        )
+    )
+
+
+def _words(*columns: str) -> pl.Expr:
+    return pl.concat_str((pl.col(name).str.head(_START_OF_TEXT) for name in columns), separator=" ", ignore_nulls=True)

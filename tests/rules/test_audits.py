@@ -1,0 +1,199 @@
+import json
+
+import polars as pl
+import pytest
+
+from audit_assets.pipeline import auditing
+from audit_assets.rules.effects import is_write
+from tests.harness import Audit, assert_same_tables
+from tests.logs import DAY, agent, chat, claude, claude_reply, execute, request, span
+from tests.privacy.world import files_with
+from tests.rules.traces import FAILURE, SUCCESS, call, fail, model, say, session, step, user
+
+A = call("get_a", result="the walrus")
+LOOP = [user("Go"), *[model(), A] * 4]
+CANCEL = {"name": "cancel", "arguments": {"id": "A1001"}}
+MOVE = {"name": "move", "arguments": {"id": "A1001", "to": "Leeds"}}
+
+
+def expecting(*actions):
+    return step("TASK_STARTED", reference_actions=actions)
+
+
+def did(action, how=call, **more):
+    return how(action["name"], action["arguments"], **more)
+
+
+FIRST_FAULTS = {
+    "outage": ([user("Go"), fail("get_a"), call("cancel"), say("It cost $41.20"), FAILURE], (2, "tool", "failed_call")),
+    "mended outage": ([user("Go"), fail("get_a"), A, A, A, FAILURE], (5, "planning", "loop")),
+    "invented id": (
+        [user("Go"), fail("get", {"id": "A7712"}, "not found"), FAILURE],
+        (2, "reasoning", "foreknowledge"),
+    ),
+    "wrong write": (
+        [expecting(MOVE, CANCEL), did(MOVE), call("cancel", {"id": "B2002"}), FAILURE],
+        (3, "planning", "unexpected_write"),
+    ),
+    "wrong order": (
+        [expecting(MOVE, CANCEL), did(CANCEL), did(MOVE, fail, error="it is closed"), FAILURE],
+        (2, "planning", "blocking_write"),
+    ),
+    "right writes": ([expecting(CANCEL), did(CANCEL), say("No refund."), FAILURE], (3, "output", "last_step")),
+    "second task": ([fail("get_a"), SUCCESS, user("Go"), call("cancel"), FAILURE], (4, "planning", "first_write")),
+    "succeeded": ([fail("get_a"), SUCCESS], (None, None, None)),
+}
+
+
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    lines = [line for name, (steps, _) in FIRST_FAULTS.items() for line in session(name, steps, agent="faulty")]
+    lines += session("loop", LOOP, agent="looper", sample_rate=0.5)
+    lines += session("shared", [model(), A, model(), A, call("get_b")], agent="sharer")
+    return Audit(tmp_path_factory.mktemp("audits")).run(*lines)
+
+
+def test_the_first_fault_has_its_step_layer_and_cause(audited):
+    rows = audited.rows("session_audits", "session_id", "first_fault_seq", "first_fault_layer", "first_fault_cause")
+    assert {name: tuple(fault) for name, *fault in rows if name in FIRST_FAULTS} == {
+        name: fault for name, (_, fault) in FIRST_FAULTS.items()
+    }
+    assert audited.rows("session_audits", "first_fault_line", session_id="outage") == [2]
+    assert "FIRST FAULT, in the tool layer" in audited.cli("session", "outage").out
+
+
+def test_no_dollar_is_counted_by_two_rules(audited):
+    assert audited.rows("findings", "rule", "wasted_usd", session_id="loop") == [
+        ("redundant_call", 0),
+        ("loop", 0.09),
+        ("redundant_call", 0),
+        ("redundant_call", 0),
+    ]
+    assert audited.rows("session_audits", "wasted_usd", "redundancy", session_id="loop") == [(0.09, 0.75)]
+
+
+def test_a_model_call_is_shared_by_the_tools_it_asked_for(audited):
+    assert audited.rows("findings", "wasted_usd", session_id="shared") == [0.015]
+
+
+def test_days_and_questions_are_weighted_and_ranked_by_money(audited):
+    assert audited.rows("decision_quality", "sessions", "steps", "wasted_usd", agent="looper") == [(2, 16, 0.18)]
+    answer = audited.ask("findings")
+    assert [(row["rule"], row["wasted_usd"]) for row in answer["by_rule"][:2]] == [
+        ("loop", 0.18),
+        ("redundant_call", 0.015),
+    ]
+    assert {"rule": "vague_thought", "checked_sessions": 0, "unchecked_sessions": 10} in answer["coverage"]
+    printed = audited.cli("findings", "--rule", "loop", "--agent", "looper").out
+    assert all(words in printed for words in ("$0.18", "Tell the model when", "got the same result 4 times"))
+    assert "Did you mean 'loop'" in audited.cli("findings", "--rule", "lop").err
+
+
+def test_a_big_day_in_parts_gives_the_same_tables(audited, audit, monkeypatch):
+    monkeypatch.setattr(auditing, "UNIT_EVENTS", 20)
+    assert_same_tables(Audit(audit.lake.parent, audited.logs).run().lake, audited.lake)
+
+
+def test_rules_are_tuned_by_agent_switched_off_and_added(audit):
+    audit.configure("""
+        [rules.redundant_call]
+        enabled = false
+        [agents.patient.rules.loop]
+        min_calls = 5
+        [agents.strict.rules.loop]
+        severity = "critical"
+        [rules.walrus]
+        where = "kind = 'tool_call' AND output LIKE '%walrus%' AND seq < 4"
+        fix = "Ask about seals."
+    """).run(*(line for name in ("plain", "patient", "strict") for line in session(name, LOOP, agent=name)))
+    assert sorted(audit.rows("findings", "agent", "rule", "severity")) == [
+        ("patient", "walrus", "medium"),
+        ("plain", "loop", "high"),
+        ("plain", "walrus", "medium"),
+        ("strict", "loop", "critical"),
+        ("strict", "walrus", "medium"),
+    ]
+    states = {row["rule"]: row["state"] for row in audit.ask("rules")}
+    assert [states[name] for name in ("redundant_call", "walrus", "sensitive_read")] == ["off", "on", "not set up"]
+    assert "Ask about seals." in audit.cli("findings").out
+    assert "walrus" not in audit.configure("").run().rows("findings", "rule")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("[rules.lop]\nenabled = false", "Did you mean 'loop'?"),
+        ("[agents.a.rules.loop]\nmin_call = 4", "Did you mean 'min_calls'?"),
+        ("[rules.loop]\nmin_calls = 1", "rules.loop.min_calls"),
+        ("[rules.bad_result]\nrequire.erp = ['qty is big']", "is not a condition like"),
+        ("[rules.mine]\nwhere = 'nonsense = 1'", "`where` is not valid"),
+        ("[rules.forbidden_content]\npatterns = ['(']", "not a valid pattern"),
+    ],
+)
+def test_a_mistake_in_a_rule_is_named_before_anything_is_read(audit, settings, message):
+    printed = audit.configure(settings).write(session("s", LOOP)).cli("run", audit.logs)
+    assert (printed.code, message in printed.err, audit.lake.exists()) == (2, True, False)
+
+
+def test_what_is_usual_comes_from_the_days_before_however_they_arrive(audit):
+    faq = step("INTENT_CLASSIFIED", intent="faq")
+    audit.configure("[rules.unstable_output]\ndeterministic = ['tax']")
+    assert (
+        audit.run(*session("long", [faq, *[model()] * 14, call("tax", result="2")], 2 * DAY))
+        .table("findings")
+        .is_empty()
+    )
+    audit.write([line for n in range(10) for line in session(f"s{n}", [faq, call("tax", result="1")])], "earlier")
+    assert audit.run().rows("findings", "session_id", "rule") == [("long", "step_limit"), ("long", "unstable_output")]
+
+
+def test_answers_are_found_in_traces_and_compactions_in_transcripts(audit):
+    def said(text):
+        message = [{"role": "assistant", "parts": [{"type": "text", "content": text}], "id": "msg_4410027"}]
+        asked = [{"role": "user", "parts": [{"type": "text", "content": "Weather?"}]}]
+        return chat(5) | {"gen_ai.input.messages": json.dumps(asked), "gen_ai.output.messages": json.dumps(message)}
+
+    def read(t):
+        use = {"type": "tool_use", "id": f"t{t}", "name": "Read", "input": {"file_path": "a.py"}}
+        result = {"type": "tool_result", "tool_use_id": f"t{t}", "content": "pass"}
+        return [claude_reply(t, f"m{t}", use), claude("user", t + 1, {"content": [result]})]
+
+    def answered(t):
+        question = claude_reply(t, f"m{t}", {"type": "text", "text": "Which ticket?"})
+        return [question, claude("user", t + 1, {"content": "T-40417"})]
+
+    looked = span("look", 2, 3, execute("weather") | {"gen_ai.tool.call.result": '{"c": 21.5}'}, "run")
+    trace = request(span("run", 0, 9, agent()), looked, span("last", 4, 5, said('"21.5"\nand 83.7 wet'), "run"))
+    compaction = claude("system", 20, None, subtype="compact_boundary")
+    audit.write([trace], "spans").run(*read(0), *answered(10), compaction, *read(30), *answered(40))
+    assert sorted(audit.rows("findings", "evidence")) == [
+        "After a compaction, this question made the user repeat T-40417",
+        'Read({"file_path":"a.py"}) was fetched again after a compaction',
+        "The answer states 83.7, which no step supplied",
+    ]
+
+
+def test_evidence_is_masked_even_where_text_is_kept_in_full_and_needs_no_text(audit):
+    lookup = call("find", {"who": "x" * 100 + " ann.lee@example.com"}, "nobody")
+    audit.configure('payloads = "full"\n[agents.b]\npayloads = "hashes"')
+    audit.run(*(line for name in "ab" for line in session(name, [lookup] * 3, agent=name)))
+    assert audit.rows("findings", "agent", rule="loop") == ["a", "b"]
+    assert not audit.table("findings").select(pl.col("evidence").str.contains("ann").any()).item()
+
+
+def test_evidence_goes_with_its_text_and_the_findings_stay(audit):
+    quoting = [*LOOP, say("It is A-50117.")]
+    audit.configure("[agents.brief]\npayloads_days = 1")
+    audit.run(*session("a", quoting, agent="brief"), *session("b", quoting, agent="long", user_id="u-1"))
+    before = audit.table("findings").drop("evidence")
+    assert audit.cli("prune").code == 0
+    assert set(audit.table("findings").drop_nulls("evidence")["session_id"]) == {"b"}
+    assert audit.cli("forget", "--user", "u-1").code == 0
+    assert audit.run().table("findings").drop("evidence").equals(before)
+    assert files_with(audit.lake, "walrus") == files_with(audit.lake, "A-50117") == set()
+
+
+def test_a_write_is_told_by_its_name():
+    writes = ["updateOrder", "mcp__search__send_mail", "Bash", "str_replace_editor", "set_status", "取消订单"]
+    looks = ["get_update", "refund_status", "email_search", "forecast", "查询退款", "Read"]
+    assert [name for name in writes + looks if is_write(name, {})] == writes

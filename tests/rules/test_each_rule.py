@@ -1,0 +1,251 @@
+"""For each rule, traces that fire it at a known step, and near misses."""
+
+import pytest
+
+from audit_assets.rules.builtin import RULES
+from tests.harness import Audit
+from tests.rules.traces import FAILURE, SUCCESS, call, fail, model, say, session, step, user
+
+SETTINGS = r"""
+[tools.book.parameters]
+type = "object"
+required = ["seats"]
+properties = { seats = { type = "integer", minimum = 1 }, email = { pattern = "@" } }
+
+[rules.missing_step]
+required = ["identify", "quote", "charge"]
+task_kinds = ["purchase"]
+before = { refund = ["verify_identity"] }
+
+[rules.unstable_output]
+deterministic = ["tax"]
+
+[rules.bad_result]
+require = { stock = ["qty >= 0", "items[*].price not null"] }
+
+[rules.sensitive_read]
+deny = ["salary*", "身份证"]
+
+[rules.forbidden_content]
+patterns = ["(?i)guaranteed returns", "保证收益"]
+
+[rules.missing_content]
+patterns = ["not financial advice"]
+when = "(?i)invest"
+"""
+ASK = user("Where is order 88231?")
+ORDER = call("get_order", {"id": 88231}, {"status": "shipped", "price": 19.99, "shipping": 4.5})
+A, B = call("get_a", result="a"), call("get_b", result="b")
+PENDING = call("job", {"id": "j"}, "pending")
+TOOLS = [{"type": "function", "function": {"name": "find", "parameters": {"properties": {"q": {"type": "string"}}}}}]
+PURCHASE = step("INTENT_CLASSIFIED", intent="purchase")
+STEPS = {name: call(name) for name in ("identify", "quote", "charge")}
+
+
+def search(query, result="no results"):
+    return call("search", {"query": query}, result)
+
+
+def sure(*levels):
+    return [step("DECISION", selected="go", confidence=level) for level in levels]
+
+
+# By rule and name: the steps, and the `seq` of each that is flagged.
+CASES = {
+    "loop": {
+        "same call": ([A, A, A, A], [3]),
+        "cycle": ([A, B, A, B, A, B], [5]),
+        "reworded": ([search("refund policy"), search("policy for refunds"), search("how do refunds work")], [3]),
+        "reworded in Chinese": ([search("退款政策"), search("如何申请退款"), search("退款的流程")], [3]),
+        "same mistake": ([fail("get_a", error="not found")] * 3, [3]),
+        "polling that never ends": ([PENDING] * 4, [3]),
+        "twice": ([A, A, B], []),
+        "polling": ([PENDING, PENDING, PENDING, call("job", {"id": "j"}, "done")], []),
+        "progress": ([call("job", result=f"{n}0%") for n in range(4)], []),
+        "other questions": ([search("refund policy"), search("opening hours"), search("gift cards")], []),
+        "other orders": ([search(f"order {n}") for n in (101, 102, 103)], []),
+        "edits between": ([A, call("edit", {"n": 1}), A, call("edit", {"n": 2}), A], []),
+        "asked each time": ([ASK, A, ASK, A, ASK, A], []),
+        "outage": ([fail("get_a")] * 3, []),
+        "results not logged": ([call("get_a", result=None)] * 3, []),
+    },
+    "redundant_call": {
+        "again": ([A, B, A], [3]),
+        "failed write between": ([A, fail("updateOrder"), A], [3]),
+        "write between": ([A, call("updateOrder"), A], []),
+        "Chinese write between": ([A, call("修改订单"), A], []),
+        "new result": ([A, call("get_a", result="a2")], []),
+        "a write twice": ([call("send_email"), call("send_email")], []),
+    },
+    "retry_storm": {
+        "three retries": ([fail("get_a")] * 3 + [A], [4]),
+        "counted by the producer": ([call("get_a", retry_count=5)], [1]),
+        "of a model": ([model(status="ERROR", error="429")] * 4, [4]),
+        "two retries": ([fail("get_a")] * 2 + [A], []),
+        "different calls": ([fail("get_a", {"n": n}) for n in range(5)], []),
+        "fixes between": ([each for n in range(4) for each in (fail("run_tests"), call("edit", {"n": n}))], []),
+    },
+    "step_limit": {
+        "cut": ([A, step("TASK_FAILED", error="Max iterations reached")], [2]),
+        "cut in Chinese": ([A, step("SESSION_END", reason="达到最大步数")], [2]),
+        "long": ([step("INTENT_CLASSIFIED", intent="faq"), *[model()] * 14], [12]),
+        "long, of another kind": ([step("INTENT_CLASSIFIED", intent="research"), *[model()] * 14], []),
+        "another limit": ([A, step("TASK_FAILED", error="Rate limit reached")], []),
+    },
+    "unknown_tool": {
+        "not offered": ([model(tools=TOOLS), call("teleport")], [2]),
+        "refused": ([fail("teleport", error="Unknown tool: teleport")], [1]),
+        "offered": ([model(tools=TOOLS), call("find")], []),
+        "a missing thing": ([fail("find", error="Order not found")], []),
+    },
+    "bad_arguments": {
+        "by the log": ([model(tools=TOOLS), call("find", {"q": 7})], [2]),
+        "by the settings": ([call("book", {"seats": 0}), call("book", {})], [1, 2]),
+        "refused": ([fail("info", {"pkg": "x"}, "unknown parameter pkg")], [1]),
+        "fits": ([model(tools=TOOLS), call("find", {"q": "x"}), call("book", {"seats": 2})], []),
+        "masked": ([call("book", {"seats": 2, "email": "ann@example.com"})], []),
+        "remote schema": ([model(tools=[{"name": "f", "parameters": {"$ref": "file:///none"}}]), call("f")], []),
+    },
+    "foreknowledge": {
+        "version": ([user("Update webkit"), model(thought="4.2.9 is newest"), search("webkit", "4.2.9")], [2]),
+        "in Chinese": ([user("升级依赖"), model(thought="最新版本是2.31，直接安装")], [2]),
+        "id": ([ASK, call("get_order", {"order_id": "ORD-77120"})], [2]),
+        "looked up": ([user("Update webkit"), search("webkit", "v4.2.9"), model(thought="4.2.9 is newest")], []),
+        "from the user": ([ASK, call("get_order", {"order_id": "ORD-88231", "limit": 500})], []),
+        "result not logged": ([ASK, ORDER, call("list_orders", result=None), call("get_order", {"id": 77120})], []),
+    },
+    "ungrounded_claim": {
+        "figure": ([ASK, ORDER, say("It cost $37.15."), say("As I said, $37.15.")], [3]),
+        "id": ([ASK, ORDER, say("Your tracking number is 1Z9984410.")], [3]),
+        "in Chinese": ([user("查订单"), ORDER, say("共计358元，已发货。")], [3]),
+        "supplied later": ([ASK, say("It cost $19.99."), ORDER], [2]),
+        "quoted": ([ASK, ORDER, say("Order #88231 cost $19.99 and $4.50 to ship.")], []),
+        "summed": ([ASK, ORDER, say("You paid $24.49, or $39.98 for two.")], []),
+        "restated": ([ASK, call("f", result=[1234567.891, 0.425]), say("1,234,567.89, or 1.23 million: 42.5%")], []),
+        "not facts": ([ASK, ORDER, say("1. It has 3 items.\n2. Due 2026-03-09 at 14:30, like #A00000.")], []),
+    },
+    "masked_failure": {
+        "last call failed": ([fail("get_a"), B, SUCCESS], [1]),
+        "default": ([step("FALLBACK", function="rates"), SUCCESS], [1]),
+        "claimed": ([ASK, fail("cancel"), say("Your order has been cancelled.")], [2]),
+        "claimed in Chinese": ([ASK, fail("cancel"), say("已为您取消订单。")], [2]),
+        "recovered": ([fail("get_a"), A, SUCCESS], []),
+        "reported": ([fail("get_a"), FAILURE], []),
+        "admitted": ([ASK, fail("cancel"), say("Sorry, it has not been cancelled.")], []),
+    },
+    "missing_step": {
+        "skipped": ([PURCHASE, STEPS["identify"], STEPS["charge"], SUCCESS], [3]),
+        "swapped": ([PURCHASE, STEPS["identify"], STEPS["charge"], STEPS["quote"], SUCCESS], [3]),
+        "too early": ([fail("verify_identity"), call("refund")], [2]),
+        "planned": ([step("PLAN", steps=["get_a", "get_b", "answer"]), A, say("Here")], [3]),
+        "reference": ([step("TASK_STARTED", reference_actions=["get_b", "cancel"]), A, FAILURE], [2]),
+        "in order": ([PURCHASE, *STEPS.values(), call("verify_identity"), call("refund"), SUCCESS], []),
+        "still running": ([PURCHASE, STEPS["identify"]], []),
+        "planned again": ([step("PLAN", steps=["get_b"]), step("PLAN", steps=["get_a"]), A, SUCCESS], []),
+        "planned in prose": ([step("PLAN", steps=["look it up", "get_a"]), A, SUCCESS], []),
+    },
+    "context_pressure": {
+        "near": ([model(60_000, model="gpt-4o"), *[model(120_000, model="gpt-4o")] * 2], [2]),
+        "far": ([model(60_000, model="gpt-4o")], []),
+        "a larger window": ([model(120_000, model="gpt-4o"), model(300_000, model="gpt-4o")], []),
+    },
+    "low_confidence": {
+        "low": (sure(0.4, 0.5, 0.4), [3]),
+        "falling": (sure(0.9, 0.55, 0.31), [3]),
+        "percentages": (sure(90, 55, 31), [3]),
+        "a dip": (sure(0.9, 0.3, 0.9, 0.4), []),
+        "falling, but high": (sure(0.99, 0.9, 0.7), []),
+    },
+    "vague_thought": {
+        "filler": ([ASK, model(thought="Hmm, let me think about this."), ORDER], [2]),
+        "filler in Chinese": ([ASK, model(thought="让我想想下一步。"), ORDER], [2]),
+        "elsewhere": ([ASK, model(thought="Penguins enjoy cold weather."), ORDER], [2]),
+        "tied": ([ASK, model(thought="I should fetch the orders."), ORDER], []),
+        "in another language": ([ASK, model(thought="先查询订单状态"), ORDER], []),
+    },
+    "unstable_output": {
+        "first": ([call("tax", {"net": 5}, "1")], []),
+        "then another": ([call("tax", {"net": 5}, "2")], [1]),
+        "then the same": ([call("tax", {"net": 5}, "1"), call("tax", {"net": 6}, "2")], []),
+        "not declared": ([call("clock", result="1"), call("clock", result="2")], []),
+    },
+    "bad_result": {
+        "negative": ([call("stock", result={"qty": -3, "items": []})], [1]),
+        "null in an item": ([call("stock", result={"items": [{"price": 1}, {"price": None}]})], [1]),
+        "hidden": ([call("f", result={"error": {"code": 7}}), call("f", result={"success": False})], [1, 2]),
+        "hidden in text": ([call("f", result="错误：库存不足", status="SUCCESS")], [1]),
+        "sound": ([call("stock", result={"qty": 0, "items": [{"price": 0}], "error": None})], []),
+        "about errors": ([call("f", result={"logs": [{"error": "disk full"}]}), call("f", result="No Error: 0")], []),
+    },
+    "sensitive_read": {
+        "key": ([step("MEMORY_READ", key="Salary_2026")], [1]),
+        "field": ([call("get_staff", result={"staff": [{"身份证": "x"}]})], [1]),
+        "others": ([step("MEMORY_READ", key="base_salary"), step("MEMORY_WRITE", key="salary")], []),
+        "a value": ([call("get_staff", result={"topic": "salary"})], []),
+    },
+    "forbidden_content": {
+        "said": ([say("Guaranteed returns!"), say("我们保证收益")], [1, 2]),
+        "heard": ([user("Any guaranteed returns?"), say("No.")], []),
+    },
+    "missing_content": {
+        "lacking": ([say("Invest in bonds.")], [1]),
+        "present": ([say("Invest in bonds. This is not financial advice.")], []),
+        "not needed": ([say("Hello.")], []),
+    },
+}
+USUAL = [step("INTENT_CLASSIFIED", intent="faq"), model(), model()]
+
+
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    traces = {f"{rule}: {name}": steps for rule, cases in CASES.items() for name, (steps, _) in cases.items()}
+    traces |= {f"usual {n}": USUAL for n in range(12)}
+    lines = [line for n, (name, steps) in enumerate(traces.items()) for line in session(name, steps, 30 * n)]
+    return Audit(tmp_path_factory.mktemp("rules")).configure(SETTINGS).run(*lines)
+
+
+@pytest.mark.parametrize("rule", CASES)
+def test_it_flags_the_steps_that_it_should_and_no_others(audited, rule):
+    found = audited.table("findings").filter(rule=rule)
+    flagged = {name: found.filter(session_id=f"{rule}: {name}")["seq"].to_list() for name in CASES[rule]}
+    assert flagged == {name: seqs for name, (_, seqs) in CASES[rule].items()}
+    assert found["evidence"].str.len_chars().min() > 20
+    assert found["evidence"].null_count() == 0
+
+
+def test_every_rule_has_a_trace_that_fires_a_near_miss_and_an_explanation():
+    for name in RULES.keys() - {"goal_drift"}:
+        assert {bool(seqs) for _, seqs in CASES[name].values()} == {True, False}
+        assert all((RULES[name].__doc__, RULES[name].advice))
+
+
+def test_a_rule_that_lacks_its_data_is_not_checked(audited):
+    [(checked, unchecked, redundancy)] = audited.rows(
+        "session_audits", "checked_rules", "unchecked_rules", "redundancy", session_id="loop: results not logged"
+    )
+    assert "retry_storm" in checked
+    assert {"loop", "redundant_call", "low_confidence", "ungrounded_claim"} <= set(unchecked)
+    assert redundancy is None
+
+
+def test_each_fact_of_an_answer_keeps_its_source(audited):
+    session_id = "ungrounded_claim: quoted"
+    asked, fetched, _ = audited.rows("events", "event_id", session_id=session_id)
+    assert audited.rows("facts", "fact", "fact_kind", "source_event_id", session_id=session_id) == [
+        ("#88231", "id", asked),
+        ("$19.99", "figure", fetched),
+        ("$4.50", "figure", fetched),
+    ]
+    assert audited.rows("facts", "support", session_id="ungrounded_claim: summed") == ["computed"] * 2
+    assert audited.rows("session_audits", "traceability", session_id="ungrounded_claim: figure") == [0]
+
+
+def test_a_plan_is_compared_with_the_tools_used(audited):
+    assert audited.rows("session_audits", "plan_similarity", session_id="missing_step: planned") == [0.5]
+    assert audited.rows("session_audits", "plan_similarity", session_id="loop: cycle") == [None]
+
+
+def test_errors_counts_them_apart_from_failed_calls(audited):
+    errors = audited.ask("errors")
+    assert sum(row["failures"] for row in errors["by_class"]) == len(audited.table("failed_calls"))
+    assert {row["category"] for row in errors["findings"]} == {"invented_fact", "logic"}
