@@ -8,6 +8,8 @@ from audit_assets.tables.expressions import first_known
 
 SESSION_KEY = ["is_candidate", "session_id"]
 is_candidate = pl.col("is_candidate")
+FEWEST_UNITS = 5
+"""On each side, for a metric to be tested."""
 _FEWEST_TASKS = 10
 _has_task = pl.col("task").is_not_null()
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 import polars as pl
 
-from audit_assets.gate.pairing import SESSION_KEY, Design, is_candidate
+from audit_assets.gate.pairing import FEWEST_UNITS, SESSION_KEY, Design, is_candidate
 from audit_assets.tables.expressions import is_failed, is_kind, is_ok
 from audit_assets.tables.vocabulary import CALLS, NONE, Kind
 
@@ -89,7 +89,8 @@ def _cost(sessions: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """On a side with any cost, a session that has none adds nothing. `verdicts` weighs what is unpriced."""
     priced = sessions.filter(pl.col("cost_usd").is_not_null().any().over("is_candidate"))
     cost = pl.col("cost_usd").fill_null(0)
-    if sessions.filter(pl.col("tasks_succeeded") > 0)["is_candidate"].n_unique() == 2:
+    successful = sessions.filter(pl.col("tasks_succeeded") > 0)["is_candidate"]
+    if min(successful.sum(), (~successful).sum()) >= FEWEST_UNITS:
         yield _read("cost_per_success_usd", priced, cost, "tasks_succeeded")
     else:
         yield _read("cost_per_task_usd", priced, cost, "tasks")

@@ -21,6 +21,7 @@ from audit_assets.gate.estimates import (
     figure,
 )
 from audit_assets.gate.metrics import UP, Metric, metric_for, metrics
+from audit_assets.gate.pairing import FEWEST_UNITS
 
 
 class Verdict(StrEnum):
@@ -46,7 +47,6 @@ SCHEMA = pl.Schema(
 
 # How the false alarms are shared out. Success keeps its power however many tools and rules there are.
 _BUDGET = {"success": 0.5, "wholes": 0.3, "parts": 0.2}
-_FEWEST_UNITS = 5
 _POWER = 0.8
 _NEGLIGIBLY_UNPRICED = 0.01
 _CLEARLY_MORE = 1.25
@@ -69,7 +69,7 @@ def judge(readings: pl.DataFrame, unpriced: tuple[float, float], settings: Compa
     tested = Counter(
         _family(key)
         for key, contrast in contrasts.items()
-        if chosen[key].tolerance is not None and contrast and contrast.effective_units >= _FEWEST_UNITS
+        if chosen[key].tolerance is not None and contrast and contrast.effective_units >= FEWEST_UNITS
     )
     rows = []
     for key in keys:
@@ -150,7 +150,7 @@ def _allowance(metric: Metric, contrast: Contrast) -> float:
 
 
 def _judgement(metric: Metric, contrast: Contrast, p_limit: float) -> dict[str, Any]:
-    if metric.tolerance is None or contrast.effective_units < _FEWEST_UNITS:
+    if metric.tolerance is None or contrast.effective_units < FEWEST_UNITS:
         return {"verdict": Verdict.TOO_FEW}
     p_worse, p_better = (contrast.p_rise, contrast.p_drop)[:: metric.worse]
     worsening, allowance = contrast.difference.estimate * metric.worse, _allowance(metric, contrast)
@@ -170,7 +170,7 @@ def _reach(metric: Metric, contrast: Contrast, p_limit: float, *sessions: int) -
     allowance = _allowance(metric, contrast)
     target = max(allowance, gap * metric.worse)
     a_side = 2 / sum(1 / count for count in sessions)
-    needed = max(a_side * (noise / target) ** 2, a_side * _FEWEST_UNITS / contrast.effective_units) if target else None
+    needed = max(a_side * (noise / target) ** 2, a_side * FEWEST_UNITS / contrast.effective_units) if target else None
     least = max(noise, allowance + (high - low) / (2 * Z) * NormalDist().inv_cdf(_POWER))
     return {"detectable": least, "sessions_needed": needed and math.ceil(min(needed, 1e15))}
 

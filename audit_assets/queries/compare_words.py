@@ -6,6 +6,7 @@ import polars as pl
 
 from audit_assets.gate.case_results import BLOCKING, Flag
 from audit_assets.gate.comparison import Result
+from audit_assets.gate.pairing import FEWEST_UNITS
 from audit_assets.gate.verdicts import Verdict
 from audit_assets.queries.figures import UNKNOWN, Row, amount, count, counted, latency, money, percent
 from audit_assets.queries.scope import Answer
@@ -77,7 +78,7 @@ def headline(answer: Answer) -> str:
     if summary["result"] == Result.TOO_LITTLE_DATA:
         fewest = min(summary["baseline_sessions"], summary["candidate_sessions"])
         if fewest >= summary["min_sessions"]:
-            return "Too little data: a few tasks or sampled sessions stand for nearly all. Each side needs 5 or more."
+            return f"Too little data: a side has under {FEWEST_UNITS} distinct tasks or sessions with known results."
         return (
             f"Too little data: the baseline has {counted(summary['baseline_sessions'], 'session')} and the candidate"
             f" {count(summary['candidate_sessions'])}. Each side needs {count(summary['min_sessions'])}."
@@ -110,10 +111,12 @@ def notes(answer: Answer) -> Iterator[str]:
     if "success_rate" not in metrics["metric"]:
         yield "Success is not compared: no outcome is known. Log one, or define it under [[outcomes]] in audit.toml."
     if len(few := metrics.filter(verdict=Verdict.TOO_FEW)):
-        yield f"Too few sessions or tasks to test, as each side needs 5: {_some(few['label'])}."
+        yield f"Too few sessions or tasks to test, as each side needs {FEWEST_UNITS}: {_some(few['label'])}."
     if len(one_sided := metrics.filter(pl.col("difference").is_null())):
         yield f"Known on one side only: {_some(one_sided['label'])}."
     yield from _left_out(summary)
+    if len(answer["case_parts"]) and not answer["case_parts"]["candidate_run"].sum():
+        yield "The candidate attempted none of the cases. Log each case's id as the `task_id` of its attempt."
     if passes := int(answer["case_parts"]["unexpected_passes"].sum()):
         yield (
             f"{counted(passes, 'known-broken case')} passed. Check that it is a"
