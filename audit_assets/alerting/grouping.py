@@ -136,5 +136,5 @@ def _explains(outage: Trouble, other: Trouble) -> bool:
         and form_of(rule) != "window"
         and (subject is None or rule.signal not in _OUTAGES)
         and (subject in (None, outage.lead.subject) or rule.signal in _NAMED_OTHERWISE)
-        and set(other.agents or [None]).intersection(outage.agents or [None]) != set()
+        and (other.agents == outage.agents or not set(other.agents).isdisjoint(outage.agents))
     )

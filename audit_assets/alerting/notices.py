@@ -18,7 +18,7 @@ Row = Mapping[str, Any]
 
 NOTICE = pl.Schema(
     {
-        **dict.fromkeys(("channel", "alert_id", "topic", "rule", "level", "news"), pl.String()),
+        **dict.fromkeys(("channel", "thread", "alert_id", "topic", "rule", "level", "news"), pl.String()),
         **dict.fromkeys(("started_at", "last_breach_at", "due_at", "delivered_at"), TIMESTAMP),
         "attempts": pl.Int64(),
     }
@@ -35,8 +35,18 @@ _LOOKALIKES = str.maketrans("@<>&*`~[]|#\\{}", "＠‹›＆∗ˋ∼［］∣＃
 class Notice:
     news: str
     alert: Row
+    thread: str
+    """The id that the alert had in its first notice."""
     due_at: datetime
     attempts: int = 0
+
+    @property
+    def is_ending(self) -> bool:
+        return self.news in _ENDINGS
+
+    def as_row(self, channel: str, attempts: int, delivered_at: datetime | None) -> dict[str, object]:
+        own = {"channel": channel, "thread": self.thread, "news": self.news, "due_at": self.due_at}
+        return {**self.alert, **own, "attempts": self.attempts + attempts, "delivered_at": delivered_at}
 
 
 def due(alerts: pl.DataFrame, sent: pl.DataFrame, channel: Channel, now: datetime, max_age: timedelta) -> list[Notice]:
@@ -58,9 +68,9 @@ def due(alerts: pl.DataFrame, sent: pl.DataFrame, channel: Channel, now: datetim
     gone = told.keys() - set(alerts["alert_id"])
     found += [("withdrawn", told[name]) for name in gone if told[name]["news"] not in _ENDINGS]
     notices = [
-        Notice(news, alert, earlier["due_at"], earlier["attempts"])
+        Notice(news, alert, earlier["thread"], earlier["due_at"], earlier["attempts"])
         if (earlier := failed.get(alert["alert_id"]))
-        else Notice(news, alert, now)
+        else Notice(news, alert, told.get(alert["alert_id"], {}).get("thread", alert["alert_id"]), now)
         for news, alert in found
         if channel.endings or news not in _ENDINGS or alert["alert_id"] not in told
     ]
@@ -108,7 +118,7 @@ def _lines(alert: Row, zone: ZoneInfo) -> Iterator[str]:
 
 
 def inert(text: str) -> str:
-    """One line in which no service finds markup, a link or a mention. Each escapes differently, so none is relied on."""
+    """One line in which no service finds markup, a link or a mention. Escapes differ, so look-alikes stand in."""
     line = "".join(char if char.isprintable() else " " for char in text[:_LONGEST_TEXT]).translate(_LOOKALIKES)
     line = re.sub(r"(?<![^\W_])_|_(?![^\W_])", "＿", line)
     line = re.sub(r"(?<=\w)\.(?=[^\W\d_]{2})", "․", line)

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 import polars as pl
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from audit_assets.cli.support_view import task_success
 from audit_assets.config import load_settings
 from audit_assets.lake.lake import open_lake
 from audit_assets.pipeline.run import RunResult, run
+from audit_assets.queries.alerts import alerts
 from audit_assets.queries.figures import (
     cost_per_session,
     cost_per_success,
@@ -47,6 +49,7 @@ def show(
         result = run(settings, progress, reread, accepts_loss, may_spawn=True)
     scope = Scope(open_lake(settings.lake))
     answer = overview(scope, settings, scope.lake.today())
+    answer["alerts"] = alerts(scope, datetime.now(UTC)).filter("is_active")
     tally = _tally(result)
     if request.as_json:
         sections = {"run": pl.DataFrame([tally])} | answer
@@ -59,13 +62,16 @@ def show(
         )
         if scope.period():
             _answers(screen, answer)
+        _attention(screen, answer)
         _left_out(screen, answer, result)
-        screen.line("\nMore: agent-audit reliability | errors | cost | support | sessions", "dim")
+        screen.line("\nMore: agent-audit reliability | errors | cost | support | sessions | alerts", "dim")
         output.write(screen.text())
     if result.dropped_settings:
         output.warn("no settings file was found, so the defaults replaced the lake's settings. Name it with --config.")
     if result.warnings:
         output.warn(f"the logs are in doubt ({', '.join(result.warnings)}). See `agent-audit status`.")
+    for problem in result.delivery.problems:
+        output.warn(problem)
     # Whoever sent the answers to a file still hears of these.
     if request.as_json or not sys.stdout.isatty():
         if tally["quarantined"]:
@@ -85,6 +91,7 @@ def _tally(result: RunResult) -> dict[str, int]:
         "records_before_first_day": result.records_before_first_day,
         "records_too_late": result.records_too_late,
         "days_built": len(result.days_built),
+        "notices_sent": result.delivery.sent,
     }
 
 
@@ -115,6 +122,17 @@ def _answers(screen: Screen, answer: Answer) -> None:
     for question, facts in sections.items():
         screen.heading(question)
         screen.facts(((f"{label:<12}", value) for label, value in facts.items()), indent=2)
+
+
+def _attention(screen: Screen, answer: Answer) -> None:
+    active = answer["alerts"]
+    found = "none open"
+    for worst in active.head(1).to_dicts():
+        levels = ", ".join(f"{number} {level}" for level, number in active.group_by("level").len().sort("level").rows())
+        found = f"{len(active):,} open ({levels}); {worst['summary']}"
+    facts = {"Alerts": found}
+    screen.heading("What needs attention?")
+    screen.facts(((f"{label:<12}", value) for label, value in facts.items()), indent=2)
 
 
 def _left_out(screen: Screen, answer: Answer, result: RunResult) -> None:

@@ -25,6 +25,7 @@ from audit_assets.pipeline.run_log import Run, running
 from audit_assets.pipeline.stage import Input, Stage
 from audit_assets.pipeline.stages import stages
 from audit_assets.pipeline.staleness import stale_days
+from audit_assets.pipeline.watching import alert_failure, reporting_failure
 from audit_assets.tables import TABLES
 
 CATCH_UP_TAG = "agent_audit/catch_up"
@@ -32,7 +33,7 @@ CATCH_UP_TAG = "agent_audit/catch_up"
 
 _WAIT_FOR_LAKE_S = 3600
 # The schedule is daily: one late run warns, and one missed run fails.
-_FRESHNESS = dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=36), warn_window=timedelta(hours=26))
+FRESHNESS = dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=36), warn_window=timedelta(hours=26))
 
 Results = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
 
@@ -42,7 +43,7 @@ def logs_spec(settings: Settings) -> dg.AssetSpec:
     return dg.AssetSpec("logs", group_name="ingest", description="The agents' own logs.", metadata={"sources": sources})
 
 
-@dg.asset(name=RECORDS, deps=["logs"], group_name="ingest", kinds={"polars"}, freshness_policy=_FRESHNESS)
+@dg.asset(name=RECORDS, deps=["logs"], group_name="ingest", kinds={"polars"}, freshness_policy=FRESHNESS)
 def records(context: dg.AssetExecutionContext) -> dg.MaterializeResult:  # type: ignore[type-arg]
     """Reads the log files that are new or changed, masks them, and stages their records."""
     with open_run(context) as run:
@@ -72,7 +73,7 @@ def table_spec(table: str, deps: Sequence[dg.AssetDep], group: str, days: dg.Dai
         metadata=column_schema(TABLES[table]),
         kinds={"polars", "parquet"},
         partitions_def=days,
-        freshness_policy=_FRESHNESS,
+        freshness_policy=FRESHNESS,
         skippable=True,
     )
 
@@ -152,9 +153,16 @@ def open_run(context: dg.AssetExecutionContext) -> Iterator[Run]:
     try:
         # A run of checks alone updates no table, so `status` must not take it for the last run.
         command = "dagster" if context.selected_asset_keys else "check"
-        with running(load_settings(), command, context.run.run_id, _WAIT_FOR_LAKE_S, may_spawn=True) as run:
+        settings = load_settings()
+        with (
+            reporting_failure(settings),
+            running(settings, command, context.run.run_id, _WAIT_FOR_LAKE_S, may_spawn=True) as run,
+        ):
             if drops_settings(run.lake, run.settings):
                 context.log.warning("No settings file was found, so the defaults replace the lake's. Set AUDIT_CONFIG.")
             yield run
+            # A check that blocks raises nothing here, and keeps `notices` from running.
+            if problem := next((step.error for step in run.steps if step.error), None):
+                alert_failure(run.lake, settings, problem)
     except AuditError as error:
         raise dg.Failure(str(error)) from error

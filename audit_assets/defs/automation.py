@@ -1,4 +1,4 @@
-"""The daily schedule, and the sensor for late files."""
+"""The schedules, and the sensor for late files."""
 
 import time
 from collections.abc import Sequence
@@ -28,6 +28,19 @@ def daily_schedule(job: Any, days: dg.DailyPartitionsDefinition) -> dg.ScheduleD
     return daily_audit
 
 
+def frequent_schedule(job: Any, days: dg.DailyPartitionsDefinition) -> dg.ScheduleDefinition:
+    @dg.schedule(job=job, cron_schedule="*/5 * * * *", execution_timezone=days.timezone)
+    def five_minute_watch(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Builds today, and whatever else is stale. It runs with no new logs too, since silence may be the alert."""
+        latest = context.instance.get_run_records(dg.RunsFilter(job_name=job.name), limit=1)
+        # A run whose process died is never marked as finished, and must not end all alerts.
+        if latest and not latest[0].dagster_run.is_finished and _age_s(latest[0]) < _LATER_RETRY_S:
+            return dg.SkipReason("A run is in progress.")
+        return _request([context.scheduled_execution_time.date()], days)
+
+    return five_minute_watch
+
+
 def late_files_sensor(job: Any, days: dg.DailyPartitionsDefinition) -> dg.SensorDefinition:
     @dg.sensor(job=job, minimum_interval_seconds=_SENSOR_INTERVAL_S)
     def late_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
@@ -36,13 +49,17 @@ def late_files_sensor(job: Any, days: dg.DailyPartitionsDefinition) -> dg.Sensor
         if recent and not recent[0].dagster_run.is_finished:
             return dg.SkipReason("A run is in progress.")
         failed = list(takewhile(lambda run: run.dagster_run.is_failure, recent))
-        if len(failed) == _PROMPT_RETRIES and time.time() < failed[0].create_timestamp.timestamp() + _LATER_RETRY_S:
+        if len(failed) == _PROMPT_RETRIES and _age_s(failed[0]) < _LATER_RETRY_S:
             return dg.SkipReason(f"The last {len(failed)} runs failed. Trying again an hour after the last.")
         # There is no run key, since Dagster never reuses one. A failed run leaves its days stale, which asks again.
         pending = pending_days(load_settings())
         return _request(pending, days) if pending else dg.SkipReason("The lake is up to date.")
 
     return late_files
+
+
+def _age_s(run: dg.RunRecord) -> float:
+    return time.time() - run.create_timestamp.timestamp()
 
 
 def _request(wanted: Sequence[date], days: dg.DailyPartitionsDefinition) -> dg.RunRequest:

@@ -14,7 +14,7 @@ from audit_assets.pipeline.verification import expectation_results, new_validato
 from audit_assets.tables.journal import QUALITY_CHECKS
 
 _DESCRIBED = 5
-_EXPECTATIONS = "expectations"
+EXPECTATIONS = "expectations"
 
 
 def check_specs(table: str) -> list[dg.AssetCheckSpec]:
@@ -24,7 +24,7 @@ def check_specs(table: str) -> list[dg.AssetCheckSpec]:
             for check in CHECKS
             if check.table == table
         ),
-        dg.AssetCheckSpec(_EXPECTATIONS, asset=table, description="The suite that its declaration yields passes."),
+        dg.AssetCheckSpec(EXPECTATIONS, asset=table, description="The suite that its declaration yields passes."),
     ]
 
 
@@ -32,7 +32,7 @@ def expectations(
     context: dg.AssetExecutionContext, lake: Lake, tables: Sequence[str], days: Sequence[date]
 ) -> pl.DataFrame:
     selected = context.selected_asset_check_keys
-    wanted = [table for table in tables if dg.AssetCheckKey(dg.AssetKey(table), _EXPECTATIONS) in selected]
+    wanted = [table for table in tables if dg.AssetCheckKey(dg.AssetKey(table), EXPECTATIONS) in selected]
     results = all_results(expectation_results(lake, new_validator(), table, days) for table in wanted)
     note(lake, QUALITY_CHECKS, results)
     return results

@@ -11,8 +11,10 @@ import dagster as dg
 
 from audit_assets.config import load_settings
 from audit_assets.defs.assets import logs_spec, records, stage_asset
-from audit_assets.defs.automation import daily_schedule, late_files_sensor
+from audit_assets.defs.automation import daily_schedule, frequent_schedule, late_files_sensor
+from audit_assets.defs.checks import EXPECTATIONS
 from audit_assets.defs.journal import journal_asset
+from audit_assets.defs.notices import notices_asset
 from audit_assets.defs.partitions import daily_partitions
 from audit_assets.pipeline.stages import stages
 
@@ -28,13 +30,17 @@ def build_definitions() -> dg.Definitions:
             *(stage_asset(stage, days) for stage in stages(settings, days.timezone)),
             journal_asset(days),
         ]
-        job = dg.define_asset_job(
-            "audit", dg.AssetSelection.assets(*assets), description="Read new logs and update the tables."
+        assets.append(notices_asset(assets, days))
+        everything = dg.AssetSelection.assets(*assets)
+        job = dg.define_asset_job("audit", everything, description="Read new logs and update the tables.")
+        slow = [key for asset in assets for key in asset.check_keys if key.name == EXPECTATIONS]
+        quick_job = dg.define_asset_job(
+            "watch", everything - dg.AssetSelection.checks(*slow), description="The same, without the expectations."
         )
         return dg.Definitions(
             assets=[logs_spec(settings), *assets],
-            jobs=[job],
-            schedules=[daily_schedule(job, days)],
+            jobs=[job, quick_job],
+            schedules=[daily_schedule(job, days), frequent_schedule(quick_job, days)],
             sensors=[late_files_sensor(job, days)],
             # The lake takes one writer at a time, and Polars already uses every core.
             executor=dg.in_process_executor,

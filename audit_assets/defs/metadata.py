@@ -7,6 +7,7 @@ from typing import Any
 import dagster as dg
 import polars as pl
 
+from audit_assets.config.alert_rules import LEVELS
 from audit_assets.lake.lake import Lake, file_of
 from audit_assets.tables import Table
 from audit_assets.tables.expressions import is_failed, known_sum, ratio
@@ -29,6 +30,7 @@ _HEADLINES: dict[str, list[pl.Expr]] = {
     "reliability": [pl.col("failures").sum(), ratio(known_sum("active_s"), pl.col("failures").sum()).alias("mtbf_s")],
     "support": [pl.col("tasks_succeeded", "tasks_failed", "tasks_unknown", "handoffs").sum()],
     "incidents": [pl.col("failures").sum()],
+    "alerts": [(pl.col("level") == level).sum().alias(level) for level in LEVELS],
     "quality_checks": [(pl.col("status") == "failed").sum().alias("failed_checks")],
     "restatements": [pl.col("change_usd").sum()],
 }

@@ -1,7 +1,7 @@
 """A whole run: ingest, then every stale day of every stage."""
 
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime
 from functools import cache, partial
 
 import polars as pl
@@ -15,6 +15,7 @@ from audit_assets.lake.sources import list_sources
 from audit_assets.pipeline.alerting import ALERT_GROUP
 from audit_assets.pipeline.build import update
 from audit_assets.pipeline.checks import is_failure
+from audit_assets.pipeline.delivery import Delivery
 from audit_assets.pipeline.feed_checks import check_feed
 from audit_assets.pipeline.ingest import Ingested, ingest
 from audit_assets.pipeline.progress import Progress, silent
@@ -23,6 +24,7 @@ from audit_assets.pipeline.run_log import Run, running
 from audit_assets.pipeline.sealed import require_sealed_files
 from audit_assets.pipeline.stages import stages
 from audit_assets.pipeline.staleness import stale_days
+from audit_assets.pipeline.watching import reporting_failure, watch
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class RunResult:
     dropped_settings: bool
     warnings: list[str]
     """The checks on the feed that failed on what this run judged."""
+    delivery: Delivery
 
 
 def run(
@@ -44,6 +47,11 @@ def run(
     may_spawn: bool = False,
 ) -> RunResult:
     """With no sources, it only brings an existing lake in line with the settings."""
+    with reporting_failure(settings):
+        return _run(settings, progress, reread, accepts_loss, may_spawn)
+
+
+def _run(settings: Settings, progress: Progress, reread: bool, accepts_loss: bool, may_spawn: bool) -> RunResult:
     files = cache(partial(list_sources, settings.sources, locate(settings.lake)))
     existing = find_lake(settings.lake)
     if not settings.sources and (reread or not existing):
@@ -61,7 +69,8 @@ def run(
         built = catch_up(current, progress)
         warnings = check_feed(current).filter(is_failure)["check_name"].unique().sort().to_list()
         too_early, too_late = records_before(current.lake, settings.first_day), records_too_late(current.lake)
-        return RunResult(ingested, built, too_early, too_late, dropped_settings, warnings)
+        delivery = watch(current.lake, settings, datetime.now(UTC))
+        return RunResult(ingested, built, too_early, too_late, dropped_settings, warnings, delivery)
 
 
 def catch_up(run: Run, progress: Progress = silent) -> list[date]:

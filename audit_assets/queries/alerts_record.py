@@ -23,7 +23,7 @@ _DAYS_PROPOSED_FROM = 90
 
 
 def rule_record(scope: Scope, settings: Settings, now: datetime) -> pl.DataFrame:
-    """Each rule, with its `state`, how often it `fired`, was `acted_on` or was `noise`, and any `advice` to retire it."""
+    """Each rule's `state`, how often it `fired`, was `acted_on` or was `noise`, and any `advice` to retire it."""
     rules, seen = settings.alerts.active_rules, _signal_days(scope.lake)
     described = pl.DataFrame(
         [(name, rule.level or "P2", condition(rule), *_state(rule, seen, settings)) for name, rule in rules.items()],

@@ -3,6 +3,8 @@
 from audit_assets.tables import columns as c
 from audit_assets.tables.declaration import Table, count, moment, number, text, texts
 
+CONCLUSIONS = ("fixed", "expected", "noise")
+
 _RULE = text("rule", "The rule.")
 _SIGNAL = text("signal", "What is measured.")
 _SUBJECT = text("subject", "The tool, model, kind of task or kind of finding. Null if it is about none, or all.")
@@ -114,7 +116,7 @@ ALERT_RESPONSES = Table(
         _STARTED_AT.meaning_here("The alert's start, as it then was."),
         _LAST_BREACH_AT.meaning_here("Its last breach, as it then was."),
         text("level", "Its level, as it then was."),
-        text("conclusion", "`fixed`, `expected` or `noise`, for a closing.").one_of("fixed", "expected", "noise"),
+        text("conclusion", "`fixed`, `expected` or `noise`, for a closing.").one_of(*CONCLUSIONS),
         moment("muted_until", "When a muting ends."),
         text("note", "What they said, masked."),
     ),
