@@ -13,7 +13,6 @@ import polars as pl
 
 from audit_assets.alerting.samples import SOURCE_TABLES
 from audit_assets.tables import TABLES
-from audit_assets.tables.findings import FINDINGS
 
 START = datetime(2026, 3, 2, tzinfo=UTC)
 TOOLS = ("search", "lookup", "fetch", "refund", "notify")
@@ -117,7 +116,7 @@ def _time(seconds: str) -> pl.Expr:
 
 
 def _as_table(rows: pl.DataFrame, table: str) -> pl.LazyFrame:
-    schema = TABLES.get(table, FINDINGS).schema
+    schema = TABLES[table].schema
     stated = rows.select(pl.col(name).cast(dtype) for name, dtype in schema.items() if name in rows)
     return (
         pl.concat([pl.LazyFrame(schema=schema), stated.lazy()], how="diagonal")

@@ -14,6 +14,7 @@ from audit_assets.alerting.alerts import alerts
 from audit_assets.alerting.evidence import alert_evidence
 from audit_assets.alerting.rules import on_signals
 from audit_assets.alerting.signals import signals
+from audit_assets.alerting.stretches import coverage
 from audit_assets.config.alerts import Alerts
 from benchmarks.alert_worlds import START, TOOLS, Trouble, world
 
@@ -34,7 +35,7 @@ def alerts_in(tables: dict[str, pl.LazyFrame]) -> pl.DataFrame:
     measured = signals(settings.low_confidence, "UTC", **tables)
     days, rules = measured["date"].unique().to_list(), on_signals(settings.active_rules)
     evidence = alert_evidence(measured.lazy(), days, rules, settings.impact, "UTC")
-    return alerts(evidence, measured.select(pl.col("minute").max()).item(), settings, "UTC")
+    return alerts(evidence, coverage(measured.lazy(), days), settings, "UTC")
 
 
 def planted(seed: int) -> list[tuple[str, Trouble]]:

@@ -1,7 +1,6 @@
 """The `alerts` table."""
 
 from collections.abc import Iterable
-from datetime import datetime
 
 import polars as pl
 
@@ -18,10 +17,10 @@ from audit_assets.tables.expressions import day_of
 _IMPACT_WORDS = {rank: word for word, rank in IMPACTS.items()}
 
 
-def alerts(evidence: pl.DataFrame, latest: datetime | None, settings: Alerts, timezone: str) -> pl.DataFrame:
-    """Over the whole lake, since a breach may last any time. `latest` is the last minute that has samples."""
+def alerts(evidence: pl.DataFrame, covered: pl.DataFrame, settings: Alerts, timezone: str) -> pl.DataFrame:
+    """Over the whole lake, since a breach may last any time. `covered` is what `coverage` gives."""
     rules = on_signals(settings.active_rules)
-    found = troubles(stretches(evidence, rules, latest), rules) if latest else []
+    found = troubles(stretches(evidence, rules, covered), rules)
     return as_alerts((_described(trouble, settings) for trouble in found), timezone)
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from audit_assets.alerting import scores
 from audit_assets.alerting.baselines import DAY, HOUR, seen_from, usual_values
-from audit_assets.alerting.rules import BASELINE_DAYS, SERIES, Rules, as_frame, days_back
+from audit_assets.alerting.rules import BASELINE_DAYS, LEAST_HISTORY_DAYS, SERIES, Rules, as_frame, days_back
 from audit_assets.alerting.signals import step_of
 from audit_assets.alerting.totals import against_usual, in_windows
 from audit_assets.config.alerts import Impact
@@ -25,7 +25,9 @@ _form, _value, _samples, _observed = map(pl.col, ("form", "value", "samples", "o
 def alert_evidence(
     signals: pl.LazyFrame, days: Sequence[date], rules: Rules, impact: Mapping[str, Impact], timezone: str
 ) -> pl.DataFrame:
-    judged, table = pl.DataFrame({"date": days}, {"date": pl.Date}), as_frame(rules)
+    judged, first_day = pl.DataFrame({"date": days}, {"date": pl.Date}), signals.select(pl.col("date").min()).collect()
+    has_history = any((day - (first_day.item() or day)).days >= LEAST_HISTORY_DAYS for day in days)
+    table = as_frame(rules).filter(pl.col("factor").is_null() | has_history)
     rows = _by_rule(signals.filter(pl.col("signal").is_in(table["signal"].implode())), table, impact, timezone)
     parts = [pl.DataFrame(schema=ALERT_EVIDENCE.schema)]
     if len(sampled := rows.filter(_form.is_in(["rate", "p95", "mean"]))):
@@ -84,9 +86,11 @@ def _of_samples(rows: pl.DataFrame, days: pl.DataFrame, timezone: str) -> pl.Dat
         .then((_value == 1) == is_over)
         .otherwise(pl.when(is_over).then(_value > threshold).otherwise(_value < threshold))
     )
+    allowed = pl.when(_form == "p95").then(0.05).when(is_over).then(threshold).otherwise(1 - threshold)
     steps = (
         _with_thresholds(rows, days)
         .with_columns(is_bad=is_bad, minute=step_of("minute", pl.col("step"), timezone))
+        .with_columns(bad_agent=pl.when("is_bad").then("own_agent"))
         .group_by(*DAY, "minute", "form", "is_over", "step", "minutes")
         .agg(
             pl.col("samples", "observed_samples", "new_sessions").sum(),
@@ -96,15 +100,16 @@ def _of_samples(rows: pl.DataFrame, days: pl.DataFrame, timezone: str) -> pl.Dat
             bad=(pl.col("is_bad") * _samples).sum(),
             observed_bad=(pl.col("is_bad") * _observed).sum(),
             new_bad=(pl.col("is_bad") * pl.col("new_sessions")).sum(),
-            agents=pl.when("is_bad").then("own_agent"),
+            agents="bad_agent",
         )
-        .sort(*SERIES, "minute")
         .join(_good_weights(rows, days), on=DAY, how="left", nulls_equal=True)
+        .sort(*SERIES, "minute")
         .with_columns(value=pl.when(_form == "p95").then("bad").otherwise("total") / _samples, since="minute")
+        .with_columns(day=pl.struct(DAY).rle_id())
+        .with_columns(odds=allowed / (1 - allowed) * _oversampling())
     )
-    allowed = pl.when(_form == "p95").then(0.05).when(is_over).then(threshold).otherwise(1 - threshold)
     good = _observed - pl.col("observed_bad")
-    as_share = scores.of_share(pl.col("new_bad"), good, allowed / (1 - allowed) * _oversampling())
+    as_share = scores.of_share(pl.col("new_bad"), good, pl.col("odds"))
     as_mean = scores.of_mean(_value, threshold, pl.col("new_sessions"))
     return steps.with_columns(
         pl.when(_form == "mean").then(as_mean[pace]).otherwise(as_share[pace]).alias(pace) for pace in scores.PACES
@@ -140,7 +145,7 @@ def _oversampling() -> pl.Expr:
     """How many times likelier a bad sample is to be logged than a good one. Only what was logged is evidence."""
 
     def so_far(values: pl.Expr) -> pl.Expr:
-        return values.cum_sum().over(DAY, order_by="minute")
+        return values.cum_sum().over("day")
 
     bad, observed_bad = pl.col("bad"), pl.col("observed_bad")
     good_weight = ratio(
@@ -154,15 +159,11 @@ def _calm_runs_joined(steps: pl.DataFrame) -> pl.DataFrame:
     """Steps that only lower the evidence can be added up beforehand. That leaves few rows for a quiet day."""
     is_calm = pl.max_horizontal(*scores.PACES) <= 0
     opens = ~is_calm | ~is_calm.shift(fill_value=False) | (pl.struct(DAY).rle_id().diff() != 0)
-    return (
-        steps.sort(*SERIES, "minute")
-        .with_columns(run=opens.fill_null(True).cum_sum(), agents=pl.when(~is_calm).then("agents"))
-        .group_by("run")
-        .agg(
-            pl.col(*DAY, "minute", "since", "threshold", "usual", "agents").first(),
-            pl.col("samples", "observed_samples", *scores.PACES).sum(),
-            pl.col("impact").max(),
-            value=ratio((_value * _samples).sum(), _samples.sum()).fill_null(0),
-        )
-        .with_columns(pl.col("agents").list.drop_nulls().list.unique().list.sort())
+    steps = steps.sort(*SERIES, "minute").with_columns(opens=opens.fill_null(True), is_calm=is_calm)
+    runs = steps.group_by(run=pl.col("opens").cum_sum(), maintain_order=True).agg(
+        pl.col("samples", "observed_samples", *scores.PACES).sum(),
+        pl.col("impact").max(),
+        value=ratio((_value * _samples).sum(), _samples.sum()).fill_null(0),
     )
+    agents = pl.when(~pl.col("is_calm")).then("agents").list.drop_nulls().list.unique().list.sort()
+    return steps.filter("opens").with_columns(*runs, agents=agents)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from itertools import compress
 
 import msgspec
 
@@ -32,7 +33,7 @@ def level_of(rule: AlertRule, impact: int = 0) -> Level:
     return LEVELS[min(max(stated - impact, min(stated, 1)), len(LEVELS) - 1)]
 
 
-@dataclass
+@dataclass(eq=False)
 class Trouble:
     topic: str
     rules: Rules
@@ -86,11 +87,24 @@ def troubles(stretches: Iterable[Stretch], rules: Rules) -> list[Trouble]:
         is_shared = stretch.subject is not None and rule.signal not in _NAMED_OTHERWISE
         version = stretch.detail if rule.signal == "new_prompt_calls" else None
         topic = digest(rule.signal, rule.is_over, None if is_shared else stretch.agent, stretch.subject, version)
-        if known := next((each for each in reversed(by_topic[topic]) if _continues(each, stretch)), None):
-            known.stretches.append(stretch)
-        else:
-            by_topic[topic].append(Trouble(topic, rules, [stretch]))
+        _add(by_topic[topic], Trouble(topic, rules, [stretch]))
     return _without_symptoms([trouble for found in by_topic.values() for trouble in found])
+
+
+def _add(known: list[Trouble], new: Trouble) -> None:
+    """It joins the latest trouble that it continues, and may show that those just before were the same one."""
+    [stretch] = new.stretches
+    continued = [trouble for trouble in known if _continues(trouble, stretch)] or [new]
+    latest = continued[-1]
+    is_same = (not stretch.is_echo and latest.started_at - each.started_at < _STANDING_AFTER for each in continued)
+    first, *others = [*compress(continued[:-1], is_same), latest]
+    if first is new:
+        known.append(new)
+        return
+    for other in others:
+        first.stretches += other.stretches
+        known.remove(other)
+    first.stretches.append(stretch)
 
 
 def _continues(trouble: Trouble, stretch: Stretch) -> bool:

@@ -10,10 +10,12 @@ from msgspec import structs
 
 from audit_assets.alerting.alerts import alerts
 from audit_assets.alerting.evidence import alert_evidence
+from audit_assets.alerting.stretches import coverage
 from audit_assets.alerting.wording import condition, figure
 from audit_assets.config.alert_rules import AlertRule
 from audit_assets.config.alerts import Alerts
 from audit_assets.metrics.intervals import weighted_quantile
+from audit_assets.tables.alerts import ALERTS
 
 FEWEST_DAYS = 7
 
@@ -37,17 +39,17 @@ _KINDS = (
 def proposals(signals: pl.DataFrame, settings: Alerts, timezone: str) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The proposals that the settings lack, and their alerts."""
     taken = {(rule.signal, rule.agent, rule.subject) for rule in settings.rules.values()}
-    described, fired = [], [alerts(pl.DataFrame(), None, settings, timezone)]
+    described, fired = [], [pl.DataFrame(schema=ALERTS.schema)]
     candidates = {name: (rule, basis) for name, rule, basis in _candidates(signals) if name not in settings.rules}
     rules = {
         name: rule for name, (rule, _) in candidates.items() if (rule.signal, rule.agent, rule.subject) not in taken
     }
-    if rules:
-        days, latest = signals["date"].unique().to_list(), signals.select(pl.col("minute").max()).item()
-        evidence = alert_evidence(signals.lazy(), days, rules, settings.impact, timezone)
+    days = signals["date"].unique().to_list()
+    evidence = alert_evidence(signals.lazy(), days, rules, settings.impact, timezone)
+    covered = coverage(signals.lazy(), days)
     for name, rule in rules.items():
         alone = structs.replace(settings, defaults=False, rules={name: rule})
-        fired.append(alerts(evidence.filter(rule=name), latest, alone, timezone))
+        fired.append(alerts(evidence.filter(rule=name), covered, alone, timezone))
         described.append((name, condition(rule), candidates[name][1], _toml(name, rule)))
     counts = pl.Series("would_have_fired", [len(each) for each in fired[1:]], pl.Int64)
     return pl.DataFrame(described, _PROPOSAL, orient="row").with_columns(counts), pl.concat(fired)

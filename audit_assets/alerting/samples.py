@@ -7,7 +7,6 @@ from typing import Literal
 import polars as pl
 
 from audit_assets.tables.expressions import day_of, is_failed, is_ok, is_rejected
-from audit_assets.tables.findings import FINDINGS
 from audit_assets.tables.vocabulary import Category, Severity
 
 Form = Literal["rate", "p95", "mean", "total"]
@@ -87,7 +86,7 @@ def sources(tables: Mapping[str, pl.LazyFrame], low_confidence: float, timezone:
         "tasks": tables["tasks"].with_columns(ts=pl.coalesce("concluded_at", "ended_at"), event_id=_NO_TEXT),
         "sessions": tables["sessions"].with_columns(ts="started_at", event_id=_NO_TEXT),
         "confidences": tables["events"].with_columns(is_low=pl.col("confidence") < low_confidence),
-        "findings": tables.get("findings", pl.LazyFrame(schema=FINDINGS.schema)),
+        "findings": tables["findings"],
         "fields": _fields(tables["field_counts"], timezone),
     }
 

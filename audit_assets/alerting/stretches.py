@@ -5,8 +5,8 @@ empty on its way to full, lasts until it was last full, and is known to be over 
 never move a start, and a value near its threshold does not raise one alert after another.
 """
 
-from collections.abc import Iterator
-from datetime import datetime, timedelta
+from collections.abc import Collection, Iterator
+from datetime import date, datetime, timedelta
 
 import polars as pl
 from msgspec import Struct
@@ -15,9 +15,10 @@ from audit_assets.alerting.rules import SERIES, Rules, as_frame
 from audit_assets.alerting.scores import FULL, PACES
 from audit_assets.tables.expressions import ratio
 
-_FORGOTTEN_AFTER = timedelta(days=7)
-"""With no sample for so long, a breach is over: a tool that was removed never recovers."""
+_FORGOTTEN_AFTER_DAYS = 7
+"""With no sample in so many days of logs, a breach is over: a tool that was removed never recovers."""
 _OWN_EVIDENCE = 0.3 * FULL
+_EVIDENCE_OF_A_PAUSE = -0.15 * FULL
 
 
 class Stretch(Struct, frozen=True):
@@ -39,20 +40,41 @@ class Stretch(Struct, frozen=True):
     """Nearly all of its evidence lies in stretches of a quicker pace, which know better when it ended."""
 
 
-def stretches(evidence: pl.DataFrame, rules: Rules, latest: datetime) -> list[Stretch]:
-    """In the order they fired, the quickest pace first. `latest` is the last minute that the lake has samples in."""
-    is_unfinished = (pl.col("form") == "total") & ~pl.col("is_over") & (pl.col("until") > latest)
+def last_days(days: Collection[date]) -> list[date]:
+    """Those of the days with samples whose logs may be unfinished, since the next day has none."""
+    return sorted(day for day in days if day + timedelta(1) not in days)
+
+
+def coverage(signals: pl.LazyFrame, days: Collection[date]) -> pl.DataFrame:
+    """Each day with samples, and for each of the `last_days` its `last_minute`. It needs only their signals.
+
+    The lake's latest minute will not do, since one wrong clock would put it far ahead.
+    """
+    ends = (
+        signals.filter(pl.col("date").is_in(last_days(days))).group_by("date").agg(last_minute=pl.col("minute").max())
+    )
+    logged = pl.DataFrame({"date": sorted(days)}, {"date": pl.Date})
+    later_days = pl.int_range(pl.len()).reverse()
+    return logged.with_columns(later_days=later_days).join(ends.collect(), on="date", how="left")
+
+
+def stretches(evidence: pl.DataFrame, rules: Rules, covered: pl.DataFrame) -> list[Stretch]:
+    """In the order they fired, the quickest pace first. `covered` is what `coverage` gives."""
+    is_shortfall = pl.col("form").is_in(["total", "window"]) & ~pl.col("is_over")
+    is_unfinished = (is_shortfall & (pl.col("until") > pl.col("last_minute"))).fill_null(False)
+    is_to_come = ((pl.col("minute") > pl.col("last_minute")) & (pl.col("later_days") == 0)).fill_null(False)
     rows = (
         evidence.join(as_frame(rules), on="rule")
         .with_columns(until=pl.col("minute") + pl.duration(minutes="step"))
-        .filter(pl.col("minute") <= latest, ~is_unfinished)
+        .join(covered, on="date")
+        .filter(~is_to_come, ~is_unfinished)
         .sort(*SERIES, "minute")
         .with_columns(
             is_first=(pl.struct(SERIES).rle_id().diff() != 0).fill_null(True)
-            | (pl.col("minute").diff() > _FORGOTTEN_AFTER)
+            | (pl.col("minute").diff() > timedelta(_FORGOTTEN_AFTER_DAYS))
         )
     )
-    return sorted(_at_each_pace(_that_may_fill(rows), latest), key=lambda stretch: stretch.fired_at)
+    return sorted(_at_each_pace(_that_may_fill(rows)), key=lambda stretch: stretch.fired_at)
 
 
 def _that_may_fill(rows: pl.DataFrame) -> pl.DataFrame:
@@ -63,18 +85,19 @@ def _that_may_fill(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.filter(pl.max_horizontal(rises) >= FULL)
 
 
-def _at_each_pace(rows: pl.DataFrame, latest: datetime) -> Iterator[Stretch]:
+def _at_each_pace(rows: pl.DataFrame) -> Iterator[Stretch]:
     if rows.is_empty():
         return
     is_last = pl.col("is_first").shift(-1, fill_value=True)
     rows = rows.with_columns(
         is_covered=False,
-        is_forgotten=is_last & (pl.lit(latest) - pl.col("until") > _FORGOTTEN_AFTER),
+        is_forgotten=is_last
+        & ((pl.col("later_days") >= _FORGOTTEN_AFTER_DAYS) | ~pl.struct(SERIES).is_last_distinct()),
         next_minute=pl.when(is_last).then("until").otherwise(pl.col("minute").shift(-1)),
     )
     for pace in PACES:
         marked = _marked(rows.with_columns(score=pace, gauge=gauge(rows[pace], rows["is_first"])))
-        yield from (Stretch(**row) for row in _described(marked.filter("is_within")).iter_rows(named=True))
+        yield from (Stretch(**row) for row in _described(marked.filter("is_within"), pace).iter_rows(named=True))
         rows = rows.with_columns(pl.col("is_covered") | marked["is_within"])
 
 
@@ -116,11 +139,14 @@ def _marked(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _described(rows: pl.DataFrame) -> pl.DataFrame:
+def _described(rows: pl.DataFrame, pace: str) -> pl.DataFrame:
     value, form, is_window = pl.col("value"), pl.col("form").first(), pl.col("form").first() == "window"
     worst = pl.when(pl.col("is_over").first()).then(value.max()).otherwise(value.min())
     mean = ratio((value * pl.col("samples")).sum(), pl.col("samples").sum())
-    own = pl.col("score").filter(~pl.col("is_covered")).sum()
+    is_covered, score = pl.col("is_covered"), pl.col("score")
+    # A partial outage breaks up at the sharp pace. The steady one tells such a pause from a recovery.
+    between = score.filter(~is_covered, is_covered.cum_max(), is_covered.cum_max(reverse=True))
+    joins_pieces = (between.len() > 0) & (between.sum() > _EVIDENCE_OF_A_PAUSE) & (pace == "steady")
     last_breach_at = pl.when(is_window).then(pl.col("next_minute").last()).otherwise(pl.col("until").last())
     return (
         rows.group_by("rise", maintain_order=True)
@@ -137,7 +163,7 @@ def _described(rows: pl.DataFrame) -> pl.DataFrame:
             .then(pl.col("observed_samples").max())
             .otherwise(pl.col("observed_samples").sum()),
             agents=pl.col("agents").explode().drop_nulls().unique().sort(),
-            is_echo=pl.col("is_covered").any() & (own < _OWN_EVIDENCE),
+            is_echo=is_covered.any() & (score.filter(~is_covered).sum() < _OWN_EVIDENCE) & ~joins_pieces,
         )
         .drop("rise")
     )

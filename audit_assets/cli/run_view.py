@@ -25,10 +25,12 @@ from audit_assets.queries.figures import (
     count,
     counted,
     duration,
+    money,
     mtbf,
     rate,
     total_cost,
 )
+from audit_assets.queries.findings import summary as findings_summary
 from audit_assets.queries.overview import overview
 from audit_assets.queries.scope import Answer, Scope
 
@@ -50,10 +52,13 @@ def show(
     scope = Scope(open_lake(settings.lake))
     answer = overview(scope, settings, scope.lake.today())
     answer["alerts"] = alerts(scope, datetime.now(UTC)).filter("is_active")
+    answer["findings"] = findings_summary(scope)
     tally = _tally(result)
     if request.as_json:
         sections = {"run": pl.DataFrame([tally])} | answer
-        output.write(output.sections_as_json(sections, single_rows=("run", "reliability", "cost", "support")))
+        output.write(
+            output.sections_as_json(sections, single_rows=("run", "reliability", "cost", "support", "findings"))
+        )
     else:
         screen = screen_for(scope, request, "Audit")
         screen.line(
@@ -62,9 +67,9 @@ def show(
         )
         if scope.period():
             _answers(screen, answer)
-        _attention(screen, answer)
+            _attention(screen, answer)
         _left_out(screen, answer, result)
-        screen.line("\nMore: agent-audit reliability | errors | cost | support | sessions | alerts", "dim")
+        screen.line("\nMore: agent-audit reliability | errors | cost | support | alerts | findings", "dim")
         output.write(screen.text())
     if result.dropped_settings:
         output.warn("no settings file was found, so the defaults replaced the lake's settings. Name it with --config.")
@@ -130,7 +135,10 @@ def _attention(screen: Screen, answer: Answer) -> None:
     for worst in active.head(1).to_dicts():
         levels = ", ".join(f"{number} {level}" for level, number in active.group_by("level").len().sort("level").rows())
         found = f"{len(active):,} open ({levels}); {worst['summary']}"
-    facts = {"Alerts": found}
+    audit = answer["findings"].row(0, named=True)
+    wasted = f", which wasted {money(audit['wasted_usd'])}" if audit["wasted_usd"] else ""
+    flagged = f"{count(audit['findings'])} in {counted(audit['flagged_sessions'] or 0, 'session')}{wasted}"
+    facts = {"Alerts": found, "Findings": flagged if audit["findings"] else "none"}
     screen.heading("What needs attention?")
     screen.facts(((f"{label:<12}", value) for label, value in facts.items()), indent=2)
 

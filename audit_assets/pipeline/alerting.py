@@ -12,6 +12,7 @@ from audit_assets.alerting.evidence import alert_evidence
 from audit_assets.alerting.rules import days_back, on_signals
 from audit_assets.alerting.samples import SOURCE_TABLES
 from audit_assets.alerting.signals import signals
+from audit_assets.alerting.stretches import coverage, last_days
 from audit_assets.config import Settings
 from audit_assets.config.alerts import Alerts
 from audit_assets.lake.lake import Lake
@@ -20,7 +21,6 @@ from audit_assets.pipeline.stage import Input, Rows, Stage
 from audit_assets.pipeline.staleness import input_days
 from audit_assets.pipeline.units import TableUnit, table_units
 from audit_assets.pipeline.workers import Unit
-from audit_assets.tables import TABLES
 from audit_assets.tables.alerts import ALERT_EVIDENCE, ALERTS, SIGNALS
 
 ALERT_GROUP = "alerts"
@@ -37,9 +37,7 @@ def alert_stages(settings: Settings, timezone: str) -> list[Stage]:
         Stage(
             (SIGNALS.name,),
             ALERT_GROUP,
-            tuple(
-                Input(table, by_when_it_happened=table != "field_counts") for table in SOURCE_TABLES if table in TABLES
-            ),
+            tuple(Input(table, by_when_it_happened=table != "field_counts") for table in SOURCE_TABLES),
             partial(table_units, measure),
             measure.args,
         ),
@@ -69,11 +67,14 @@ def _evidence_units(settings: Alerts, lake: Lake, stage: Stage, days: Sequence[d
 
 
 def _alert_units(settings: Alerts, lake: Lake, stage: Stage, days: Sequence[date]) -> Iterator[Unit[Rows]]:
-    last_day = sorted(day for day, built in lake.manifest.of(SIGNALS.name).items() if built.rows)[-1:]
-    yield partial(_alerts, settings, lake.timezone, lake.files(ALERT_EVIDENCE.name), lake.files(SIGNALS.name, last_day))
+    logged = {day for day, built in lake.manifest.of(SIGNALS.name).items() if built.rows}
+    files = lake.files(ALERT_EVIDENCE.name), lake.files(SIGNALS.name, last_days(logged))
+    yield partial(_alerts, settings, lake.timezone, logged, *files)
 
 
-def _alerts(settings: Alerts, timezone: str, evidence: list[str], last_signals: list[str], store: Store) -> Rows:
-    latest = store.scan(last_signals, SIGNALS.schema).select(pl.col("minute").max()).collect().item()
-    found = alerts(store.scan(evidence, ALERT_EVIDENCE.schema).collect(), latest, settings, timezone)
+def _alerts(
+    settings: Alerts, timezone: str, logged: set[date], evidence: list[str], last_signals: list[str], store: Store
+) -> Rows:
+    covered = coverage(store.scan(last_signals, SIGNALS.schema), logged)
+    found = alerts(store.scan(evidence, ALERT_EVIDENCE.schema).collect(), covered, settings, timezone)
     return {ALERTS.name: found.with_columns(pl.col(pl.Float64).round_sig_figs(9))}

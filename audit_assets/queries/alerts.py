@@ -13,7 +13,6 @@ from audit_assets.lake.alert_state import NOTICES, all_alerts
 from audit_assets.lake.annotations import read_annotations
 from audit_assets.lake.lake import Lake
 from audit_assets.queries.scope import Answer, Scope
-from audit_assets.tables import TABLES
 from audit_assets.tables.alerts import ALERT_RESPONSES
 from audit_assets.tables.expressions import day_of
 
@@ -101,7 +100,7 @@ def _sessions(lake: Lake, settings: Settings, summary: pl.DataFrame) -> pl.DataF
 
 def _causes(lake: Lake, settings: Settings, found: dict[str, object], days: set[date]) -> pl.LazyFrame:
     """The samples on the wrong side of the threshold. For an alert about the audit, `days` is empty."""
-    tables = {table: lake.scan(table, days) for table in SOURCE_TABLES if table in TABLES}
+    tables = {table: lake.scan(table, days) for table in SOURCE_TABLES}
     name = str(found["signal"]) if found["signal"] in SIGNALS else "sessions"
     rule = settings.alerts.active_rules.get(str(found["rule"]))
     is_over, value, form = rule is None or rule.is_over, pl.col("value"), SIGNALS[name].form
