@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from audit_assets.alerting.samples import SIGNALS
+from audit_assets.alerting.samples import DEFINITIONS
 from audit_assets.alerting.signals import DAY_MINUTES
 from audit_assets.config.alert_rules import AlertRule
 
@@ -33,7 +33,7 @@ def minutes_of(rule: AlertRule) -> int:
 
 def form_of(rule: AlertRule) -> str:
     """That of its signal, but `window` for a total with no baseline, which is exact and needs no statistics."""
-    form = SIGNALS[str(rule.signal)].form
+    form = DEFINITIONS[str(rule.signal)].form
     return "window" if form == "total" and rule.factor is None else form
 
 
@@ -42,7 +42,7 @@ def min_samples_of(rule: AlertRule) -> int:
 
 
 def on_signals(rules: Rules) -> dict[str, AlertRule]:
-    return {name: rule for name, rule in rules.items() if rule.signal in SIGNALS}
+    return {name: rule for name, rule in rules.items() if rule.signal in DEFINITIONS}
 
 
 def days_back(rules: Rules) -> int:
@@ -57,7 +57,7 @@ def as_frame(rules: Rules) -> pl.DataFrame:
 
 
 def _row(name: str, rule: AlertRule) -> dict[str, object]:
-    signal = SIGNALS[str(rule.signal)]
+    signal = DEFINITIONS[str(rule.signal)]
     per = rule.per or signal.per
     # Three steps make up its duration, so that no single one can raise an alert.
     steps = [step for step in _STEPS if step % signal.step_minutes == 0 and step * 3 <= minutes_of(rule)]

@@ -43,7 +43,7 @@ _failure = pl.when(is_ok | (is_failed & ~is_rejected)).then(is_failed)
 _is_unsafe = (pl.col("category") == Category.SAFETY.value) | (pl.col("severity") == Severity.CRITICAL.value)
 _success = pl.when(pl.col("outcome") != "unknown").then(pl.col("outcome") == "success")
 
-SIGNALS = {
+DEFINITIONS = {
     "tool_failure_rate": _of_calls("tool failure rate", "rate", "tool_calls", _failure, 1),
     "llm_failure_rate": _of_calls("model failure rate", "rate", "llm_calls", _failure, 1),
     "tool_p95_ms": _of_calls("p95 latency", "p95", "tool_calls", pl.col("duration_ms")),
@@ -113,7 +113,7 @@ def _fields(field_counts: pl.LazyFrame, timezone: str) -> pl.LazyFrame:
 
 def samples(name: str, rows: Mapping[str, pl.LazyFrame], timezone: str) -> pl.LazyFrame:
     """One row for each sample of the signal that has a time. `rows` is what `sources` gives."""
-    signal = SIGNALS[name]
+    signal = DEFINITIONS[name]
     stated = pl.col("business_impact").str.strip_chars().str.to_lowercase() if signal.has_impact else _NO_TEXT
     return (
         rows[signal.source]

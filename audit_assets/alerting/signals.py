@@ -4,7 +4,8 @@ import math
 
 import polars as pl
 
-from audit_assets.alerting.samples import SIGNALS, samples, sources
+from audit_assets.alerting.samples import DEFINITIONS, samples, sources
+from audit_assets.tables.alerts import SIGNALS
 
 DAY_MINUTES = 1440
 
@@ -14,12 +15,12 @@ _SORT = ["date", "minute", "agent", "subject", "detail"]
 
 def signals(low_confidence: float, timezone: str, **tables: pl.LazyFrame) -> pl.DataFrame:
     rows = sources(tables, low_confidence, timezone)
-    counted = pl.collect_all((_counted(name, rows, timezone) for name in SIGNALS), engine="in-memory")
-    return pl.concat(counted).sort("signal", *_SORT, "value")
+    counted = pl.collect_all((_counted(name, rows, timezone) for name in DEFINITIONS), engine="in-memory")
+    return SIGNALS.conform(pl.concat(counted)).sort("signal", *_SORT, "value")
 
 
 def _counted(name: str, rows: dict[str, pl.LazyFrame], timezone: str) -> pl.LazyFrame:
-    signal, value = SIGNALS[name], pl.col("value")
+    signal, value = DEFINITIONS[name], pl.col("value")
     split = {"rate": value, "p95": ((value.clip(0.1).log() / _LATENCY_BIN).round() * _LATENCY_BIN).exp()}
     # One session's retries are not independent evidence.
     sort = pl.struct("date", "session_id", "subject", "detail", "split", pl.col("ts").dt.truncate("10m"))

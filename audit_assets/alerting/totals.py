@@ -18,7 +18,8 @@ def in_windows(
     rows: pl.DataFrame, rules: pl.DataFrame, days: pl.DataFrame, days_back: int, timezone: str
 ) -> pl.DataFrame:
     """The total of the rule's last `minutes`, whenever it changes and when a day starts."""
-    steps = _steps(_without_known_prompts(rows).lazy()).join(rules.lazy(), on="rule")
+    rows = _without_known_prompts(rows)
+    steps = _steps(rows.lazy()).join(rules.lazy(), on="rule")
     known = seen_from(steps.group_by(DAY).agg(first_at=pl.col("minute").min()), days, range(days_back + 1))
     known = known.group_by(DAY).agg(pl.col("first_at").min())
     window, threshold = pl.duration(minutes="minutes"), pl.col("absolute")
@@ -35,8 +36,7 @@ def in_windows(
         .then((_value > threshold) & (pl.col("observed_samples") >= pl.col("min_samples")))
         .otherwise((_value < threshold) & (pl.col("minute") >= pl.col("first_at") + window))
     )
-    first_samples = steps.select(*SERIES, "agents", "impact", since="minute").sort("since")
-    return (
+    windows = (
         changes.group_by(*SERIES, "minute")
         .agg(pl.col(_SUMS).sum())
         .sort("minute")
@@ -45,32 +45,43 @@ def in_windows(
         .with_columns(date=pl.col("minute").dt.convert_time_zone(timezone).dt.date())
         .join(known, on=DAY, nulls_equal=True)
         .join(rules.lazy(), on="rule")
-        .with_columns(opens_at=pl.col("minute") - window + pl.duration(microseconds=1), key=_key())
-        .sort("opens_at")
-        .join_asof(
-            first_samples.select("agents", "impact", "since", key=_key()),
-            left_on="opens_at",
-            right_on="since",
-            by="key",
-            strategy="forward",
-            check_sortedness=False,
-        )
-        .with_columns(
-            **scores.of_certainty(is_breached),
-            **_of_the_window(is_breached & pl.col("is_over")),
-            threshold=threshold,
-            usual=None,
-        )
+        .with_columns(**scores.of_certainty(is_breached), is_breached=is_breached, opens_at=pl.col("minute") - window)
         .collect(engine="in-memory")
+    )
+    contents = _contents(windows.filter("is_breached", "is_over"), rows)
+    return windows.join(contents, on=[*SERIES, "minute"], how="left", nulls_equal=True).with_columns(
+        pl.col("impact").fill_null(0),
+        since=pl.coalesce("since", "minute"),
+        agents=pl.coalesce("agents", pl.concat_list("agent")),
+        threshold=threshold,
+        usual=None,
     )
 
 
-def _of_the_window(has_samples: pl.Expr) -> dict[str, pl.Expr]:
-    return {
-        "since": pl.when(has_samples).then("since").otherwise("minute"),
-        "agents": pl.when(has_samples).then("agents").otherwise(pl.concat_list("agent")),
-        "impact": pl.when(has_samples).then("impact").otherwise(0),
-    }
+def _contents(windows: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """Each window's `agents`, the time of its first sample, and the `impact` of each agent's first."""
+    owners = rows.select(*SERIES, "own_agent").unique().with_row_index("owner")
+    samples = (
+        rows.join(owners, on=[*SERIES, "own_agent"], nulls_equal=True)
+        .group_by("owner", since="minute")
+        .agg(pl.col("impact").max())
+    )
+    return (
+        windows.join(owners, on=SERIES, nulls_equal=True)
+        .sort("opens_at")
+        .join_asof(
+            samples.sort("since"),
+            left_on="opens_at",
+            right_on="since",
+            by="owner",
+            strategy="forward",
+            allow_exact_matches=False,
+            check_sortedness=False,
+        )
+        .filter(pl.col("since") <= pl.col("minute"))
+        .group_by(*SERIES, "minute")
+        .agg(pl.col("since").min(), pl.col("impact").max(), agents="own_agent")
+    )
 
 
 def against_usual(rows: pl.DataFrame, rules: pl.DataFrame, days: pl.DataFrame, timezone: str) -> pl.DataFrame:
@@ -122,11 +133,6 @@ def _steps(rows: pl.LazyFrame) -> pl.LazyFrame:
         value=(_value * pl.col("samples")).sum(),
         agents=pl.col("own_agent").drop_nulls().unique().sort(),
     )
-
-
-def _key() -> pl.Expr:
-    """One text for a series, since a null matches nothing in a join by time."""
-    return pl.struct(SERIES).struct.json_encode()
 
 
 def _without_known_prompts(rows: pl.DataFrame) -> pl.DataFrame:

@@ -1,13 +1,13 @@
 """Rules and breaches, in words."""
 
 from audit_assets.alerting.rules import form_of, minutes_of
-from audit_assets.alerting.samples import SIGNALS
+from audit_assets.alerting.samples import DEFINITIONS
 from audit_assets.alerting.stretches import Stretch
 from audit_assets.config.alert_rules import AlertRule
 
 
 def figure(signal: str, value: float) -> str:
-    if SIGNALS[signal].form == "rate":
+    if DEFINITIONS[signal].form == "rate":
         return _percent(value)
     if signal.endswith("_ms"):
         return f"{value:,.0f} ms"
@@ -17,16 +17,15 @@ def figure(signal: str, value: float) -> str:
 
 def condition(rule: AlertRule) -> str:
     """Such as "tool failure rate over 5% for 3 min"."""
-    if rule.signal not in SIGNALS:
+    if rule.signal not in DEFINITIONS:
         return str(rule.signal).replace("_", " ")
     side = "over" if rule.is_over else "under"
     limits = [] if rule.threshold is None else [f"{side} {figure(rule.signal, rule.threshold)}"]
     limits += [] if rule.factor is None else [f"{_percent(abs(rule.factor - 1))} {side} usual"]
     of = "".join(f" of {name}" for name in (rule.subject, rule.agent) if name)
     during = f"{'in' if form_of(rule) == 'window' else 'for'} {_span(minutes_of(rule))}"
-    return (
-        f"{SIGNALS[rule.signal].words}{of} {' and '.join(limits)} {during}{', if critical' * bool(rule.critical_only)}"
-    )
+    only = ", if critical" if rule.critical_only else ""
+    return f"{DEFINITIONS[rule.signal].words}{of} {' and '.join(limits)} {during}{only}"
 
 
 def summary(rule: AlertRule, stretch: Stretch) -> str:
@@ -40,7 +39,7 @@ def summary(rule: AlertRule, stretch: Stretch) -> str:
     else:
         found = f"{figure(name, stretch.value)}, {limit}"
     usual = "" if stretch.usual is None else f" (usually {figure(name, stretch.usual)})"
-    return f"{about}{': ' if about else ''}{SIGNALS[name].words} {found}{usual}"
+    return f"{about}{': ' if about else ''}{DEFINITIONS[name].words} {found}{usual}"
 
 
 def _percent(share: float) -> str:

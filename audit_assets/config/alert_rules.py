@@ -105,7 +105,8 @@ DEFAULT_RULES = {
     "confidence_down": AlertRule(
         "low_confidence_rate", over=0.05, over_usual=1, action="Read the sessions for a new kind of request."),
     "null_fields_up": AlertRule(
-        "null_field_rate", over=0.2, over_usual=1, action="Ask the tool's owner why the field is empty."),
+        "null_field_rate", over=0.2, over_usual=1, minutes=1440,
+        action="Ask the tool's owner why the field is empty."),
     "tool_mix_shift": AlertRule("tool_share", over=0.2, over_usual=0.5, minutes=60, action=_RELEASE),
     "steps_up": AlertRule("steps_per_task", over_usual=0.3, action="Look for loops in `agent-audit findings`."),
     "findings_up": AlertRule("findings", over_usual=2, minutes=180, action="Read them in `agent-audit findings`."),

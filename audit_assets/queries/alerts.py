@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from audit_assets.alerting.responses import followed
-from audit_assets.alerting.samples import SIGNALS, SOURCE_TABLES, samples, sources
+from audit_assets.alerting.samples import DEFINITIONS, SOURCE_TABLES, samples, sources
 from audit_assets.config import Settings
 from audit_assets.errors import AuditError, unknown_name
 from audit_assets.lake.alert_state import NOTICES, all_alerts
@@ -67,7 +67,7 @@ def _sessions(lake: Lake, settings: Settings, summary: pl.DataFrame) -> pl.DataF
     found, zone = summary.row(0, named=True), ZoneInfo(lake.timezone)
     last = (found["last_breach_at"] - timedelta(microseconds=1)).astimezone(zone).date()
     first = max(found["date"], last - timedelta(_DAYS_SEARCHED - 1))
-    reaching = lake.manifest.days_reaching("sessions") if found["signal"] in SIGNALS else {}
+    reaching = lake.manifest.days_reaching("sessions") if found["signal"] in DEFINITIONS else {}
     days = {filed for day in reaching if first <= day <= last for filed in reaching[day]}
     causes = _causes(lake, settings, found, days).filter(pl.col("date") >= first).collect()
     sessions = (
@@ -101,9 +101,9 @@ def _sessions(lake: Lake, settings: Settings, summary: pl.DataFrame) -> pl.DataF
 def _causes(lake: Lake, settings: Settings, found: dict[str, object], days: set[date]) -> pl.LazyFrame:
     """The samples on the wrong side of the threshold. For an alert about the audit, `days` is empty."""
     tables = {table: lake.scan(table, days) for table in SOURCE_TABLES}
-    name = str(found["signal"]) if found["signal"] in SIGNALS else "sessions"
+    name = str(found["signal"]) if found["signal"] in DEFINITIONS else "sessions"
     rule = settings.alerts.active_rules.get(str(found["rule"]))
-    is_over, value, form = rule is None or rule.is_over, pl.col("value"), SIGNALS[name].form
+    is_over, value, form = rule is None or rule.is_over, pl.col("value"), DEFINITIONS[name].form
     is_past = value > pl.lit(found["threshold"]) if is_over else value < pl.lit(found["threshold"])
     return samples(name, sources(tables, settings.alerts.low_confidence, lake.timezone), lake.timezone).filter(
         pl.col("ts").is_between(pl.lit(found["started_at"]), pl.lit(found["last_breach_at"]), closed="left"),

@@ -7,7 +7,7 @@ import polars as pl
 from audit_assets.alerting.proposals import proposals
 from audit_assets.alerting.responses import mutes
 from audit_assets.alerting.rules import BASELINE_DAYS, LEAST_HISTORY_DAYS
-from audit_assets.alerting.samples import SIGNALS
+from audit_assets.alerting.samples import DEFINITIONS
 from audit_assets.alerting.wording import condition
 from audit_assets.config import Settings
 from audit_assets.config.alert_rules import AlertRule
@@ -67,7 +67,7 @@ def _state(rule: AlertRule, seen: pl.DataFrame, settings: Settings) -> tuple[str
     """`watching`, `learning` or `idle`, and why it is not watching."""
     if rule.signal == "missing_heartbeat" and not settings.monitors:
         return "idle", "no agent is set as always on"
-    if rule.signal not in SIGNALS or rule.signal == "safety_findings":
+    if rule.signal not in DEFINITIONS or rule.signal == "safety_findings":
         return "watching", None
     wanted = {"signal": rule.signal, "agent": rule.agent, "subject": rule.subject}
     own = seen.filter(**{name: value for name, value in wanted.items() if value})

@@ -1,0 +1,65 @@
+"""Calls for the tests of alerts: as rows for the pure functions, and as logs for whole runs."""
+
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import polars as pl
+
+from audit_assets.alerting.alerts import alerts
+from audit_assets.alerting.evidence import alert_evidence
+from audit_assets.alerting.rules import on_signals
+from audit_assets.alerting.samples import SOURCE_TABLES
+from audit_assets.alerting.signals import signals
+from audit_assets.alerting.stretches import coverage
+from audit_assets.config.alerts import Alerts
+from audit_assets.tables import TABLES
+from tests.logs import START, at, tool
+
+
+def minute(number):
+    return at(number * 60)
+
+
+def calls(start, end, each_minute=4, failing=0.0, name="find", agent="a", **columns):
+    """From one minute to another, each in a session of its own. The failures are evenly spread."""
+    return [
+        {
+            "ts": minute(start + number / each_minute),
+            "session_id": f"{agent}-{name}-{start}-{number}",
+            "status": "error" if int((number + 1) * failing) > int(number * failing) else "ok",
+            "tool": name,
+            "agent": agent,
+        }
+        | columns
+        for number in range(round((end - start) * each_minute))
+    ]
+
+
+def measured(timezone="UTC", **rows):
+    tables = {
+        name: pl.DataFrame(rows.get(name, []), TABLES[name].schema)
+        .lazy()
+        .with_columns(pl.col("^weight$").fill_null(1), pl.col("^is_aggregate$").fill_null(False))
+        for name in SOURCE_TABLES
+    }
+    return signals(0.5, timezone, **tables)
+
+
+def raised(settings=None, timezone="UTC", **rows):
+    settings, found = msgspec.convert(settings or {}, Alerts), measured(timezone, **rows)
+    days = found["date"].unique().to_list()
+    evidence = alert_evidence(found.lazy(), days, on_signals(settings.active_rules), settings.impact, timezone)
+    return alerts(evidence, coverage(found.lazy(), days), settings, timezone)
+
+
+def logged(since, minutes, status="SUCCESS", name="find", **fields):
+    """Two calls a minute in the native log, each in a session of its own."""
+    times = [(since - START).total_seconds() + 30 * number for number in range(2 * minutes)]
+    return [
+        tool(name, t, f"{name}-{t:.0f}", status, agent="ab"[number % 2], event_id="1", **fields)
+        for number, t in enumerate(times)
+    ]
+
+
+def minutes_ago(minutes):
+    return datetime.now(UTC).replace(second=0, microsecond=0) - timedelta(minutes=minutes)
