@@ -28,7 +28,8 @@ def show(odd: int, sample_size: int | None, with_policy: bool, by: str | None, r
         nothing = f"None. A path is judged against at least {FEWEST_PEERS} of the agent's successes."
         _with_reasons(screen, "Succeeded by an odd path", queue.filter(picked_as="odd_path"), nothing)
     if with_policy:
-        _with_reasons(screen, "Policy hits", queue.filter(picked_as="policy"), "No safety or contract finding.")
+        nothing = "None, by the safety rules and contracts that you have set. `agent-audit rules` shows which are on."
+        _with_reasons(screen, "Policy hits", queue.filter(picked_as="policy"), nothing)
     _random(screen, queue.filter(picked_as="random"))
     screen.line("\nRead one:  agent-audit session ID", "dim")
     screen.line("Label it:  agent-audit review label ID success|failure|unknown", "dim")

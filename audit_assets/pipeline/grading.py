@@ -44,8 +44,8 @@ class Grader:
         sample, earlier = self._sample(days), self._earlier(days)
         prompts = self._prompts(sample, days)
         sessions = [row | self._request_of(prompts.get(row["session_id"])) for row in sample.to_dicts()]
-        # A request that keeps failing goes last, so that it cannot hold up the rest.
-        sessions.sort(key=lambda session: self._tried[session["request_hash"]])
+        # A request that keeps failing goes last, so that it cannot hold up the rest. One failure may be an outage.
+        sessions.sort(key=lambda session: max(self._tried[session["request_hash"]], 1))
         answered_by = dict(earlier.select("session_id", "request_hash").iter_rows())
         rows = []
         for session in sessions:

@@ -78,7 +78,7 @@ def agreement(
     lake: Lake = None, config: Config = None, since: Since = None, until: Until = None, agent: Agent = None,
     json: Json = False, csv: Csv = False, section: Section = None,
 ) -> None:
-    """The corrected success rate, and how far the outcome and the judge agree with people."""
+    """Correct the success rate, and test the judge, by the labels."""
     from audit_assets.cli import agreement_view
 
     agreement_view.show(Request(lake, config, since, until, agent, json, csv, section))
