@@ -51,6 +51,30 @@ def audit(tmp_path, monkeypatch, request):
 
 
 @pytest.fixture(scope="session")
+def _prepared():
+    return {}
+
+
+@pytest.fixture
+def prepared(_prepared, tmp_path_factory, monkeypatch):
+    """Gives the audit that a function sets up. Only the first test calls it, and the others get a copy."""
+
+    def prepared(prepare):
+        if prepare not in _prepared:
+            folder = tmp_path_factory.mktemp("prepared")
+            prepare(Audit(folder / "in-use"))
+            _prepared[prepare] = shutil.copytree(folder / "in-use", folder / "saved")
+        # The ledger knows logs by their paths and times, so the copy goes where they were.
+        saved, in_use = _prepared[prepare], _prepared[prepare].with_name("in-use")
+        shutil.rmtree(in_use)
+        audit = Audit(in_use)
+        monkeypatch.chdir(shutil.copytree(saved, in_use, dirs_exist_ok=True))
+        return audit
+
+    return prepared
+
+
+@pytest.fixture(scope="session")
 def pooled_logs(tmp_path_factory):
     """The logs of the tests that stop early. They meet every other stage and check here, in one run."""
     audit = Audit(tmp_path_factory.mktemp("pooled"))

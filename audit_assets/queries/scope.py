@@ -104,8 +104,14 @@ class Scope:
 def rate(name: str, hits: pl.Expr, trials: pl.Expr, observed_hits: pl.Expr, observed: pl.Expr) -> list[pl.Expr]:
     """The columns `name`, `name_low` and `name_high`: a weighted rate and its 95% interval."""
     share = ratio(hits, trials).clip(0, 1)
-    low, high = wilson(share, effective_trials(share, observed_hits, observed))
-    return [share.alias(name), low.alias(f"{name}_low"), high.alias(f"{name}_high")]
+    # The formulas name their inputs dozens of times. As fields, each is planned and worked out once.
+    seen = pl.struct(share=share, hits=observed_hits, trials=observed)
+    sized = seen.struct.with_fields(trials=effective_trials(*map(pl.field, ("share", "hits", "trials"))))
+    ends = zip(("low", "high"), wilson(pl.field("share"), pl.field("trials")), strict=True)
+    return [
+        share.alias(name),
+        *(sized.struct.with_fields(end=value).struct.field("end").alias(f"{name}_{end}") for end, value in ends),
+    ]
 
 
 def rate_of_rows(name: str, hits: pl.Expr, trials: pl.Expr) -> list[pl.Expr]:

@@ -10,7 +10,7 @@ import pytest
 from rich.cells import cell_len
 
 from audit_assets.queries import figures
-from tests.harness import cli
+from tests.harness import Audit, cli
 from tests.logs import chat, event, llm, request, span, tool
 
 COMMAND = str(Path(sys.executable).with_name("agent-audit"))
@@ -36,8 +36,9 @@ def test_each_question_prints_a_screen_json_and_csv(sample, question):
 
 
 @pytest.mark.parametrize("question", QUESTIONS, ids=" ".join)
-def test_an_empty_lake_or_period_is_no_error(audit, sample, question):
-    for lake, dates in ((audit.run(), []), (sample, ["--since", "2031-01-01"]), (sample, ["--until", "2001-01-01"])):
+def test_an_empty_lake_or_period_is_no_error(prepared, sample, question):
+    empty = prepared(Audit.run)
+    for lake, dates in ((empty, []), (sample, ["--since", "2031-01-01"]), (sample, ["--until", "2001-01-01"])):
         assert [lake.cli(*question, *dates, *form).code for form in ([], ["--json"], ["--csv"])] == [0, 0, 0]
 
 

@@ -52,6 +52,15 @@ def cluster(tmp_path_factory):
         yield Cluster(tmp_path_factory.mktemp("cluster"), processes)
 
 
+@pytest.fixture(scope="module")
+def lasting_cluster(tmp_path_factory):
+    """With one worker, for the tests that leave it as they found it."""
+    with ExitStack() as processes:
+        cluster = Cluster(tmp_path_factory.mktemp("cluster"), processes)
+        cluster.add_workers({})
+        yield cluster
+
+
 @pytest.fixture
 def small_units(monkeypatch):
     monkeypatch.setattr(ingest, "_UNIT_FILES", 1)

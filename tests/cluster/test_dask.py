@@ -69,26 +69,26 @@ def test_a_worker_killed_in_the_middle_of_a_unit_changes_nothing(on_s3, cluster,
     assert doomed.poll() is not None
 
 
-def test_the_setting_serves_for_a_shared_disk_and_errors_come_back_as_one_line(audit, cluster, monkeypatch):
-    cluster.add_workers({})
-    audit.configure(f'scheduler = "{cluster.address}"').run(llm(0))
+def test_the_setting_serves_for_a_shared_disk_and_errors_come_back_as_one_line(audit, lasting_cluster, monkeypatch):
+    audit.configure(f'scheduler = "{lasting_cluster.address}"').run(llm(0))
     assert audit.rows("sessions", "cost_usd") == [0.03]
 
     monkeypatch.setattr(dask_workers, "version", lambda name: "0.0.1")
     assert_one_line(audit.write([llm(1, "b")], "more").cli("run", audit.logs), "A Dask worker has agent-audit", "0.0.1")
 
 
-def test_a_worker_that_cannot_see_the_logs_or_the_lake_stops_the_run(audit, cluster, monkeypatch):
-    cluster.add_workers({})
-    run = partial(audit.write([llm(0)]).cli, "run", audit.logs, "--scheduler", cluster.address)
+def test_a_worker_that_cannot_see_the_logs_or_the_lake_stops_the_run(audit, lasting_cluster, monkeypatch):
+    run = partial(audit.write([llm(0)]).cli, "run", audit.logs, "--scheduler", lasting_cluster.address)
     on_another_disk = partial(replace, files=[])
     with monkeypatch.context() as elsewhere:
         elsewhere.setattr(reading, "read_unit", lambda unit, store: read_unit(on_another_disk(unit), store))
         assert_one_line(run(), "A Dask worker finds no", "log.jsonl")
 
-    with cluster.client() as client:
+    with lasting_cluster.client() as client:
         client.run(lambda: setattr(dask_workers, "MANIFEST", "on another disk"))
-    assert_one_line(run(), "A Dask worker finds no lake")
+        printed = run()
+        client.run(lambda name=dask_workers.MANIFEST: setattr(dask_workers, "MANIFEST", name))
+    assert_one_line(printed, "A Dask worker finds no lake")
 
 
 def test_a_worker_with_another_file_at_the_same_path_reads_none_of_it(audit):
@@ -110,7 +110,7 @@ def test_an_object_that_no_worker_read_stops_the_run_unless_it_has_gone(bucket):
     require_all_read(listed, [])
 
 
-def test_a_unit_that_outlives_its_run_writes_nothing(audit, cluster, monkeypatch, tmp_path):
+def test_a_unit_that_outlives_its_run_writes_nothing(audit, lasting_cluster, monkeypatch, tmp_path):
     def late_unit(unit, store):
         (tmp_path / "begun").touch()
         while not (tmp_path / "go").exists():
@@ -124,25 +124,25 @@ def test_a_unit_that_outlives_its_run_writes_nothing(audit, cluster, monkeypatch
         wait_until((tmp_path / "begun").exists)
         raise KeyboardInterrupt
 
-    cluster.add_workers({})
     monkeypatch.setattr(reading, "read_unit", late_unit)
     monkeypatch.setattr(dask_workers, "_is_done_soon", interrupt)
-    assert audit.write([llm(0)]).cli("run", audit.logs, "--scheduler", cluster.address).code == 130
+    assert audit.write([llm(0)]).cli("run", audit.logs, "--scheduler", lasting_cluster.address).code == 130
     (tmp_path / "go").touch()
     wait_until((tmp_path / "ended").exists)
     assert [*audit.lake.glob("_state/records/*"), *audit.lake.glob("_state/scratch/*")] == []
 
 
-def test_a_scheduler_lost_between_steps_gets_one_line(audit, cluster, monkeypatch):
+def test_a_scheduler_lost_between_steps_gets_one_line(audit, lasting_cluster, monkeypatch):
     def close_first(workers, units, holds_gil=False):
         if not holds_gil:
             workers._client.close()
         return run_units(workers, units)
 
-    cluster.add_workers({})
     run_units = dask_workers.Cluster.map
     monkeypatch.setattr(dask_workers.Cluster, "map", close_first)
-    assert_one_line(audit.write([llm(0)]).cli("run", audit.logs, "--scheduler", cluster.address), "Lost the Dask")
+    assert_one_line(
+        audit.write([llm(0)]).cli("run", audit.logs, "--scheduler", lasting_cluster.address), "Lost the Dask"
+    )
 
 
 def test_a_cluster_with_no_workers_or_whose_scheduler_dies_gets_one_line(audit, cluster, monkeypatch):

@@ -2,6 +2,7 @@
 
 import shutil
 from functools import wraps
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -99,15 +100,19 @@ def failures(audit, *flags):
     return printed.code, set(results.select("check_name", "table_name", "date").rows())
 
 
+def run_two_days(audit):
+    audit.run(llm(0), llm(1), event("TASK_COMPLETED", 2), llm(DAY, "t"))
+
+
 @pytest.fixture
-def two_days(audit):
-    return audit.run(llm(0), llm(1), event("TASK_COMPLETED", 2), llm(DAY, "t"))
+def two_days(prepared):
+    return prepared(run_two_days)
 
 
-def test_check_passes_on_a_sound_lake_and_writes_data_docs(two_days, tmp_path):
+def test_check_passes_on_a_sound_lake_and_writes_data_docs(two_days):
     printed = two_days.cli("check", "--docs")
     assert (printed.code, printed.err) == (0, "")
-    assert (tmp_path / "data_docs" / "index.html").exists()
+    assert Path("data_docs", "index.html").exists()
     assert two_days.rows("quality_checks", "status", check_name="expectations", table_name="events") == ["passed"] * 2
 
 

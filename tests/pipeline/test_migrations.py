@@ -22,11 +22,15 @@ def release_format_2(monkeypatch):
         monkeypatch.setattr(module, "FORMAT_VERSION", 2)
 
 
+def three_sealed_days(audit):
+    """They cannot be built again, so only a migration can give them a column."""
+    pruned(audit.run(llm(0), tool("t", 1), llm(DAY, "t"), llm(2 * DAY, "u")), keep("events", 3))
+
+
 @pytest.mark.parametrize("writes", range(12))
-def test_a_migration_that_is_stopped_at_any_write_is_resumed(audit, monkeypatch, writes):
-    audit.run(llm(0), tool("t", 1), llm(DAY, "t"), llm(2 * DAY, "u"))
-    # Sealed days cannot be built again, so only the migration can give them the column.
-    before = pruned(audit, keep("events", 3)).table("sessions")
+def test_a_migration_that_is_stopped_at_any_write_is_resumed(prepared, monkeypatch, writes):
+    audit = prepared(three_sealed_days)
+    before = audit.table("sessions")
     release_format_2(monkeypatch)
     with pytest.raises(KilledError), dying_after(writes):
         audit.run()

@@ -1,10 +1,12 @@
 import shutil
+from functools import cache
 
 import pytest
 from polars.testing import assert_frame_equal
 
 from audit_assets.pipeline import gatherer
 from audit_assets.tables import TABLES
+from tests.conftest import ROOT
 from tests.harness import ABOUT_THE_PIPELINE, Audit, cli
 from tests.logs import agent, chat, claude_reply, event, llm, request, span, tool
 from tests.privacy.world import conversation, files_with
@@ -40,18 +42,22 @@ def test_hashes_stores_no_text(audit):
     assert "find" in audit.cli("session", "ann").out
 
 
-@pytest.mark.parametrize("mode", ["full", "hashes"])
-def test_every_mode_gives_the_same_metrics(sample, tmp_path, mode):
-    logs = shutil.copytree(sample.logs, tmp_path / "logs")
-    rules = '\n[errors]\nfailure_patterns = ["^NO STOCK"]\nclasses.stock = ["NO STOCK"]\n'
-    for name in ("masked", mode):
-        (tmp_path / name).mkdir()
-    lakes = [Audit(tmp_path / name, logs) for name in ("masked", mode)]
-    lakes[0].write(conversation("ann"), "native").write(
-        [claude_reply(1, "m", {"type": "text", "text": text}) for text in ("a@example.com", "ten chars.")], "copies"
+@pytest.fixture(scope="module")
+def in_mode(tmp_path_factory):
+    """Audits the sample, and some text that the modes treat differently. Once for each mode."""
+    logs = shutil.copytree(ROOT / "data" / "logs", tmp_path_factory.mktemp("modes") / "logs")
+    copies = [claude_reply(1, "m", {"type": "text", "text": text}) for text in ("a@example.com", "ten chars.")]
+    Audit(logs.parent).write(conversation("ann"), "native").write(copies, "copies")
+    settings = (ROOT / "data" / "audit.toml").read_text()
+    settings += '\n[errors]\nfailure_patterns = ["^NO STOCK"]\nclasses.stock = ["NO STOCK"]\n'
+    return cache(
+        lambda mode: Audit(tmp_path_factory.mktemp(mode), logs).configure(f'payloads = "{mode}"\n{settings}').run()
     )
-    for audit, name in zip(lakes, ("masked", mode), strict=True):
-        audit.configure(f'payloads = "{name}"\n{sample.config.read_text()}{rules}').run()
+
+
+@pytest.mark.parametrize("mode", ["full", "hashes"])
+def test_every_mode_gives_the_same_metrics(in_mode, mode):
+    lakes = [in_mode("masked"), in_mode(mode)]
     assert "stock" in lakes[1].rows("error_distribution", "error_class")
     for name in TABLES.keys() - ABOUT_THE_PIPELINE - {"payloads", "field_counts"}:
         left, right = (audit.table(name) for audit in lakes)

@@ -10,10 +10,23 @@ from tests.logs import DAY, MIDNIGHT, START, day, event, llm
 from tests.privacy.world import answers, conversation, files_with, keep, pruned
 
 
-@pytest.fixture
-def lake(audit):
+def old_and_new(audit):
     old = [*conversation("ann"), *conversation("cal", agent="clinic"), '{"cut": "said-ann']
     return audit.write(old, "old").write(conversation("neo", 10 * DAY), "new").run()
+
+
+@pytest.fixture
+def lake(prepared):
+    return prepared(old_and_new)
+
+
+def without_old_text(audit):
+    pruned(old_and_new(audit), keep("payloads", 5))
+
+
+@pytest.fixture
+def sealed(prepared):
+    return prepared(without_old_text)
 
 
 def test_payloads_expire_everywhere_and_events_stay(lake):
@@ -99,14 +112,14 @@ def test_new_prices_reach_a_day_only_while_it_has_its_events(lake):
     ],
     ids=["of a sealed session", "of a new one", "that would move an open one", "feedback on a later day"],
 )
-def test_late_input_for_a_sealed_day_is_reported_and_left_out(lake, late):
-    sessions = pruned(lake, keep("payloads", 5)).table("sessions")
-    printed = lake.write([late], "late").cli("run", lake.logs)
+def test_late_input_for_a_sealed_day_is_reported_and_left_out(sealed, late):
+    sessions = sealed.table("sessions")
+    printed = sealed.write([late], "late").cli("run", sealed.logs)
     assert ("Too late" in printed.out, "1 late record" in printed.err) == (True, True)
-    assert_frame_equal(lake.table("sessions"), sessions)
-    assert files_with(lake.lake, "said-late") == set()
-    assert lake.ask("status")["summary"]["records_too_late"] == 1
-    assert lake.ask("status")["stale_days"] == []
+    assert_frame_equal(sealed.table("sessions"), sessions)
+    assert files_with(sealed.lake, "said-late") == set()
+    status = sealed.ask("status")
+    assert (status["summary"]["records_too_late"], status["stale_days"]) == (1, [])
 
 
 def test_a_session_that_ran_past_the_sealed_day_is_not_counted_twice(audit):
