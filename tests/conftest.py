@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from audit_assets.pipeline.checks import all_results
 from tests.faults.servers import running_minio
 from tests.harness import Audit, build_only
 
@@ -81,6 +82,12 @@ def pooled_logs(tmp_path_factory):
     yield audit.logs
     printed = audit.cli("run", audit.logs)
     assert printed.code == 0, printed.err
+
+
+@pytest.fixture
+def no_expectations(monkeypatch):
+    """For a test that is about something else: Great Expectations takes two seconds over a lake's tables."""
+    monkeypatch.setattr("audit_assets.quality.validator.Validator.validate", lambda *_: all_results([]))
 
 
 @pytest.fixture(scope="session")

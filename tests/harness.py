@@ -18,6 +18,7 @@ from audit_assets.pipeline.checks import all_results
 from audit_assets.tables import TABLES
 
 ABOUT_THE_PIPELINE = {"source_files", "quarantine", "record_counts", "pipeline_runs", "quality_checks", "restatements"}
+PROVENANCE = pl.selectors.ends_with("_file", "_line")
 
 
 class Printed(NamedTuple):
@@ -118,8 +119,5 @@ def assert_same_tables(lake, other):
     """Provenance and the tables about the pipeline itself aside."""
     lakes = [open_lake(str(place)) for place in (lake, other)]
     for name in TABLES.keys() - ABOUT_THE_PIPELINE:
-        left, right = (
-            each.scan(name).drop("source_file", "source_line", strict=False).sort(TABLES[name].key).collect()
-            for each in lakes
-        )
+        left, right = (each.scan(name).drop(PROVENANCE).sort(TABLES[name].key).collect() for each in lakes)
         assert_frame_equal(left, right, rel_tol=1e-9, abs_tol=0)

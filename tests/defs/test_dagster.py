@@ -6,8 +6,6 @@ import dagster as dg
 import pytest
 
 import audit_assets
-from audit_assets.pipeline.checks import all_results
-from audit_assets.quality.validator import Validator
 from audit_assets.sessions import events
 from audit_assets.tables import TABLES
 from tests.faults.servers import on_faster_server
@@ -42,12 +40,6 @@ def load(audit, monkeypatch):
 def instance():
     with dg.DagsterInstance.ephemeral() as instance:
         yield instance
-
-
-@pytest.fixture
-def no_expectations(monkeypatch):
-    """For the tests of what is built when. Two others run Great Expectations on every table."""
-    monkeypatch.setattr(Validator, "validate", lambda *_: all_results([]))
 
 
 def tick(defs, instance):

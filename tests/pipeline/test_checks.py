@@ -144,6 +144,7 @@ def test_check_finds_each_kind_of_damage_and_a_run_mends_it(two_days, monkeypatc
     assert failures(two_days) == (0, set())
 
 
+@pytest.mark.usefixtures("no_expectations")
 def test_a_stray_copy_that_a_glob_would_count_fails(two_days):
     shutil.copy(two_days.lake / "sessions" / f"{day(0)}.parquet", two_days.lake / "sessions" / "copy.parquet")
     assert failures(two_days) == (1, {("files_intact", "sessions", str(day(1)))})
@@ -156,11 +157,13 @@ def test_check_keeps_to_the_days_asked_for(two_days):
     assert failures(two_days, "--since", day(1)) == (0, set())
 
 
+@pytest.mark.usefixtures("no_expectations")
 def test_an_empty_lake_does_not_pass(audit):
     printed = audit.run().cli("check")
     assert (printed.code, "nothing to check" in printed.err) == (1, True)
 
 
+@pytest.mark.usefixtures("no_expectations")
 def test_a_doubtful_feed_warns_and_fails_only_a_strict_check(audit):
     printed = audit.write([llm(0, model="no-such-model")]).cli("run", audit.logs)
     assert (printed.code, "in doubt (freshness, unpriced_share)" in printed.err) == (0, True)
@@ -184,11 +187,13 @@ def test_nothing_is_built_from_a_changed_file(two_days):
 
 
 @pytest.mark.parametrize("folder", ["records", "threads"])
+@pytest.mark.usefixtures("no_expectations")
 def test_damage_to_what_is_staged_fails(two_days, folder):
     next((two_days.lake / "_state" / folder).iterdir()).write_bytes(b"PAR1")
     assert failures(two_days) == (1, {("files_intact", "records", str(day(1)))})
 
 
+@pytest.mark.usefixtures("no_expectations")
 def test_a_lake_with_stale_days_does_not_pass(two_days):
     printed = two_days.configure('aliases.gpt-4 = "gpt-4o"').cli("check")
     assert (printed.code, "stale on 2 days, from 2026-03-02" in printed.err) == (1, True)
