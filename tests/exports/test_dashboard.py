@@ -87,9 +87,7 @@ def of_the_lake(sample, now):
         "Period starts": 1000 * unix_time("2026-03-02T00:00Z"),
         "Period ends": 1000 * unix_time("2026-03-23T00:00Z"),
         "Open incidents": sum(row["ended_at"] is None for row in sample.ask("reliability")["incidents"]),
-        "Active alerts": sum(
-            row["is_active"] for row in sample.ask("sql", "SELECT ended_at IS NULL AS is_active FROM alerts")
-        ),
+        "Active alerts": len(sample.ask("alerts", "--active")),
     }
 
 
