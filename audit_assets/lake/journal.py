@@ -14,10 +14,12 @@ _decoder = msgspec.json.Decoder()
 
 
 def note(lake: Lake, table: Table, rows: pl.DataFrame) -> None:
-    """A run notes a few rows many times, so those that wait stay as text."""
-    if rows.is_empty():
-        return
-    new = (rows if rows.schema == table.schema else table.conform(rows)).write_ndjson()
+    if not rows.is_empty():
+        note_json(lake, table, table.conform(rows).write_ndjson())
+
+
+def note_json(lake: Lake, table: Table, new: str) -> None:
+    """The same for JSON Lines. A run notes a few rows many times, so those that wait stay as text."""
     key_of = itemgetter(*_replaced_by(table))
     keys = set(map(key_of, _decoder.decode_lines(new)))
     waiting = lake.manifest.unfiled.get(table.name, "").split("\n")[:-1]

@@ -14,7 +14,7 @@ import polars as pl
 from audit_assets.config import Settings
 from audit_assets.errors import AuditError
 from audit_assets.governance.masking import Masker
-from audit_assets.lake.journal import file_notes, note
+from audit_assets.lake.journal import file_notes, note_json
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.writing import writing
 from audit_assets.pipeline.cluster import Cluster
@@ -73,9 +73,8 @@ class Run:
         self._end(step, began)
 
     def note_steps(self) -> None:
-        # Polars reads JSON several times as fast as it converts Python's dates.
-        lines = msgspec.json.Encoder().encode_lines(self.steps)
-        note(self.lake, PIPELINE_RUNS, pl.read_ndjson(lines, schema=PIPELINE_RUNS.schema))
+        if self.steps:
+            note_json(self.lake, PIPELINE_RUNS, msgspec.json.Encoder().encode_lines(self.steps).decode())
 
     def _end(self, step: Step, began: float) -> None:
         step.duration_s, step.status = time.monotonic() - began, "failed" if step.error else "ok"
