@@ -5,8 +5,10 @@ from datetime import date
 import polars as pl
 
 from audit_assets.errors import AuditError, unknown_name
+from audit_assets.governance.masking import Masker
 from audit_assets.lake.lake import Lake
 from audit_assets.queries.scope import Answer, Scope
+from audit_assets.tables.events import TEXT_NAMES
 from audit_assets.tables.vocabulary import OUTCOMES
 
 ORDERS = {
@@ -32,19 +34,38 @@ def sessions(scope: Scope, order: str, outcome: str | None, user: str | None) ->
 
 def session(lake: Lake, name: str) -> Answer:
     """One session and its events with their text and cost. The start of its id will do."""
-    summary = _find(lake, name)
-    day, is_this = [summary["date"].item()], pl.col("session_id") == summary["session_id"].item()
-    texts = _payloads(lake, day).filter(is_this).drop("date", "session_id", "agent", "kept_as")
-    costs = pl.concat(
-        lake.scan(table, day).filter(is_this).select("event_id", "cost_usd") for table in ("llm_calls", "tool_calls")
+    summary = find_session(lake, name)
+    return {"summary": summary, "events": with_texts(lake, events_of(lake, summary)).drop("kept_as", "unpriced_calls")}
+
+
+def rows_of(lake: Lake, summary: pl.DataFrame, table: str) -> pl.LazyFrame:
+    """What a per-session table has of one session."""
+    return lake.scan(table, summary["date"]).filter(session_id=summary["session_id"].item())
+
+
+def events_of(lake: Lake, summary: pl.DataFrame) -> pl.DataFrame:
+    """In order, each with its `cost_usd` and `unpriced_calls`."""
+    unpriced = pl.col("is_unpriced").cast(pl.Int64)
+    models = rows_of(lake, summary, "llm_calls").select("event_id", "cost_usd", unpriced_calls=unpriced)
+    costs = pl.concat([models, rows_of(lake, summary, "tool_calls").select("event_id", "cost_usd")], how="diagonal")
+    return rows_of(lake, summary, "events").join(costs, on="event_id", how="left").sort("seq").collect()
+
+
+def with_texts(lake: Lake, events: pl.DataFrame) -> pl.DataFrame:
+    """Some events of one session, with their text as it is stored."""
+    texts = _payloads(lake, events["date"].head(1).to_list()).filter(
+        pl.col("session_id").is_in(events["session_id"].head(1).implode()),
+        pl.col("event_id").is_in(events["event_id"].implode()),
     )
-    events = (
-        lake.scan("events", day)
-        .filter(is_this)
-        .join(costs, on="event_id", how="left")
-        .join(texts, on="event_id", how="left")
-    )
-    return {"summary": summary, "events": events.sort("seq").collect()}
+    stored = texts.select("event_id", "kept_as", *TEXT_NAMES).collect()
+    return events.join(stored, on="event_id", how="left", maintain_order="left")
+
+
+def masked(events: pl.DataFrame, masker: Masker) -> pl.DataFrame:
+    """Events with their text, with what is kept as `full` masked as it would have been on the way in."""
+    is_full = pl.col("kept_as") == "full"
+    full = masker.mask_memories(events.select("kind", "name", pl.when(is_full).then(pl.col(TEXT_NAMES)).name.keep()))
+    return events.with_columns(pl.coalesce(text, text.name) for text in masker.mask_columns(full.select(TEXT_NAMES)))
 
 
 def _payloads(lake: Lake, days: list[date]) -> pl.LazyFrame:
@@ -55,14 +76,14 @@ def _payloads(lake: Lake, days: list[date]) -> pl.LazyFrame:
         return lake.scan("payloads", [])
 
 
-def _find(lake: Lake, name: str) -> pl.DataFrame:
-    every = lake.scan("sessions")
-    found = every.filter(pl.col("session_id").str.starts_with(name)).sort("session_id").head(3).collect()
+def find_session(lake: Lake, name: str) -> pl.DataFrame:
+    every = lake.scan("sessions").select("session_id", "date")
+    found = every.filter(pl.col("session_id").str.starts_with(name)).sort("session_id").head(2).collect()
     if found.is_empty():
-        near = every.select("session_id").tail(_SUGGESTED_FROM).collect()["session_id"]
+        near = every.tail(_SUGGESTED_FROM).collect()["session_id"]
         raise unknown_name("session", name, near, otherwise="List them with `agent-audit sessions`.")
     if len(found) > 1 and found["session_id"][0] != name:
         raise AuditError(
             f"Several sessions start with '{name}', such as {found['session_id'][0]}. Give more of the id."
         )
-    return found.head(1)
+    return rows_of(lake, found.head(1), "sessions").collect()

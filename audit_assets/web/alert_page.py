@@ -1,0 +1,42 @@
+"""The page of one alert."""
+
+from datetime import UTC, datetime
+
+from flask import Blueprint, Response, redirect, request
+from werkzeug import Response as AnyResponse
+
+from audit_assets.pipeline.responding import acknowledge, close
+from audit_assets.queries.alerts import alert, find_alert
+from audit_assets.tables.alerts import CONCLUSIONS
+from audit_assets.web.visit import Visit
+
+pages = Blueprint("alert", __name__)
+
+
+@pages.get("/alert")
+def show() -> Response:
+    visit = Visit()
+    answer = alert(visit.lake, visit.settings, visit.arguments.get("id", ""), datetime.now(UTC))
+    # These come without the mode they are kept in, so they are masked in any.
+    sessions = answer["sessions"]
+    sessions = sessions.with_columns(visit.snapshot.masker.mask_columns(sessions.select("input", "error")))
+    return visit.page(
+        "alert.html",
+        alert=answer["summary"].row(0, named=True),
+        sessions=sessions,
+        responses=answer["responses"].to_dicts(),
+        notices=answer["notices"],
+        conclusions=CONCLUSIONS,
+    )
+
+
+@pages.post("/alert")
+def respond() -> AnyResponse:
+    visit, form = Visit(), request.form
+    found = find_alert(visit.lake, visit.arguments.get("id", ""), datetime.now(UTC)).row(0, named=True)
+    note = form.get("note", "").strip() or None
+    if "conclusion" in form:
+        close(visit.lake, visit.settings, found, form["conclusion"], note, visit.by)
+    else:
+        acknowledge(visit.lake, visit.settings, found, note, visit.by)
+    return redirect(str(visit.links.to("alert", id=found["alert_id"])), 303)

@@ -1,0 +1,53 @@
+"""The addresses of pages. Filters live in the URL, and the dates and the agent follow a reader from page to page."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from urllib.parse import urlencode
+from zoneinfo import ZoneInfo
+
+from audit_assets.queries.figures import Row
+from audit_assets.queries.trends import Steps
+from audit_assets.tables.vocabulary import Kind
+
+SCOPE = ("since", "until", "agent")
+
+
+@dataclass(frozen=True)
+class Links:
+    timezone: str = "UTC"
+    path: str | None = None
+    """That of this page. A report has none, and no links."""
+    arguments: Mapping[str, str] = field(default_factory=dict)
+
+    def to(self, page: str, **arguments: object) -> str | None:
+        return self._url(f"/{page}", {name: self.arguments.get(name) for name in SCOPE} | arguments)
+
+    def here(self, **changes: object) -> str | None:
+        return self._url(self.path, {**self.arguments, "page": None, **changes})
+
+    def session(self, session_id: str | None, step: int | None = None, **arguments: object) -> str | None:
+        # A reviewer keeps their place in the queue while they read.
+        kept = {name: self.arguments.get(name) for name in (*SCOPE, "review")}
+        url = session_id and self._url("/session", {"id": session_id, "step": step} | kept | arguments)
+        return f"{url}#step-{step}" if url and step else url
+
+    def failures(self, call: Row | None = None, **arguments: object) -> str | None:
+        """To the sessions in which a call failed: that of the row's `kind` and `name`, else any."""
+        named = {"tool" if call["kind"] == Kind.TOOL_CALL else "model": call["name"]} if call else {}
+        return self.to("sessions", failed=1, **named, **arguments)
+
+    @staticmethod
+    def during(steps: Steps, step: int) -> dict[str, object]:
+        return dict(zip(("since", "until"), steps.days_of(step), strict=True))
+
+    def _url(self, path: str | None, arguments: Mapping[str, object]) -> str | None:
+        if self.path is None:
+            return None
+        query = urlencode({name: self._word(value) for name, value in arguments.items() if value not in (None, "")})
+        return f"{path}?{query}" if query else path
+
+    def _word(self, value: object) -> object:
+        if isinstance(value, datetime):
+            return value.astimezone(ZoneInfo(self.timezone)).isoformat()
+        return value

@@ -1,0 +1,89 @@
+"""The templates, which the report and the pages share."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from importlib.resources import files
+from zoneinfo import ZoneInfo
+
+import jinja2
+from jinja2.runtime import Context
+from markupsafe import Markup, escape
+
+from audit_assets.pipeline.checks import in_words
+from audit_assets.queries import figures
+from audit_assets.web import text
+from audit_assets.web.links import Links
+
+ROWS = 15
+
+_FIGURES = ("count", "counted", "amount", "money", "money_change", "percent", "duration", "latency", "mtbf")
+
+
+def render(template: str, links: Links, **context: object) -> str:
+    shared = {"links": links, "zone": links.timezone, "now": datetime.now(UTC), "limit": ROWS}
+    return _environment().get_template(template).render(shared | context)
+
+
+@cache
+def content_policy() -> str:
+    """No script runs, nothing is fetched, and the one style sheet is known by its hash."""
+    digest = base64.b64encode(hashlib.sha256(_style_sheet().encode()).digest()).decode()
+    return f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; base-uri 'none'"
+
+
+@cache
+def _style_sheet() -> Markup:
+    return Markup((files("audit_assets.web") / "style.css").read_text(encoding="utf-8"))
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("audit_assets.web"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {name: getattr(figures, name) for name in _FIGURES}
+    environment.filters |= {
+        "clip": text.clip,
+        "web_address": text.web_address,
+        "time": _time,
+        "words": _words,
+        "code": _code,
+        "headed": _headed,
+    }
+    environment.globals |= {
+        "in_words": in_words,
+        "timedelta": timedelta,
+        "style_sheet": _style_sheet(),
+        "content_policy": content_policy(),
+    }
+    return environment
+
+
+@jinja2.pass_context
+def _time(context: Context, moment: datetime | None, pattern: str = "%Y-%m-%d %H:%M") -> str:
+    return figures.UNKNOWN if moment is None else f"{moment.astimezone(ZoneInfo(context['zone'])):{pattern}}"
+
+
+def _words(name: str | None) -> str:
+    return text.clip(name).replace("_", " ")
+
+
+def _headed(cells: Markup, headers: Sequence[str]) -> Markup:
+    """Each cell of a row with its column's header, for a screen too narrow to show them in a line above."""
+    _, *parts = cells.split("<td")
+    opening = Markup('<td data-header="{}"')
+    return Markup().join(opening.format(header.lstrip("#")) + part for header, part in zip(headers, parts, strict=True))
+
+
+def _code(sentence: str) -> Markup:
+    """What our own messages put in backticks."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))

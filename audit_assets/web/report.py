@@ -1,0 +1,30 @@
+"""The report: every topic in one file that needs nothing else."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from audit_assets.config import Settings
+from audit_assets.lake.lake import Lake
+from audit_assets.queries.scope import Scope
+from audit_assets.web.answers import Asker, Snapshot
+from audit_assets.web.links import Links
+from audit_assets.web.rendering import render
+from audit_assets.web.topics import TOPICS
+
+REPORT = "report.html"
+_DAILY_REPORT = timedelta(28)
+
+
+def report(scope: Scope, settings: Settings) -> str:
+    asker, links = Asker(Snapshot(scope.lake, settings), scope), Links(scope.lake.timezone)
+    topics = [(name, topic, topic.gather(asker, links)) for name, topic in TOPICS.items()] if scope.period() else []
+    return render("report.html", links, scope=scope, settings=asker.snapshot.settings, topics=topics)
+
+
+def write_report(lake: Lake, settings: Settings) -> str:
+    """Replace the lake's own report with one on its last four weeks of events, and return its URL."""
+    scope = Scope(lake)
+    if (period := replace(scope, until=lake.today()).period()) and period[1] - period[0] >= _DAILY_REPORT:
+        scope = Scope(lake, period[1] - _DAILY_REPORT + timedelta(1), period[1])
+    lake.store.write(REPORT, report(scope, settings).encode())
+    return f"{lake.store.url}/{REPORT}"

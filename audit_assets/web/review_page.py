@@ -1,0 +1,39 @@
+"""The review queue."""
+
+from flask import Blueprint, Response, redirect, request
+from werkzeug import Response as AnyResponse
+
+from audit_assets.errors import AuditError
+from audit_assets.pipeline.labelling import record_sample
+from audit_assets.queries.labels import calibration, labels
+from audit_assets.queries.review import random_sample, review_queue, review_week
+from audit_assets.tables.labels import LABEL_ANNOTATIONS
+from audit_assets.web.visit import Visit
+
+pages = Blueprint("review", __name__)
+
+_ODD_PATHS = 3
+_LARGEST_SAMPLE = 1000
+
+
+@pages.get("/review")
+def review() -> Response:
+    visit = Visit()
+    week = visit.asker.ask(review_week)
+    asker = visit.asker.within(week, LABEL_ANNOTATIONS)
+    return visit.page(
+        "review.html",
+        scope=week,
+        labels=labels(visit.scope),
+        queue=asker.ask_slow(review_queue, _ODD_PATHS, True),
+        calibration=asker.ask_slow(calibration),
+    )
+
+
+@pages.post("/review")
+def draw() -> AnyResponse:
+    visit, size = Visit(), request.form.get("size", 0, type=int)
+    if not 1 <= size <= _LARGEST_SAMPLE:
+        raise AuditError(f"Draw from 1 to {_LARGEST_SAMPLE:,} sessions.")
+    record_sample(visit.lake, visit.settings, random_sample(review_week(visit.scope), size), visit.by)
+    return redirect(str(visit.links.to("review")), 303)

@@ -1,0 +1,136 @@
+"""What each topic's template is given. A topic is a page of the browser, and a section of the report.
+
+Slow answers are asked for last, so that they do not compete with the rest, and are None until they are ready.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+
+from audit_assets.errors import unknown_name
+from audit_assets.metrics.attribution import DIMENSIONS, TAG
+from audit_assets.metrics.cost_change import CAUSES
+from audit_assets.pipeline.status import status
+from audit_assets.queries import findings, trends
+from audit_assets.queries.alerts import alerts
+from audit_assets.queries.cost import cost, cost_summary
+from audit_assets.queries.errors import errors
+from audit_assets.queries.figures import Row
+from audit_assets.queries.reliability import reliability, reliability_summary
+from audit_assets.queries.scope import Answer, Scope
+from audit_assets.queries.support import support, support_summary
+from audit_assets.rules.catalog import catalog
+from audit_assets.tables.vocabulary import Kind
+from audit_assets.web import trend_charts
+from audit_assets.web.answers import Asker, Snapshot
+from audit_assets.web.links import Links
+
+Context = dict[str, Any]
+
+_CHARTED_TAGS = 2
+
+
+@dataclass(frozen=True)
+class Topic:
+    title: str
+    gather: Callable[[Asker, Links], Context]
+    needs_events: bool = True
+
+
+def _overview(asker: Asker, links: Links) -> Context:
+    today = asker.scope.lake.today()
+    reliable = _row(asker.ask(reliability_summary))
+    kind = Kind.TOOL_CALL if reliable["tool_calls"] else Kind.LLM_CALL
+    return {
+        "reliable": reliable,
+        "main_calls": kind.removesuffix("_call"),
+        "cost": _row(asker.ask(cost_summary, today)),
+        "useful": _row(asker.ask(support_summary)),
+        "incidents": _incidents(asker),
+        "alerts": alerts(asker.scope, datetime.now(UTC)).filter("is_active"),
+        "failure_chart": trend_charts.failures_of_kind(asker, links, kind),
+        "cost_stack": trend_charts.cost_by(asker, links, "agent"),
+        "success_chart": trend_charts.task_success(asker, links),
+        "change": asker.ask_slow(trends.change, today),
+        "status": asker.ask_slow(_status, asker.snapshot),
+    }
+
+
+def _reliability(asker: Asker, links: Links) -> Context:
+    calls = trend_charts.failures_of_each(asker, links)
+    return {
+        "row": _row(asker.ask(reliability_summary)),
+        "calls": calls,
+        "uncharted": len(asker.ask(trends.failures_by_name)) - len(calls),
+        "has_hours": not asker.ask(trends.failures_by_hour).is_empty(),
+        "incidents": _incidents(asker),
+        "detail": asker.ask_slow(reliability),
+    }
+
+
+def _cost(asker: Asker, links: Links) -> Context:
+    today, tags = asker.scope.lake.today(), asker.ask(trends.cost_tags)
+    dimensions, chosen = [*DIMENSIONS, *tags], links.arguments.get("by")
+    if chosen and chosen not in dimensions and not chosen.startswith(TAG):
+        raise unknown_name("dimension", chosen, dimensions)
+    shown = dict.fromkeys(filter(None, [chosen, "model", "tool", *tags[:_CHARTED_TAGS]]))
+    return {
+        "row": _row(asker.ask(cost_summary, today)),
+        "waste": _row(asker.ask(findings.summary)),
+        "stacks": [stack for name in shown if (stack := trend_charts.cost_by(asker, links, name))],
+        "dimensions": dimensions,
+        "causes": (*CAUSES, "paid_tools"),
+        "has_tags": bool(tags),
+        "detail": asker.ask_slow(cost, (), today),
+    }
+
+
+def _support(asker: Asker, links: Links) -> Context:
+    return {
+        "row": _row(asker.ask(support_summary)),
+        "chart": trend_charts.task_success(asker, links),
+        "detail": asker.ask_slow(support),
+    }
+
+
+def _findings(asker: Asker, links: Links) -> Context:
+    return {
+        "row": _row(asker.ask(findings.summary)),
+        "needs": {entry.name: entry.default.needs for entry in catalog(asker.snapshot.settings)},
+        "detail": asker.ask_slow(_all_findings, asker.snapshot),
+    }
+
+
+def _alerts(asker: Asker, links: Links) -> Context:
+    """Never kept: an alert's status depends on the time, and on what people have said."""
+    return {"alerts": alerts(asker.scope, datetime.now(UTC))}
+
+
+def _status(scope: Scope, snapshot: Snapshot) -> Answer:
+    return status(scope.lake, snapshot.settings, datetime.now(UTC))
+
+
+def _all_findings(scope: Scope, snapshot: Snapshot) -> Answer:
+    return findings.findings(scope, catalog(snapshot.settings))
+
+
+def _incidents(asker: Asker) -> pl.DataFrame:
+    return asker.ask(trends.incident_spans, asker.ask(trends.finest_steps))
+
+
+def _row(summary: pl.DataFrame) -> Row:
+    return summary.row(0, named=True)
+
+
+TOPICS = {
+    "overview": Topic("Overview", _overview),
+    "reliability": Topic("Is it reliable?", _reliability),
+    "errors": Topic("What goes wrong?", lambda asker, _: asker.ask(errors)),
+    "cost": Topic("What does it cost?", _cost),
+    "support": Topic("Does it help?", _support),
+    "findings": Topic("What did the rules find?", _findings),
+    "alerts": Topic("Alerts", _alerts, needs_events=False),
+}

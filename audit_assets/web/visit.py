@@ -1,0 +1,103 @@
+"""One request for a page: what its URL asks for, and the lake as it is now."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from functools import cached_property
+from zoneinfo import ZoneInfo
+
+import polars as pl
+from flask import Response, current_app, request
+
+from audit_assets.errors import AuditError
+from audit_assets.governance.masking import Masker
+from audit_assets.queries.scope import Scope
+from audit_assets.queries.search import choices
+from audit_assets.web.answers import Asker, LiveLake
+from audit_assets.web.links import Links
+from audit_assets.web.rendering import ROWS, render
+
+_PATIENCE_S = 0.7
+_MOST_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Site:
+    """What the server was started with."""
+
+    lake: LiveLake
+    is_unmasked: bool
+    by: str | None
+
+
+class Visit:
+    def __init__(self) -> None:
+        self.site: Site = current_app.extensions["site"]
+        self._deadline = time.monotonic() + _PATIENCE_S
+        self.snapshot = self.site.lake.now()
+        self.lake, self.settings = self.snapshot.lake, self.snapshot.settings
+        self.arguments: Mapping[str, str] = {name: text.strip() for name, text in request.args.items() if text.strip()}
+        self.links = Links(self.lake.timezone, request.path, self.arguments)
+
+    @cached_property
+    def scope(self) -> Scope:
+        since, until = self._day("since") or date.min, self._day("until") or date.max
+        if until < since:
+            raise AuditError(f"The last day, {until}, is before the first, {since}. Swap them.")
+        scope = Scope(self.lake, since, until, self.arguments.get("agent"))
+        return scope if scope.agent in self.choices["agent"] else scope.validated()
+
+    @cached_property
+    def asker(self) -> Asker:
+        return Asker(self.snapshot, self.scope, self._deadline)
+
+    @cached_property
+    def choices(self) -> dict[str, list[str]]:
+        return Asker(self.snapshot, Scope(self.lake)).ask(choices)
+
+    @property
+    def by(self) -> str | None:
+        """The name that the reader signed in with, else the one that the server was given."""
+        return (request.authorization and request.authorization.username) or self.site.by
+
+    def as_stored(self, name: str) -> str | None:
+        """An id as the lake has it: its pseudonym, if it is personal data."""
+        masker = Masker(self.settings.masking, self.settings.hash_key)
+        return str(masker.pseudonymize(pl.Series([self.arguments[name]])).item()) if name in self.arguments else None
+
+    def number(self, name: str) -> int | None:
+        text = self.arguments.get(name)
+        if text is not None and not (text.isascii() and text.isdigit() and len(text) < 10 and int(text)):
+            raise AuditError(f"'{name}' must be a whole number from 1, not '{text}'.")
+        return int(text) if text else None
+
+    def moment(self, name: str) -> datetime | None:
+        """With no offset, it is in the lake's time zone."""
+        if name not in self.arguments:
+            return None
+        try:
+            moment = datetime.fromisoformat(self.arguments[name])
+            return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(self.lake.timezone)).astimezone(UTC)
+        except (ValueError, OverflowError):
+            raise AuditError(f"Write '{name}' as YYYY-MM-DDTHH:MM, not '{self.arguments[name]}'.") from None
+
+    def page(self, template: str, **context: object) -> Response:
+        shared = {
+            "scope": self.scope,
+            "whole_period": Scope(self.lake).period(),
+            "settings": self.settings,
+            "choices": self.choices,
+            "is_unmasked": self.site.is_unmasked,
+            "limit": min(self.number("limit") or ROWS, _MOST_ROWS),
+        }
+        response = Response(render(template, self.links, **(shared | context)))
+        if self.asker.unanswered:
+            response.headers["Refresh"] = "1"
+        return response
+
+    def _day(self, name: str) -> date | None:
+        try:
+            return date.fromisoformat(self.arguments[name]) if name in self.arguments else None
+        except ValueError:
+            raise AuditError(f"Write '{name}' as YYYY-MM-DD, not '{self.arguments[name]}'.") from None

@@ -1,0 +1,39 @@
+"""Reads pages as a person would."""
+
+import html
+import re
+from html.parser import HTMLParser
+
+from audit_assets.config import load_settings
+from audit_assets.web.app import create_app
+
+TOPICS = ("/", "/reliability", "/errors", "/cost", "/support", "/findings", "/alerts")
+PAGES = (*TOPICS, "/sessions", "/review", "/compare")
+
+
+def browse(audit, **options):
+    return create_app(load_settings(lake=str(audit.lake), config=str(audit.config)), **options).test_client()
+
+
+def words(page):
+    """Its text, on one line."""
+    body = (page if isinstance(page, str) else page.text).partition("<body>")[2]
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", body)).split())
+
+
+def read(client, url):
+    page = client.get(url)
+    assert page.status_code == 200, words(page)
+    return words(page)
+
+
+def elements(page):
+    found = []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: found.append((tag, dict(attributes)))
+    parser.feed(page if isinstance(page, str) else page.text)
+    return found
+
+
+def links(page, start=""):
+    return [named["href"] for tag, named in elements(page) if tag == "a" and named["href"].startswith(start)]

@@ -1,0 +1,143 @@
+import threading
+from datetime import timedelta
+
+import pytest
+
+from audit_assets.lake.lake import open_lake
+from audit_assets.queries import figures, trends
+from audit_assets.queries.scope import Scope
+from audit_assets.web import topics, visit
+from tests.harness import Audit, cli
+from tests.logs import DAY, HOUR, day, event, llm, tool
+from tests.privacy.world import conversation
+from tests.web.pages import PAGES, browse, links, read, words
+
+
+@pytest.fixture(scope="module")
+def client(sample):
+    return browse(sample)
+
+
+def test_pages_say_what_the_commands_say(sample, client):
+    flags, query = ("--agent", "helpdesk", "--since", "2026-03-09"), "?agent=helpdesk&since=2026-03-09"
+    reliable, cost, useful = (sample.ask(name, *flags) for name in ("reliability", "cost", "support"))
+    overview = read(client, f"/{query}")
+    assert f"{figures.percent(reliable['summary']['tool_success_rate'])} of tool calls succeed" in overview
+    assert f"{figures.money(cost['summary']['cost_usd'])} in all" in overview
+    assert f"{figures.percent(useful['summary']['success_rate'])} of tasks succeed" in overview
+    charts = read(client, f"/reliability{query}")
+    for row in reliable["by_tool"]:
+        assert f"{row['tool']} {figures.percent(1 - row['success_rate'])}" in charts
+    [change] = sample.ask("cost", "--agent", "helpdesk")["change"]
+    earlier, later = (figures.money(change[name]) for name in ("previous_cost_usd", "cost_usd"))
+    assert f"in the last 7 days {earlier} → {later}" in read(client, "/?agent=helpdesk")
+
+
+def test_the_latest_version_is_compared_with_the_one_before_as_the_gate_would(sample, client):
+    link = next(url for url in links(client.get("/compare?agent=helpdesk")) if "baseline=" in url)
+    sides = dict(pair.split("=") for pair in link.partition("?")[2].split("&"))
+    printed = sample.cli("compare", *(word for name, value in sides.items() for word in (f"--{name}", value)))
+    assert printed.code == 1
+    assert printed.err.removeprefix("agent-audit: ").strip() in read(client, link)
+
+
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [
+        ("/?since=yesterday", "Write 'since' as YYYY-MM-DD"),
+        ("/?since=2026-03-09&until=2026-03-02", "Swap them"),
+        ("/cost?agent=helpdsk", "Did you mean 'helpdesk'?"),
+        ("/cost?by=modle", "Did you mean 'model'?"),
+        ("/sessions?page=-1", "whole number"),
+        ("/sessions?after=noon", "Write 'after' as"),
+        ("/sessions?sort=price", "Unknown order"),
+        ("/session?id=nothing", "Unknown session"),
+        ("/alert?id=nothing", "Unknown alert"),
+    ],
+)
+def test_a_wrong_address_gets_one_clear_line(client, url, message):
+    response = client.get(url)
+    assert (response.status_code, message in words(response)) == (400, True)
+
+
+def test_an_empty_lake_says_what_to_do_and_then_shows_a_new_run(audit):
+    client = browse(audit.write(b"\n").run())
+    for page in PAGES:
+        assert "The lake has no events yet" in read(client, page) or page == "/alerts"
+    assert "The lake has no events yet" in words(audit.cli("report", "--out", "-").out)
+    audit.run(llm(0))
+    assert "$0.0300 in all" in read(client, "/")
+    audit.run(llm(0), llm(1))
+    assert "$0.0600 in all" in read(client, "/")
+    assert "No events in these days" in read(client, "/?since=2030-01-01")
+
+
+def test_what_is_missing_is_shown_as_missing_with_what_to_log(audit):
+    messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
+    client = browse(audit.configure('payloads = "hashes"').run({"messages": messages}))
+    [session] = links(client.get("/sessions"), "/session?")
+    shown = " ".join(read(client, page) for page in (*PAGES, session, f"{session}&view=tree"))
+    for advice in ("No call has a price", "The logs state no outcome", "Log a timestamp", "These steps have no text"):
+        assert advice in shown
+    assert ("$0" in shown, "None" in shown.replace("None.", "").replace("None has", "")) == (False, False)
+
+
+def test_a_bucket_is_followed_and_labelled_and_a_pruned_session_still_opens(audit, bucket):
+    logs, audit.lake = audit.write(conversation("ann")).logs, f"{bucket[1]}/lake"
+    audit.configure("[retention]\nevents_days = 1")
+    assert audit.cli("run", logs).code == 0
+    client = browse(audit)
+    labelled = client.post(
+        "/label", data={"session_id": "ann", "label": "failure", "note": "Wrong"}, follow_redirects=True
+    )
+    assert ("failure Wrong" in words(labelled), "said-ann" in words(labelled)) == (True, True)
+    assert audit.cli("prune").code == 0
+    assert "Its events have been pruned" in read(client, "/session?id=ann")
+    assert "$0.0300 in all" in read(client, "/")
+
+
+def test_a_slow_answer_does_not_hold_up_its_page(sample, monkeypatch):
+    may_answer, support = threading.Event(), topics.support
+    monkeypatch.setattr(topics, "support", lambda scope: may_answer.wait(60) and support(scope))
+    client, url = browse(sample), "/support?since=2026-03-22"
+    with monkeypatch.context() as hurried:
+        hurried.setattr(visit, "_PATIENCE_S", 0)
+        first = client.get(url)
+    may_answer.set()
+    second = client.get(url)
+    assert (first.headers.get("Refresh"), second.headers.get("Refresh")) == ("1", None)
+    assert ("Tasks succeed" in words(first), "busiest" in words(first), "busiest" in words(second)) == (
+        True,
+        False,
+        True,
+    )
+
+
+def test_a_random_sample_is_drawn_read_and_labelled(audit):
+    client = browse(audit.run(*conversation("ann"), *conversation("bob", 60)))
+    drawn = client.post("/review", data={"size": 2}, follow_redirects=True)
+    assert "0 of 2 labelled" in words(drawn)
+    assert links(drawn, "/session?")[0].endswith("review=random")
+    back = client.post("/label?review=random", data={"session_id": "bob", "label": "failure"}, follow_redirects=True)
+    assert "1 of 2 labelled" in words(back)
+    assert client.post("/review", data={"size": "many"}).status_code == 400
+
+
+def test_trends_are_weighted_follow_the_lakes_clock_and_add_up(tmp_path):
+    audit = Audit(tmp_path).configure('timezone = "Asia/Kolkata"')
+    audit.run(
+        tool("查询", 0, "kept", sample_rate=0.25),
+        tool("查询", 0, "lost", "FAILED"),
+        *(llm(HOUR, f"team-{n}", tokens=(1000 * n, 0), tags={"team": str(n)}) for n in range(1, 8)),
+        llm(DAY, "untagged"),
+        event("TASK_COMPLETED", DAY, "untagged"),
+    )
+    scope = Scope(open_lake(str(audit.lake)))
+    hours = trends.finest_steps(scope)
+    assert (hours.size, hours.count) == (timedelta(hours=1), 48)
+    [point] = trends.failure_trend(scope, hours, "name").filter(name="查询").to_dicts()
+    assert (point["step"], point["failure_rate"], hours.days_of(point["step"])) == (15, 0.2, (day(0), day(0)))
+    stack = trends.cost_trend(scope, trends.daily_steps(scope), "tag:team")
+    assert stack.unique("rank", maintain_order=True)["value"].to_list() == ["7", "6", "5", "4", "3", None]
+    assert stack["cost_usd"].sum() == pytest.approx(0.03 * 29)
+    assert "查询 20.0%" in words(cli("report", "--out", "-", "--lake", audit.lake).out)

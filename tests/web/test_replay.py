@@ -1,0 +1,95 @@
+from datetime import timedelta
+
+import polars as pl
+import pytest
+
+from audit_assets.queries import replay
+from tests.logs import at, event, llm, tool
+from tests.web.pages import browse, links, read
+
+STORY = [
+    event("SESSION_START", 0, agent="shop", user_input="Which version is installed?"),
+    event("DECISION", 1, selected="ask the registry", confidence=0.4, alternatives=["guess", {"read files": 0.3}]),
+    llm(2, tokens=(2048, 10), duration_ms=900),
+    tool("registry", 3, status="FAILED", error="HTTP 503", duration_ms=100),
+    llm(4, tokens=(4096, 10), duration_ms=600),
+    tool("registry", 5, result={"version": "4.17.21"}, duration_ms=200),
+    event("AGENT_RESPONSE", 6, response="It is 4.17.21, and the next is 9.88.7."),
+    event("TASK_FAILED", 7),
+]
+
+
+def steps(*rows):
+    """Each is an id, its parent, its kind, its start and end in seconds, and its cost."""
+    frame = pl.DataFrame(
+        [(name, parent, kind, at(start), at(end), cost) for name, parent, kind, start, end, cost in rows],
+        ["event_id", "parent_id", "kind", "ts", "ended_at", "cost_usd"],
+        orient="row",
+    )
+    return frame.with_columns(
+        pl.col("cost_usd").cast(pl.Float64),
+        duration_ms=(pl.col("ended_at") - pl.col("ts")) / timedelta(milliseconds=1),
+        **dict.fromkeys(("input_tokens", "output_tokens", "unpriced_calls"), pl.lit(None, pl.Int64)),
+    )
+
+
+TRACE = steps(
+    ("root", None, "agent", 0, 10, None),
+    ("think", "root", "llm_call", 1, 4, 0.5),
+    ("other", None, "response", 2, 2, None),
+    ("a", "root", "tool_call", 3, 8, 0.25),
+    ("b", "root", "tool_call", 5, 6, None),
+    ("inner", "think", "retrieval", 2, 3, 1),
+)
+
+
+def test_a_tree_puts_each_step_under_its_parent_and_sums_its_branch():
+    assert replay.as_tree(TRACE).select("event_id", "depth", "branch_cost_usd").rows() == [
+        *(("root", 0, 1.75), ("think", 1, 1.5), ("inner", 2, 1)),
+        *(("a", 1, 0.25), ("b", 1, None), ("other", 0, None)),
+    ]
+
+
+def test_a_tree_loses_no_step_to_a_ring_or_a_missing_parent():
+    odd = steps(("a", "b", "chain", 0, 1, 1), ("b", "a", "chain", 0, 1, 1), ("c", "gone", "chain", 0, 1, 1))
+    assert replay.as_tree(odd).select("event_id", "depth").rows() == [("c", 0), ("a", 0), ("b", 1)]
+
+
+def test_each_moment_counts_once():
+    own = dict(replay.time_by_kind(TRACE).select("kind", "own_s").rows())
+    assert own == {"tool_call": 4, "agent": 3, "llm_call": 3}
+    untimed = replay.time_by_kind(TRACE.filter(kind="tool_call").with_columns(pl.when(False).then("ts")))
+    assert untimed["own_s"].to_list() == [6]
+
+
+def test_a_waterfall_places_steps_by_their_share_of_the_time():
+    placed = replay.on_time_axis(TRACE).filter(event_id="a")
+    assert placed.select("start_share", "length_share").row(0) == pytest.approx((0.3, 0.5))
+
+
+def test_a_session_shows_its_decision_its_fault_its_facts_and_its_context(audit):
+    client = browse(audit.run(*STORY))
+    page = read(client, "/session?id=s")
+    assert "Decision ask the registry confidence 0.4" in page
+    assert "Not chosen - guess - read files: 0.3" in page
+    assert "Tool registry failed: upstream" in page
+    assert "4.17.21 from step 6 9.88.7 no source" in page
+    assert f"first fault Step {audit.only('session_audits')['first_fault_seq']}" in page
+    assert "At most 4,096 tokens, or 50.0% of the window" in page
+    assert "Where the time went Model 1.5 s Tool 300 ms" in page
+    assert "after the first row 900 ms 2,048 10 $0.0620" in read(client, "/session?id=s&view=tree")
+    assert "log.jsonl:4" in read(client, "/session?id=s&view=step&step=4")
+
+    blind = read(client, "/session?id=s&review=random")
+    assert "Task end failure" in page
+    assert "first fault" not in blind.lower()
+    assert "failure" not in blind
+
+
+def test_a_long_session_comes_a_page_at_a_time_and_a_link_finds_its_step(audit):
+    calls = [tool("read", t, "a/b #1", "FAILED" if t == 229 else "SUCCESS", result=f"line-{t}.") for t in range(250)]
+    client = browse(audit.run(*calls))
+    [link] = links(client.get("/sessions?failed=1"), "/session?")
+    page = read(client, link)
+    assert link.endswith("#step-230")
+    assert ("Page 3 of 3" in page, "line-229." in page, "line-199." in page) == (True, True, False)

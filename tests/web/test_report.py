@@ -1,0 +1,56 @@
+import re
+from pathlib import Path
+
+import dagster as dg
+
+from audit_assets.defs.report import report
+from audit_assets.web import trend_charts
+from tests.logs import DAY, event, llm, tool
+from tests.test_docs import blocks
+from tests.web.pages import elements, links, words
+
+
+def test_the_command_on_its_page_writes_one_file_that_needs_nothing_else(audit, sample):
+    for line in blocks("docs/report.md", "sh")[0].splitlines():
+        _, *arguments = line.partition("#")[0].split()
+        assert sample.cli(*arguments).code == 0
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert all(url.startswith("#") for url in links(page))
+    assert [named for _, named in elements(page) if "src" in named or "action" in named] == []
+    assert str(sample.lake) not in page
+    for expected in ("Is it reliable?", "Error rate by hour", "By tag project", "Unpriced", "First faults", "Alerts"):
+        assert expected in words(page)
+
+
+def test_a_file_that_cannot_be_written_gets_one_line(audit):
+    printed = audit.run(llm(0)).cli("report", "--out", audit.lake)
+    assert (printed.code, "Check --out" in printed.err) == (2, True)
+
+
+def test_long_names_and_many_of_them_do_not_grow_the_report(audit):
+    names = [f"{number}{'查<' * 500}" for number in range(trend_charts._MOST_CHARTS + 6)]
+    audit.run(
+        *(
+            line
+            for name in names
+            for line in (
+                event("INTENT_CLASSIFIED", 0, name, agent=name, agent_version=name, intent=name, tags={name: name}),
+                llm(1, name, model=name, cost_usd=1),
+                *(tool(name, t, name, "FAILED", arguments=name, error=name) for t in range(2, 6)),
+                event("TASK_FAILED", 9, name),
+            )
+        )
+    )
+    assert audit.cli("report").code == 0
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert max(map(len, re.findall("(?:查&lt;)+", page))) < 1000
+    assert "And 36 more" in words(page)
+    assert len(page.encode()) < 500_000
+
+
+def test_the_asset_writes_the_last_four_weeks_into_the_lake(audit, monkeypatch):
+    audit.run(llm(0, "old"), llm(40 * DAY, "new"))
+    monkeypatch.setenv("AUDIT_LAKE", str(audit.lake))
+    assert dg.materialize([report]).success
+    page = words((audit.lake / "report.html").read_text(encoding="utf-8"))
+    assert ("2026-03-15 to 2026-04-11" in page, "$0.0300 in all" in page) == (True, True)

@@ -1,0 +1,62 @@
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from audit_assets.lake.lake import open_lake
+from audit_assets.queries import search
+from audit_assets.queries.scope import Scope
+from tests.harness import Audit
+from tests.logs import DAY, MIDNIGHT, day, event, llm, tool
+from tests.web.pages import browse, links
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    return Audit(tmp_path_factory.mktemp("shop")).run(
+        event("SESSION_START", 0, "early", agent="shop", agent_version="1", user_id="ann@example.com"),
+        tool("find", 1, "early", result="订单 (A+B) is Late"),
+        tool("pay", 2, "early", "FAILED", error="timed out"),
+        event("TASK_FAILED", 3, "early"),
+        event("INTENT_CLASSIFIED", MIDNIGHT - 5, "night", agent="shop", agent_version="2", intent="refund"),
+        tool("find", MIDNIGHT + 5, "night", "FAILED", error="HTTP 503"),
+        llm(2 * DAY, "other", agent="bank", response="It is late."),
+        *(tool("poll", 2 * DAY + t, "other", arguments={"job": 1}, result="wait") for t in range(1, 7)),
+        event("TASK_COMPLETED", 2 * DAY + 9, "other"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("", "other night early"),
+        ("sort=cost&agent=shop&version=2", "night"),
+        ("session=igh", "night"),
+        ("user=ann@example.com", "early"),
+        ("outcome=failure", "early"),
+        ("task_kind=refund", "night"),
+        ("tool=find", "night#2 early#2"),
+        ("tool=find&failed=1", "night#2"),
+        ("model=*", "other#1"),
+        ("error_class=timeout", "early#3"),
+        ("rule=*&agent=bank", "other"),
+        ("text=LATE", "other#1 early#2"),
+        ("text=订单+(a%2Bb)", "early#2"),
+        ("text=late&outcome=success", "other#1"),
+        ("text=.*", ""),
+        # A call counts on the day it was made, though its session began the day before.
+        (f"failed=1&since={day(1)}", "night#2"),
+        ("after=2026-03-02T23:00&before=2026-03-03T09:00%2B08:00", "night"),
+        ("page=2", ""),
+    ],
+)
+def test_a_search_finds_sessions_at_the_step_that_matched(shop, query, expected):
+    found = [parse_qs(urlsplit(url).query) for url in links(browse(shop).get(f"/sessions?{query}"), "/session?")]
+    steps = [each["id"] + (each.get("step", []) if "#" in expected else []) for each in found]
+    assert " ".join(map("#".join, steps)) == expected
+
+
+def test_a_search_for_text_that_runs_out_of_time_says_where_it_stopped(shop, monkeypatch):
+    monkeypatch.setattr(search, "_TEXTS_AT_ONCE", 1)
+    scope, wanted = Scope(open_lake(str(shop.lake))), search.Search(text="late")
+    found = search.search(scope, wanted, slice(0, 9), None, has_time=lambda: False)
+    assert (found.sessions["session_id"].to_list(), found.unsearched_until) == (["other"], day(0))
