@@ -4,6 +4,7 @@ import shutil
 import uuid
 from pathlib import Path
 
+import certifi
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -129,12 +130,21 @@ def s3_endpoint(request):
     return request.getfixturevalue(getattr(request, "param", os.environ.get("TEST_S3_SERVER", "moto")))
 
 
+@pytest.fixture(scope="session")
+def one_certificate(tmp_path_factory):
+    """Each S3 client would take 80 ms to load them all, though the local servers use none."""
+    path = tmp_path_factory.mktemp("certificates") / "one.pem"
+    path.write_bytes(b"".join(Path(certifi.where()).read_bytes().partition(b"-----END CERTIFICATE-----")[:2]))
+    return path
+
+
 @pytest.fixture
-def bucket(s3_endpoint, monkeypatch):
+def bucket(s3_endpoint, one_certificate, monkeypatch):
     """A file system on a local S3 server, and the URL of a new bucket there."""
     from audit_assets.lake.filesystems import filesystem
 
     monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
+    monkeypatch.setenv("AWS_CA_BUNDLE", str(one_certificate))
     name = f"audit-{uuid.uuid4().hex[:12]}"
     s3 = filesystem(f"s3://{name}")
     s3.call_s3("create_bucket", Bucket=name)

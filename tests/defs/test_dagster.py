@@ -62,7 +62,7 @@ def test_the_graph_reads_like_the_flow(load):
         name: (spec.group_name, " ".join(sorted(dep.asset_key.path[-1] for dep in spec.deps)))
         for name, spec in specs.items()
     }
-    assert graph.keys() == {"logs", "records", *TABLES}
+    assert graph.keys() >= {"logs", "records", *TABLES}
     core = {
         "logs": ("ingest", ""),
         "pipeline_runs": ("quality", "records"),

@@ -15,7 +15,7 @@ from audit_assets.lake.store import Store
 from audit_assets.queries import sql
 from tests.faults.processes import Command
 from tests.faults.servers import Request, on_both_servers
-from tests.harness import Audit
+from tests.harness import Audit, build_only
 from tests.logs import DAY, day, llm
 
 
@@ -24,7 +24,7 @@ def replaced_nonstop(store, name, versions):
     is_done, replacements = threading.Event(), []
 
     def replace():
-        for content in itertools.takewhile(lambda _: not is_done.is_set(), itertools.cycle(versions)):
+        for content in itertools.takewhile(lambda _: not is_done.wait(0.001), itertools.cycle(versions)):
             store.write(name, content)
             replacements.append(name)
 
@@ -98,7 +98,9 @@ def test_more_days_than_a_limit_on_open_files(long_lake, hard):
 
 @pytest.fixture(scope="module")
 def long_lake(tmp_path_factory):
-    return Audit(tmp_path_factory.mktemp("long")).run(*(llm(number * DAY, f"s{number}") for number in range(70))).lake
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        build_only({"sessions", "cost_attribution", "support"}, monkeypatch)
+        return Audit(tmp_path_factory.mktemp("long")).run(*(llm(n * DAY, f"s{n}") for n in range(70))).lake
 
 
 def test_a_day_that_lacks_a_new_column_reads_as_null(audit):

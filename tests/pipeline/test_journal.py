@@ -86,6 +86,7 @@ def test_a_late_file_restates_its_day_and_is_named(audit):
     assert f"{day(0)} by +$0.0300" in audit.cli("status").out
 
 
+@pytest.mark.builds("cost_attribution")
 def test_a_new_price_restates_each_day_it_changes(audit):
     lines = [llm(0), llm(DAY, "t", model="gpt-4o")]
     audit.run(*lines).configure(CONTRACT).run(*lines, llm(2 * DAY, "u"))
@@ -99,6 +100,7 @@ def test_an_old_change_of_prices_is_not_blamed_for_a_late_file(audit):
     assert audit.rows("restatements", "reason") == ["late_input"]
 
 
+@pytest.mark.builds("cost_attribution")
 def test_a_new_price_list_and_other_settings_are_told_apart(audit, monkeypatch):
     audit.run(llm(0), llm(DAY, "t")).configure(f"first_day = {day(1)}").run()
     assert restated(audit) == [(day(0), 0.03, None, -0.03, "settings")]
@@ -109,11 +111,13 @@ def test_a_new_price_list_and_other_settings_are_told_apart(audit, monkeypatch):
     assert restated(audit.run())[1] == (day(1), 0.03, 0.0025, -0.0275, "price_list")
 
 
+@pytest.mark.builds("cost_attribution")
 def test_a_day_that_had_no_logs_is_restated_from_nothing(audit):
     audit.run(llm(0), llm(2 * DAY, "u")).write([llm(DAY, "t")], "late").run()
     assert restated(audit) == [(day(1), None, 0.03, 0.03, "late_input")]
 
 
+@pytest.mark.builds("cost_attribution")
 def test_a_day_that_is_not_over_and_a_session_that_only_moves_are_not_restated(audit):
     audit.run(llm(NOW, "today"), llm(MIDNIGHT + 1)).write([llm(NOW + 1, "today"), tool("t", MIDNIGHT - 1)], "more")
     assert restated(audit.run()) == []

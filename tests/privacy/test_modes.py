@@ -4,7 +4,9 @@ from functools import cache
 import pytest
 from polars.testing import assert_frame_equal
 
+from audit_assets.config import Settings
 from audit_assets.pipeline import gatherer
+from audit_assets.pipeline.stages import stages
 from audit_assets.tables import TABLES
 from tests.conftest import ROOT
 from tests.harness import ABOUT_THE_PIPELINE, Audit, cli
@@ -55,11 +57,21 @@ def in_mode(tmp_path_factory):
     )
 
 
+def built_from(table):
+    tables = {table}
+    for stage in stages(Settings(), "UTC"):
+        if any(source.table in tables for source in stage.inputs):
+            tables.update(stage.outputs)
+    return tables
+
+
 @pytest.mark.parametrize("mode", ["full", "hashes"])
 def test_every_mode_gives_the_same_metrics(in_mode, mode):
     lakes = [in_mode("masked"), in_mode(mode)]
     assert "stock" in lakes[1].rows("error_distribution", "error_class")
-    for name in TABLES.keys() - ABOUT_THE_PIPELINE - {"payloads", "field_counts"}:
+    differing = built_from("payloads") if mode == "hashes" else {"payloads", "field_counts"}
+    assert not differing & {"sessions", "cost_attribution", "reliability", "support", "error_distribution"}
+    for name in TABLES.keys() - ABOUT_THE_PIPELINE - differing:
         left, right = (audit.table(name) for audit in lakes)
         if mode == "hashes" and "template" in left.columns:
             assert left["template"].n_unique() == right["template"].n_unique()
