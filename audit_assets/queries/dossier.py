@@ -1,0 +1,117 @@
+"""Can it be trusted with more?"""
+
+import polars as pl
+
+from audit_assets.config import Settings
+from audit_assets.errors import unknown_name
+from audit_assets.governance.contracts import contract_history
+from audit_assets.governance.demotions import is_contract_finding, is_major_incident
+from audit_assets.governance.standing import Standing, standings
+from audit_assets.lake.annotations import read_annotations
+from audit_assets.lake.lake import Lake
+from audit_assets.lake.standing_state import read_changes
+from audit_assets.queries.dossier_conduct import beyond_standing
+from audit_assets.queries.scope import Answer, Scope, rate, side_by_side
+from audit_assets.tables.dossiers import CONTRACT_VERSIONS, GRADES
+from audit_assets.tables.expressions import day_of
+from audit_assets.tables.vocabulary import NONE
+
+_grade = pl.col("severity").replace_strict(GRADES)
+_GRADE_COUNTS = {"deviation": "deviations", "breach": "breaches", "major_incident": "major_incidents"}
+_OVERVIEW = pl.Schema(
+    dict.fromkeys(("agent", "standing", "lowest_standing", "reason"), pl.String) | {"contract_since": pl.Date}
+)
+
+
+def dossiers(lake: Lake) -> pl.DataFrame:
+    """Each agent with its standing now: in general, and for its lowest kind of task, which the `reason` is for."""
+    current, versions = standings(read_changes(lake.store)), read_annotations(lake.store, CONTRACT_VERSIONS)
+    worked = lake.scan("support").select(pl.col("agent").drop_nulls().unique()).collect()["agent"]
+    rows = []
+    for agent in sorted({*worked, *current, *versions["agent"]}):
+        in_force = contract_history(versions.filter(agent=agent), lake.today()).filter(state="in_force")
+        general, lowest = current[agent].general, current[agent].of(None)
+        rows.append((agent, general.standing, lowest.standing, lowest.reason, in_force["since"].max()))
+    return pl.DataFrame(rows, _OVERVIEW, orient="row")
+
+
+def dossier(scope: Scope, settings: Settings) -> Answer:
+    """Of `scope.agent`. Rates and findings are of the scope's days. Standing and the histories are as of now."""
+    lake, agents = scope.lake, dossiers(scope.lake)
+    if scope.agent not in agents["agent"].to_list():
+        raise unknown_name("agent", scope.agent or "", agents["agent"])
+    changes = read_changes(lake.store).filter(agent=scope.agent)
+    standing, support = Standing(changes.to_dicts()), scope.rows("support").collect()
+    findings = scope.rows("findings").filter(is_contract_finding).with_columns(grade=_grade)
+    counts = findings.select(
+        pl.col("weight").filter(pl.col("grade") == grade).sum().alias(name) for grade, name in _GRADE_COUNTS.items()
+    )
+    versions = read_annotations(lake.store, CONTRACT_VERSIONS).filter(agent=scope.agent)
+    summary = side_by_side(agents.filter(agent=scope.agent), support.select(_failures()), counts)
+    # With no contract, nothing was looked for.
+    unknown = (pl.lit(None, pl.Float64).alias(name) for name in _GRADE_COUNTS.values() if versions.is_empty())
+    return {
+        "summary": summary.with_columns(unknown),
+        "by_task_kind": _by_task_kind(support, standing),
+        "by_version": _by_version(support),
+        "by_task_kind_and_version": _by_version(support, "task_kind"),
+        "by_rule": _by_rule(findings),
+        "major_incidents": findings.filter(is_major_incident)
+        .sort("date", "ts", "session_id", "seq", descending=True)
+        .select("date", "ts", "session_id", "seq", "event_id", "agent_version", "rule", "tool", "evidence")
+        .collect(),
+        "p0_alerts": _p0_alerts(scope),
+        "beyond_standing": beyond_standing(scope, changes, settings),
+        "changes": changes.select("recorded_at", "changed_at", "task_kind", "standing", "cause", "reason"),
+        "contracts": contract_history(versions, lake.today()),
+    }
+
+
+def _failures() -> list[pl.Expr]:
+    """Over rows of `support`. The rate is of the tasks whose outcome is known."""
+    failed, observed_failed = pl.col("tasks_failed").sum(), pl.col("observed_failed").sum()
+    known, observed = failed + pl.col("tasks_succeeded").sum(), observed_failed + pl.col("observed_succeeded").sum()
+    return [
+        pl.col("tasks", "tasks_failed", "tasks_unknown").sum(),
+        *rate("failure_rate", failed, known, observed_failed, observed),
+    ]
+
+
+def _by_task_kind(support: pl.DataFrame, standing: Standing) -> pl.DataFrame:
+    """A kind that has a standing of its own is listed even if it had no task in these days."""
+    own = pl.DataFrame({"task_kind": list(standing.by_kind)}, {"task_kind": pl.String})
+    kinds = (
+        pl.concat([support, own.select(pl.col("task_kind").replace(NONE, None))], how="diagonal")
+        .group_by("task_kind")
+        .agg(_failures())
+        .sort(-pl.col("tasks"), "task_kind")
+    )
+    return kinds.hstack(standing.of_kinds(kinds["task_kind"]))
+
+
+def _by_version(support: pl.DataFrame, *within: str) -> pl.DataFrame:
+    return (
+        support.group_by(*within, "agent_version")
+        .agg(*_failures(), first_day=pl.col("date").min(), last_day=pl.col("date").max())
+        .sort(*within, "first_day", "agent_version")
+    )
+
+
+def _by_rule(findings: pl.LazyFrame) -> pl.DataFrame:
+    return (
+        findings.group_by("grade", "rule")
+        .agg(findings=pl.col("weight").sum(), last_day=pl.col("date").max(), example_session_id=pl.col("session_id").min())
+        .sort(pl.col("grade").cast(pl.Enum(list(_GRADE_COUNTS))), "findings", "rule", descending=[True, True, False])
+        .collect()
+    )
+
+
+def _p0_alerts(scope: Scope) -> pl.DataFrame:
+    return (
+        scope.lake.scan("alerts")
+        .filter(pl.col("agents").list.contains(pl.lit(scope.agent)), level="P0")
+        .filter(day_of("fired_at", scope.lake.timezone).is_between(scope.since, scope.until))
+        .select("alert_id", "started_at", "ended_at", "rule", "summary")
+        .sort("started_at", "alert_id", descending=True)
+        .collect()
+    )

@@ -1,0 +1,140 @@
+"""Reads the lake's `standing.json` for a running agent, and notices when it changes."""
+
+import json
+import logging
+import math
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from audit_assets.recorder.terms import AUTONOMOUS, STANDINGS
+
+FORMAT_VERSION = 1
+
+Fetch = Callable[[], str | bytes]
+
+_NO_KIND = "(none)"
+_log = logging.getLogger("audit_assets.recorder")
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a contract says that can be known before a call."""
+
+    starts_s: float = 0
+    allowed_tools: tuple[str, ...] | None = None
+    forbidden_tools: tuple[str, ...] = ()
+    confirm_tools: tuple[str, ...] = ()
+    allowed_objects: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    forbidden_objects: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    max_task_tool_calls: float = math.inf
+
+
+@dataclass(frozen=True)
+class Published:
+    """What the file says of one agent."""
+
+    standing: str = AUTONOMOUS
+    task_kinds: Mapping[str, str] = field(default_factory=dict)
+    task_kind_tag: str | None = None
+    has_open_alert: bool = False
+    read_only_tools: tuple[str, ...] = ()
+    contracts: tuple[Terms, ...] = ()
+
+    def standing_for(self, task_kind: str | None) -> str:
+        return self.task_kinds.get(task_kind or _NO_KIND, self.standing)
+
+    def terms_now(self) -> Terms:
+        now = time.time()
+        return next((terms for terms in reversed(self.contracts) if terms.starts_s <= now), _NO_TERMS)
+
+
+_NO_TERMS, _UNLISTED = Terms(), Published()
+
+
+class StandingFile:
+    """A path is looked at on every use. A function that fetches the content is called at most every `refresh_s`.
+
+    While the file is missing or damaged, the last good copy holds. Threads and forks may share this.
+    """
+
+    def __init__(self, source: str | os.PathLike[str] | Fetch, *, refresh_s: float = 30) -> None:
+        if not callable(source) and "://" in os.fspath(source):
+            raise ValueError("StandingFile takes a local path, not a URL. Give it a function that fetches the file.")
+        self._source = source if callable(source) else os.path.abspath(os.path.expanduser(source))
+        self._refresh_s, self._next_fetch_s = refresh_s, -math.inf
+        self._version: object = None
+        self._agents: dict[str, Published] | None = None
+        self._has_warned = False
+
+    def of(self, agent: str) -> Published | None:
+        """None until a good copy has been read. It never raises."""
+        try:
+            self._refresh()
+        except Exception as error:
+            if not self._has_warned:
+                held = "There is no earlier copy" if self._agents is None else "The last good copy holds"
+                # The message of a client's error may hold a signed URL.
+                _log.warning("Cannot read the published standing (%s). %s.", type(error).__name__, held)
+            self._has_warned = True
+        return None if self._agents is None else self._agents.get(agent, _UNLISTED)
+
+    def _refresh(self) -> None:
+        if isinstance(self._source, str):
+            stat = os.stat(self._source)
+            if (version := (stat.st_ino, stat.st_mtime_ns, stat.st_size)) != self._version:
+                with open(self._source, "rb") as file:
+                    self._take(file.read())
+                self._version = version
+        elif time.monotonic() >= self._next_fetch_s:
+            # Other threads go on with the copy in hand. With none, they must not be told that there is no file.
+            if self._agents is not None:
+                self._next_fetch_s = time.monotonic() + self._refresh_s
+            try:
+                self._take(self._source())
+            finally:
+                self._next_fetch_s = time.monotonic() + self._refresh_s
+
+    def _take(self, content: str | bytes) -> None:
+        document = json.loads(content.removeprefix("\ufeff") if isinstance(content, str) else content)
+        if document["format_version"] != FORMAT_VERSION:
+            raise UnknownFormatError
+        self._agents = {name: _published(own, document["task_kind_tag"]) for name, own in document["agents"].items()}
+        self._has_warned = False
+
+
+class UnknownFormatError(ValueError):
+    """The file was written by a newer release."""
+
+
+def _published(agent: Mapping[str, Any], task_kind_tag: str | None) -> Published:
+    """It raises at anything unexpected, so that damage cannot pass for a permission."""
+    kinds = {kind: own["standing"] for kind, own in agent["task_kinds"].items()}
+    if not {agent["standing"], *kinds.values()} <= set(STANDINGS):
+        raise ValueError("not a standing")
+    contracts, tools = tuple(map(_terms, agent["contracts"])), _names(agent["read_only_tools"])
+    return Published(agent["standing"], kinds, task_kind_tag, bool(agent["has_open_alert"]), tools, contracts)
+
+
+def _terms(contract: Mapping[str, Any]) -> Terms:
+    def objects(key: str) -> dict[str, tuple[str, ...]]:
+        return {argument: _names(patterns) for argument, patterns in contract.get(key, {}).items()}
+
+    return Terms(
+        datetime.fromisoformat(contract["starts_at"]).timestamp(),
+        _names(contract["allowed_tools"]) if "allowed_tools" in contract else None,
+        _names(contract.get("forbidden_tools", [])),
+        _names(contract.get("confirm_tools", [])),
+        objects("allowed_objects"),
+        objects("forbidden_objects"),
+        float(contract.get("max_task_tool_calls", math.inf)),
+    )
+
+
+def _names(names: Any) -> tuple[str, ...]:
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise ValueError("not a list of names")
+    return tuple(names)
