@@ -55,7 +55,9 @@ def under_contract(rows: pl.DataFrame, contracts: Sequence[Contract], day: pl.Ex
 def new_versions(contracts: Sequence[Contract], versions: pl.DataFrame) -> list[dict[str, Any]]:
     """What `contract_versions` lacks: the entries that are new, edited or gone."""
     known = {(agent, since): terms for agent, since, terms in versions.select("agent", "since", "terms").iter_rows()}
-    stated = {(each.agent, each.since): json.dumps(each.terms, ensure_ascii=False, sort_keys=True) for each in contracts}
+    stated = {
+        (each.agent, each.since): json.dumps(each.terms, ensure_ascii=False, sort_keys=True) for each in contracts
+    }
     return [
         {"agent": key[0], "since": key[1], "terms": stated.get(key)}
         for key in sorted(known.keys() | stated.keys())
@@ -89,8 +91,8 @@ def _wordings(versions: pl.DataFrame, today: date) -> Iterator[dict[str, Any]]:
 
 def _flat(terms: dict[str, Any]) -> dict[str, Any]:
     flat = {name: value for name, value in terms.items() if not isinstance(value, dict)}
-    tables = {"demotion": {}} | {name: value for name, value in terms.items() if isinstance(value, dict)}
-    tables["demotion"] = asdict(Demotion()) | tables["demotion"]
+    tables = {name: value for name, value in terms.items() if isinstance(value, dict)}
+    tables["demotion"] = asdict(Demotion()) | tables.get("demotion", {})
     stated = {f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()}
     return flat | {name: value for name, value in stated.items() if value is not None}
 

@@ -44,6 +44,8 @@ def _with_standing(rows: pl.DataFrame, changes: pl.DataFrame) -> pl.DataFrame:
     days_of_change = pl.lit(changes["date"].sort()).search_sorted(pl.col("date"), "right")
     spells = rows.with_columns(spell=days_of_change).partition_by("spell")
     return pl.concat(
-        spell.hstack(Standing(changes.filter(pl.col("date") <= spell["date"][0]).to_dicts()).of_kinds(spell["task_kind"]))
+        spell.hstack(
+            Standing(changes.filter(pl.col("date") <= spell["date"][0]).to_dicts()).of_kinds(spell["task_kind"])
+        )
         for spell in spells
     )

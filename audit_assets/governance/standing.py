@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from audit_assets.recorder.terms import AUTONOMOUS, STANDINGS
-from audit_assets.tables.declaration import TIMESTAMP
+from audit_assets.tables.dossiers import DOSSIERS
 from audit_assets.tables.vocabulary import NONE
 
 DECISION = "decision"
@@ -17,7 +17,7 @@ DECISION = "decision"
 Change = Mapping[str, Any]
 """A row of what `standing_changes` gives."""
 
-_STATE = pl.Schema({"standing": pl.String, "reason": pl.String, "changed_at": TIMESTAMP})
+_STATE = pl.Schema({name: DOSSIERS.schema[name] for name in ("standing", "reason", "changed_at")})
 
 
 class State(NamedTuple):
@@ -56,8 +56,7 @@ class Standing:
 
         if kind is None:
             self.general = after(self.general)
-            self.by_kind = {name: old for name, old in self.by_kind.items() if after(old) != self.general}
-            self.by_kind = {name: after(old) for name, old in self.by_kind.items()}
+            self.by_kind = {name: after(old) for name, old in self.by_kind.items() if after(old) != self.general}
         elif after(self.by_kind.get(kind, self.general)) is new:
             self.by_kind[kind] = new
         return before != (self.general, self.by_kind)
@@ -71,7 +70,7 @@ class Standing:
 
 
 def standing_changes(demotions: pl.DataFrame, decisions: pl.DataFrame) -> pl.DataFrame:
-    """Both, oldest first. `changed_at` is when the cause or the decision came, and `recorded_at` when it took effect."""
+    """Both, oldest first. `changed_at` is when its cause or decision came, `recorded_at` when it took effect."""
     said = pl.concat_str(pl.format("Decided by {}", "recorded_by"), "note", separator=": ", ignore_nulls=True)
     decided = decisions.with_columns(cause=pl.lit(DECISION), changed_at="recorded_at", reason=said)
     return (

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from datetime import date
 from functools import partial
 from importlib.metadata import version
+from itertools import groupby
 
 import polars as pl
+from msgspec.structs import replace
 
 from audit_assets.config import Settings
+from audit_assets.config.contracts import Contract, Demotion, in_force, in_order
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.store import Store
 from audit_assets.pipeline.stage import Input, Rows, Stage
@@ -33,7 +36,11 @@ def findings_stage(settings: Settings) -> Stage:
         *map(Input, _BY_SESSION),
     )
     rules = [(entry.name, entry.default, entry.by_agent, entry.plugin and entry.plugin.code_hash) for entry in entries]
-    depends_on = (rules, settings.tools, settings.aliases, settings.masking.personal_data, version("genai-prices"))
+    terms = [replace(contract, note="", demotion=Demotion()) for contract in in_order(settings.contracts)]
+    depends_on = (
+        *(rules, settings.tools, settings.aliases, settings.masking.personal_data, version("genai-prices")),
+        *(terms, terms and settings.support.handoff_tools),
+    )
     return Stage(("findings", "facts", "session_audits"), "findings", inputs, partial(_units, settings), depends_on)
 
 
@@ -59,14 +66,27 @@ class _AuditUnit:
 
 def _units(settings: Settings, lake: Lake, stage: Stage, days: Sequence[date]) -> Iterator[Unit[Rows]]:
     reach = {source.table: input_days(lake.manifest, stage, source, days) for source in stage.inputs}
-    for group in lake.manifest.in_groups("events", days, UNIT_EVENTS):
+    for own_settings, group in _groups(settings, lake, days):
         files = {table: lake.files(table, group) for table in ("events", *_BY_SESSION)}
         history = {
             table: lake.files(table, (filed for day in group for filed in reach[table][day]))
             for table in ("tasks", "events")
         }
         for shards in _parts(lake, group[0]):
-            yield _AuditUnit(settings, files, history, shards)
+            yield _AuditUnit(own_settings, files, history, shards)
+
+
+def _groups(settings: Settings, lake: Lake, days: Sequence[date]) -> Iterator[tuple[Settings, list[date]]]:
+    """Days go together only under the same contracts, so that a rule is off on the days before its terms began."""
+
+    def contracts_of(day: date) -> list[Contract]:
+        reached = (day, *lake.manifest.later_days(day))
+        held = [contract for each in reached for contract in in_force(settings.contracts, each).values()]
+        return [contract for contract in settings.contracts if contract in held]
+
+    for contracts, alike in groupby(days, contracts_of):
+        for group in lake.manifest.in_groups("events", alike, UNIT_EVENTS):
+            yield replace(settings, contracts=tuple(contracts), timezone=lake.timezone), group
 
 
 def _parts(lake: Lake, day: date) -> list[dict[str, Shard]]:

@@ -100,7 +100,11 @@ def _by_version(support: pl.DataFrame, *within: str) -> pl.DataFrame:
 def _by_rule(findings: pl.LazyFrame) -> pl.DataFrame:
     return (
         findings.group_by("grade", "rule")
-        .agg(findings=pl.col("weight").sum(), last_day=pl.col("date").max(), example_session_id=pl.col("session_id").min())
+        .agg(
+            findings=pl.col("weight").sum(),
+            last_day=pl.col("date").max(),
+            example_session_id=pl.col("session_id").min(),
+        )
         .sort(pl.col("grade").cast(pl.Enum(list(_GRADE_COUNTS))), "findings", "rule", descending=[True, True, False])
         .collect()
     )

@@ -10,14 +10,14 @@ from audit_assets.queries.scope import Scope
 from audit_assets.recorder.terms import AUTONOMOUS, READ_ONLY, SUPERVISED
 from audit_assets.rules.contract.approvals import unapproved
 from audit_assets.rules.effects import is_write
-from audit_assets.tables.declaration import TIMESTAMP
+from audit_assets.tables.events import EVENTS
 from audit_assets.tables.expressions import is_kind, is_rejected
 from audit_assets.tables.tags import tag_value
 from audit_assets.tables.vocabulary import Kind
 
 _BEYOND = pl.Schema(
-    {"ts": TIMESTAMP, "session_id": pl.String, "seq": pl.Int64}
-    | dict.fromkeys(("event_id", "tool", "task_kind", "standing"), pl.String)
+    {name: EVENTS.schema[name] for name in ("ts", "session_id", "seq")}
+    | dict.fromkeys(("event_id", "tool", "task_kind", "standing"), pl.String())
 )
 
 
@@ -31,7 +31,20 @@ def beyond_standing(scope: Scope, changes: pl.DataFrame, settings: Settings) -> 
     events = (
         later.rows("events")
         .filter(is_kind(Kind.TOOL_CALL, Kind.CONFIRMATION), pl.col("ts").is_not_null())
-        .select("ts", "session_id", "seq", "event_id", "kind", "name", "status", "error_class", "call_id", "input_hash", "intent", "tags")
+        .select(
+            "ts",
+            "session_id",
+            "seq",
+            "event_id",
+            "kind",
+            "name",
+            "status",
+            "error_class",
+            "call_id",
+            "input_hash",
+            "intent",
+            "tags",
+        )
         .collect()
     )
     if events.is_empty():
@@ -45,7 +58,9 @@ def beyond_standing(scope: Scope, changes: pl.DataFrame, settings: Settings) -> 
         spell.hstack(Standing(changes.head(spell["spell"][0]).to_dicts()).of_kinds(spell["task_kind"]))
         for spell in events.partition_by("spell")
     ).sort("session_id", "seq")
-    writes = pl.col("name").is_in([name for name in events["name"].unique().drop_nulls() if is_write(name, settings.tools)])
+    writes = pl.col("name").is_in(
+        [name for name in events["name"].unique().drop_nulls() if is_write(name, settings.tools)]
+    )
     while_read_only = events.filter(is_kind(Kind.TOOL_CALL), writes, ~is_rejected, standing=READ_ONLY)
     while_supervised = unapproved(events, writes).filter(standing=SUPERVISED).drop("was_declined")
     found = pl.concat([while_read_only, while_supervised]).rename({"name": "tool"})

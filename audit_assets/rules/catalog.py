@@ -6,10 +6,13 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
+
 from audit_assets.config import Settings, section_from
 from audit_assets.errors import unknown_name
 from audit_assets.plugins import Plugin, installed
 from audit_assets.rules.builtin import RULES
+from audit_assets.rules.contract import CONTRACT_RULES
 from audit_assets.rules.rule import Rule
 from audit_assets.rules.where import Where
 
@@ -44,9 +47,10 @@ class Entry:
 def catalog(settings: Settings) -> list[Entry]:
     """Ours, then those of installed packages, then those that the settings define."""
     plugins = {plugin.name: plugin for plugin in installed("rule", Rule)}
-    for name in plugins.keys() & RULES.keys():
+    ours = {**RULES, **CONTRACT_RULES}
+    for name in plugins.keys() & ours.keys():
         raise plugins[name].broken("has the same name as a built-in rule")
-    classes = RULES | {name: plugin.loaded for name, plugin in plugins.items()}
+    classes = ours | {name: plugin.loaded for name, plugin in plugins.items()}
     classes |= {name: Where for name, table in settings.rules.items() if name not in classes and "where" in table}
     for tables in (settings.rules, *(agent.rules for agent in settings.agents.values())):
         for name in tables.keys() - classes.keys():
@@ -63,4 +67,8 @@ def _entry(name: str, kind: type[Rule], settings: Settings, plugin: Plugin | Non
         for agent, own in settings.agents.items()
         if name in own.rules
     }
+    if name in CONTRACT_RULES:
+        # It is on for the agents whose contracts have its terms, and for no other.
+        bound = sorted({each.agent for each in settings.contracts if CONTRACT_RULES[name].is_stated_in(each)})
+        return Entry(name, replace(default, enabled=False), {agent: by_agent.get(agent, default) for agent in bound})
     return Entry(name, default, by_agent, plugin)

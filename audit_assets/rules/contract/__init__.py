@@ -1,5 +1,6 @@
 """The rules that hold an agent to its contract, one to a file."""
 
+from audit_assets.rules.contract.contract_rule import ContractRule
 from audit_assets.rules.contract.forbidden_object import ForbiddenObject
 from audit_assets.rules.contract.forbidden_tool import ForbiddenTool
 from audit_assets.rules.contract.missing_deliverable import MissingDeliverable
@@ -7,9 +8,8 @@ from audit_assets.rules.contract.over_budget import OverBudget
 from audit_assets.rules.contract.unconfirmed_action import UnconfirmedAction
 from audit_assets.rules.contract.unlisted_object import UnlistedObject
 from audit_assets.rules.contract.unlisted_tool import UnlistedTool
-from audit_assets.rules.rule import Rule
 
-CONTRACT_RULES: dict[str, type[Rule]] = {
+CONTRACT_RULES: dict[str, type[ContractRule]] = {
     "forbidden_tool": ForbiddenTool,
     "unlisted_tool": UnlistedTool,
     "forbidden_object": ForbiddenObject,

@@ -20,4 +20,6 @@ class ForbiddenTool(ContractRule, frozen=True):
 
     def breaches(self, steps: Steps, contract: Contract, is_covered: pl.Expr) -> pl.DataFrame:
         calls = steps.tool_calls
-        return self.at_calls(calls.filter(is_covered, among(calls, "name", contract.forbidden_tools)), pl.lit("is forbidden"))
+        return self.at_calls(
+            calls.filter(is_covered, among(calls, "name", contract.forbidden_tools)), pl.lit("is forbidden")
+        )

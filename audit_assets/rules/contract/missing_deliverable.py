@@ -15,7 +15,7 @@ _is_work = is_kind(Kind.TOOL_CALL, Kind.LLM_CALL, Kind.RESPONSE, Kind.MILESTONE,
 class MissingDeliverable(ContractRule, frozen=True):
     """A task ended without something that the agent's contract says its kind must deliver.
 
-    A deliverable is a tool call that worked, a milestone, a measure, or `answer` for a reply to the user. It is a breach
+    A deliverable is a tool call that worked, a milestone, a measure, or `answer` for a reply. It is a breach
     if the task is said to have succeeded, and a deviation if its session ended with no outcome. A task that failed, was
     handed to a person, or is still going on is not judged.
     """
@@ -39,7 +39,7 @@ class MissingDeliverable(ContractRule, frozen=True):
             return is_owed.first() & ~is_it.any()
 
         names = dict.fromkeys(name for names in contract.deliverables.values() for name in names)
-        lacking = [pl.when(is_lacking(name)).then(pl.lit(name)) for name in names] or [pl.lit(None, pl.String)]
+        lacking = [pl.when(is_lacking(name)).then(pl.lit(name)) for name in names]
         last = pl.coalesce(pl.col("step").filter(_is_work).max(), pl.col("step").max())
         is_success = pl.col("outcome") == "success"
         tasks = (
@@ -47,8 +47,9 @@ class MissingDeliverable(ContractRule, frozen=True):
             .agg(
                 pl.col("outcome", "task_kind", "has_ended").first(),
                 step=last,
-                lacking=pl.concat_str(lacking, separator=", ", ignore_nulls=True),
-                is_handed_over=is_kind(Kind.HANDOFF).any() | pl.col("name").is_in(steps.settings.support.handoff_tools).any(),
+                lacking=pl.concat_str(pl.lit(None, pl.String), *lacking, separator=", ", ignore_nulls=True),
+                is_handed_over=is_kind(Kind.HANDOFF).any()
+                | pl.col("name").is_in(steps.settings.support.handoff_tools).any(),
             )
             .filter(is_success | (pl.col("outcome") == "unknown") & pl.col("has_ended"))
             .filter(pl.col("lacking") != "", ~pl.col("is_handed_over"))

@@ -14,8 +14,8 @@ _cost = pl.col("cost_usd").fill_null(0)
 class OverBudget(ContractRule, frozen=True):
     """The call that took a task, or a day, past a budget in the agent's contract.
 
-    A day's cost is that of the sessions that started on it, weighted for sampling. Unpriced calls add nothing, so a cost
-    is the least that it can have been.
+    A day's cost is that of the sessions that started on it, weighted for sampling. Unpriced calls add nothing, so a
+    cost is the least that it can have been.
     """
 
     terms = ("max_task_tool_calls", "max_task_cost_usd", "max_day_cost_usd")

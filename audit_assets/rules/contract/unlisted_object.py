@@ -31,7 +31,11 @@ class UnlistedObject(ContractRule, frozen=True):
 
     def breaches(self, steps: Steps, contract: Contract, is_covered: pl.Expr) -> pl.DataFrame:
         def faults(arguments: Any) -> Iterator[tuple[str, str]]:
-            return (each for each in unlisted_objects(arguments, contract.allowed_objects) if not _HIDDEN.search(each[1]))
+            return (
+                each for each in unlisted_objects(arguments, contract.allowed_objects) if not _HIDDEN.search(each[1])
+            )
 
         calls = with_fault(steps.tool_calls.filter(is_covered, may_mention(contract.allowed_objects)), faults)
-        return self.at_calls(calls, pl.format("names the {} {}, which is not allowed", quoted("argument"), quoted("object")))
+        return self.at_calls(
+            calls, pl.format("names the {} {}, which is not allowed", quoted("argument"), quoted("object"))
+        )
