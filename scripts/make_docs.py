@@ -7,7 +7,10 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from audit_assets.cli.main import app
-from audit_assets.tables import TABLES, Table
+from audit_assets.config import Settings
+from audit_assets.rules.catalog import catalog
+from audit_assets.rules.manual import described
+from audit_assets.tables import ANNOTATIONS, TABLES, Table
 
 DOCS = Path(__file__).parents[1] / "docs"
 _NOTICE = "<!-- Written by `make docs`. -->"
@@ -17,6 +20,8 @@ Each table is a folder of the lake with one Parquet file a day: `LAKE/<table>/YY
 Timestamps are UTC, and days follow the lake's time zone. Unknown is null, never zero.
 In the metric tables, from `cost_attribution` to `incidents`, counts are floats because they are weighted by
 sampling; the `observed_*` counts beside them are not. [Metrics](metrics.md) has the definitions."""
+
+_RULES_INTRO = "[Findings](findings.md) says how to tune these, add your own, and how often each is right."
 
 _COMMANDS_INTRO = """\
 Results go to standard output, and progress and warnings to standard error.
@@ -52,11 +57,29 @@ def _command_section(name: str) -> str:
     return f"## {name}\n\n```text\n{usage}```"
 
 
+def _rule_section(rule: dict[str, str]) -> str:
+    facts = {
+        "Default": f"{rule['state']}; category `{rule['category']}`, severity `{rule['severity']}`, layer `{rule['layer']}`",
+        "Needs": rule["needs"],
+        "Settings": rule["settings"] and f"`{rule['settings']}`",
+        "What to change": rule["advice"],
+    }
+    listed = "\n".join(f"- **{label}:** {text}" for label, text in facts.items() if text)
+    return f"## {rule['rule']}\n\n{rule['finds']} {rule['details']}\n\n{listed}"
+
+
 def pages() -> dict[str, str]:
     commands = _command_names(get_command(app))
-    contents = " · ".join(f"[{name}](#{name})" for name in TABLES)
+    contents = " · ".join(f"[{name}](#{name})" for name in TABLES | ANNOTATIONS)
     parts = {
-        "tables.md": ["# Tables", _NOTICE, _TABLES_INTRO, contents, *map(_table_section, TABLES.values())],
+        "tables.md": [
+            "# Tables",
+            _NOTICE,
+            _TABLES_INTRO,
+            contents,
+            *map(_table_section, (TABLES | ANNOTATIONS).values()),
+        ],
+        "rules.md": ["# Rules", _NOTICE, _RULES_INTRO, *map(_rule_section, described(catalog(Settings())).to_dicts())],
         "cli.md": ["# Commands", _NOTICE, _COMMANDS_INTRO, *map(_command_section, commands)],
     }
     return {name: "\n\n".join(sections) + "\n" for name, sections in parts.items()}

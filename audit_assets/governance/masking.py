@@ -10,16 +10,16 @@ import polars as pl
 from audit_assets.config import Masking
 from audit_assets.governance import personal_data
 from audit_assets.governance.hashing import keyed_digest
-from audit_assets.recorder.credentials import BLANKS, CREDENTIAL_HINT, CREDENTIALS, NAME_OF_A_SECRET, QUOTE, QUOTED_TEXT
+from audit_assets.recorder.credentials import (
+    BLANKS,
+    CREDENTIAL_HINT,
+    CREDENTIALS,
+    NAME_OF_A_SECRET,
+    VALUE_BEFORE_ITS_NAME,
+)
 from audit_assets.tables.events import TEXT_NAMES
 from audit_assets.tables.vocabulary import Kind
 
-# Apart from the other credentials because it keeps text on both sides of the secret.
-_VALUE_BEFORE_ITS_NAME = (
-    rf"({QUOTE}[Vv]alue{QUOTE}: ?(?:\{{{BLANKS}{QUOTE}stringValue{QUOTE}: ?)?{QUOTE}){QUOTED_TEXT}"
-    rf"({QUOTE}{BLANKS}\}}?,{BLANKS}{QUOTE}(?i:key|name){QUOTE}: ?"
-    rf"\\*(?:{QUOTE}[A-Za-z0-9_.-]*)?{NAME_OF_A_SECRET}{QUOTE})"
-)
 _ANY_PHONE = "|".join(personal_data.PHONES)
 _ANY_PERSONAL_DATA = "|".join((personal_data.EMAIL, personal_data.CARD, _ANY_PHONE))
 _ANYTHING_SENSITIVE = f"{CREDENTIAL_HINT}|{_ANY_PERSONAL_DATA}"
@@ -156,7 +156,7 @@ def _where_found(texts: pl.Series, pattern: str, replace: Callable[[pl.Series], 
 def _replace_credentials(texts: pl.Series) -> pl.Series:
     for pattern in CREDENTIALS:
         texts = texts.str.replace_all(pattern, "${1}[SECRET]")
-    return texts.str.replace_all(_VALUE_BEFORE_ITS_NAME, "${1}[SECRET]${2}")
+    return texts.str.replace_all(VALUE_BEFORE_ITS_NAME, "${1}[SECRET]${2}")
 
 
 def _replace_personal_data(texts: pl.Series) -> pl.Series:

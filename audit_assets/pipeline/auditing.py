@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from audit_assets.config import Settings
 from audit_assets.config.contracts import Contract, Demotion, in_force, in_order
+from audit_assets.integrations.embeddings import embed
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.store import Store
 from audit_assets.pipeline.stage import Input, Rows, Stage
@@ -57,7 +58,7 @@ class _AuditUnit:
         own = {table: store.scan(files, TABLES[table].schema) for table, files in self.files.items()}
         own |= {table: own[table].slice(*shard) for table, shard in self.shards.items()}
         history = History(**{table: store.scan(files, TABLES[table].schema) for table, files in self.history.items()})
-        steps = steps_of(own["events"], own["payloads"], (own["llm_calls"], own["tool_calls"]), history, self.settings)
+        steps = steps_of(own, history, self.settings, embed)
         if steps.rows.is_empty():
             return {}
         built = audit_sessions(steps, own["sessions"], catalog(self.settings))

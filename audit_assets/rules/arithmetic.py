@@ -35,20 +35,16 @@ def computed(facts: pl.DataFrame, known: pl.DataFrame) -> pl.Series:
 
 def _among(wanted: pl.LazyFrame, given: pl.DataFrame) -> pl.Series:
     """The claims for which a figure within `slack` of `value` had been given."""
-    nearest = (
-        wanted.filter(_value.is_finite(), _value > 0)
-        .sort("value")
-        .join_asof(
-            given.lazy().select("session", known="value", given_at="step").sort("known"),
-            left_on="value",
-            right_on="known",
-            by="session",
-            strategy="nearest",
-            check_sortedness=False,
-        )
-    )
-    is_found = ((pl.col("known") - _value).abs() <= _slack) & (pl.col("given_at") <= pl.col("step"))
-    return nearest.filter(is_found).select("claim").collect().to_series()
+
+    def in_one_order(value: pl.Expr) -> pl.Expr:
+        # All sessions' figures on one line, so that a binary search does the work of a sort and a join.
+        return pl.col("session") * 128.0 + value.clip(1e-20, 1e20).log()
+
+    listed = given.with_columns(order=in_one_order(_value)).sort("order")
+    row = pl.lit(listed["order"]).search_sorted(in_one_order(_value - _slack)).clip(0, len(listed) - 1)
+    session, value, step = (pl.lit(listed[name]).gather("row") for name in ("session", "value", "step"))
+    is_found = ((value - _value).abs() <= _slack) & (session == pl.col("session")) & (step <= pl.col("step"))
+    return wanted.filter(_value > 0, len(listed) > 0).collect().with_columns(row=row).filter(is_found)["claim"]
 
 
 def _restated(claims: pl.DataFrame) -> pl.LazyFrame:
@@ -66,7 +62,10 @@ def _factors(operands: pl.DataFrame) -> list[pl.LazyFrame]:
     shares = operands.filter(pl.col("scale") < 1).with_columns(pl.col("value", "slack") / 100)
     changes = [shares.with_columns(value=1 + sign * _value) for sign in (1, -1)]
     by_rates = [operands.filter("is_rate").with_columns(a=rate) for rate in (_a / 100, 1 - _a / 100, 1 + _a / 100)]
-    return _partners(pl.concat([operands.filter(pl.col("scale") >= 1), shares, *changes, *by_rates]), _PRODUCTS)
+    millions = operands.filter(pl.col("scale") > 1).with_columns(pl.col("value", "slack") * pl.col("scale"))
+    return _partners(
+        pl.concat([operands.filter(pl.col("scale") >= 1), millions, shares, *changes, *by_rates]), _PRODUCTS
+    )
 
 
 def _partners(rows: pl.DataFrame, operations: tuple[tuple[pl.Expr, pl.Expr], ...]) -> list[pl.LazyFrame]:

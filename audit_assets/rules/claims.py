@@ -8,6 +8,8 @@ from audit_assets.rules.tokens import NUMBER, TOKEN, as_key, as_number
 _NOT_CLAIMS = "|".join(
     (
         r"(?s:```.*?```)",
+        # A model is told its own name in a system prompt, which few logs have.
+        r"(?:Claude|Haiku|Sonnet|Opus|GPT|Gemini|Llama)[ -]?[0-9][0-9.]*",
         r"`[^`\n]* [^`\n]*`",
         r"[a-z]+://\S+|localhost:[0-9]+",
         r"(?i:(?:ending(?: in| with)?|尾号为?)[ *]*[0-9]{4})",

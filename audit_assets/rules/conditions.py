@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import polars as pl
 
 from audit_assets.readers.values import parsed
 
-_COMPARISONS = {
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     **{">=": operator.ge, "<=": operator.le, "!=": operator.ne, "==": operator.eq},
     **{">": operator.gt, "<": operator.lt, "=": operator.eq},
 }

@@ -9,7 +9,8 @@ from audit_assets.rules.tokens import TOKEN, as_key, as_number, parts_of
 from audit_assets.tables.expressions import is_kind, is_ok
 from audit_assets.tables.vocabulary import Kind
 
-_FEW_FIGURES = 4
+_FEW_STATED, _FEW_GIVEN = 4, 30
+_CUT_BY_THE_LOGGER = r"…\[cut \w+\]|(?i:truncated)\W*$"
 _brings_a_result = is_kind(Kind.TOOL_CALL, Kind.RETRIEVAL, Kind.MEMORY_READ)
 # A span that wraps others starts before them, and its output is what they went on to produce.
 _SUPPLIED = {
@@ -26,7 +27,9 @@ def traceable_sessions(steps: Steps) -> pl.Series:
 
 def _sight(steps: Steps) -> pl.DataFrame:
     """After a result that the log lacks, any fact may have come from it."""
-    is_missing = _brings_a_result & is_ok & ~pl.col("is_write") & pl.col("output").is_null()
+    is_absent = is_ok & ~pl.col("is_write") & pl.col("output").is_null()
+    is_cut = pl.any_horizontal(pl.col("input", "output").str.tail(60).str.contains(_CUT_BY_THE_LOGGER))
+    is_missing = (_brings_a_result & is_absent) | is_cut
     is_request = pl.any_horizontal(pl.col("goal").is_not_null(), _SUPPLIED["input"] & pl.col("input").is_not_null())
     return steps.rows.group_by("session").agg(
         has_request=is_request.any(),
@@ -63,16 +66,17 @@ def traced_facts(steps: Steps) -> pl.DataFrame:
         .otherwise(pl.lit("none"))
     )
     facts = facts.with_columns(support=support)
-    return facts.filter(~pl.col("claim").is_in(_beyond_judging(steps, facts, prose).implode()))
+    return facts.filter(~pl.col("claim").is_in(_beyond_judging(steps, facts, known, prose).implode()))
 
 
-def _beyond_judging(steps: Steps, facts: pl.DataFrame, prose: pl.DataFrame) -> pl.Series:
+def _beyond_judging(steps: Steps, facts: pl.DataFrame, known: pl.DataFrame, prose: pl.DataFrame) -> pl.Series:
     """The `claim` of each fact with no support that may have had one that we cannot see."""
     figures = (pl.col("fact_kind") == "figure").sum().over("step")
     unsupported = facts.with_columns(figures=figures).filter(support="none")
     after_a_gap = unsupported.join(steps.shared(_sight), on="session").filter(pl.col("step") > pl.col("blind_from"))
     # Among many figures, a total may be any of too many sums to try.
-    crowded = unsupported.filter(pl.col("figures") > _FEW_FIGURES)
+    rich = known.group_by("session").agg(pl.col("value").count()).filter(pl.col("value") > _FEW_GIVEN)["session"]
+    crowded = unsupported.filter((pl.col("figures") > _FEW_STATED) | pl.col("session").is_in(rich.implode()))
     totals = totals_in(prose.filter(pl.col("step").is_in(crowded["step"].implode())))
     long_sums = crowded.join(totals, on=["step", "place", "value"], how="semi")
     return pl.concat([after_a_gap["claim"], unsupported.join(long_sums, on=["session", "key"], how="semi")["claim"]])

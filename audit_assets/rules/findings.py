@@ -14,8 +14,12 @@ from audit_assets.tables.vocabulary import Kind
 
 _STEP = pl.UInt32
 _FOUND = pl.Schema(
-    {"step": _STEP, "related_step": _STEP, "wasted_steps": pl.List(_STEP)}
-    | dict.fromkeys(("rule", "evidence", "tool", "category", "severity", "layer"), pl.String)
+    {
+        "step": _STEP,
+        "related_step": _STEP,
+        "wasted_steps": pl.List(_STEP),
+        **dict.fromkeys(("rule", "evidence", "tool", "category", "severity", "layer"), pl.String),
+    }
 )
 _COVERAGE = pl.Schema({"session": pl.UInt32, "rule": pl.String, "is_checked": pl.Boolean})
 

@@ -1,6 +1,6 @@
 """The steps of whole sessions, as rules read them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -12,17 +12,28 @@ from audit_assets.governance.masking import Masker
 from audit_assets.rules.effects import is_write
 from audit_assets.tables.columns import TASK_KEY
 from audit_assets.tables.events import EVENTS, PAYLOADS, TEXT_NAMES
-from audit_assets.tables.expressions import is_kind
+from audit_assets.tables.expressions import is_failed, is_kind
+from audit_assets.tables.sparse import sparse
 from audit_assets.tables.vocabulary import Kind
 
 Derived = TypeVar("Derived")
+Embed = Callable[[str, Sequence[str]], pl.Series]
+"""Given a model and texts, a vector of length 1 for each."""
 
 HISTORY_DAYS = 7
 """How far back a rule may look for what is usual."""
 
 STEP_SCHEMA = pl.Schema(
-    {**EVENTS.schema, **PAYLOADS.schema, "cost_usd": pl.Float64, "is_retry": pl.Boolean, "is_write": pl.Boolean}
-    | dict.fromkeys(("outcome", "outcome_source", "task_kind"), pl.String)
+    {
+        **EVENTS.schema,
+        **PAYLOADS.schema,
+        "cost_usd": pl.Float64,
+        "is_retry": pl.Boolean,
+        "is_write": pl.Boolean,
+        "outcome": pl.String,
+        "outcome_source": pl.String,
+        "task_kind": pl.String,
+    }
 )
 # In the messages that a span keeps as its output, in any provider's layout.
 _MESSAGE_TEXT = r'"(?:content|text)": ?"(?:[^"\\]|\\.)*"'
@@ -50,6 +61,7 @@ class Steps:
     """
     history: History
     settings: Settings
+    embed: Embed
     _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
     _by_agent: dict[str, "Steps"] = field(default_factory=dict, init=False, repr=False)
 
@@ -80,6 +92,10 @@ class Steps:
         )
 
     @cached_property
+    def failed_tool_calls(self) -> pl.DataFrame:
+        return self.tool_calls.filter(is_failed)
+
+    @cached_property
     def answers(self) -> pl.DataFrame:
         """What the user was told, as `answer`. In a trace, which has no responses, that is a turn's last model call."""
         responses = self.of_kind(Kind.RESPONSE).drop_nulls("output")
@@ -98,27 +114,31 @@ class Steps:
         return self.answers.unique("task", keep="last", maintain_order=True)
 
 
-def steps_of(
-    events: pl.LazyFrame, payloads: pl.LazyFrame, calls: Sequence[pl.LazyFrame], history: History, settings: Settings
-) -> Steps:
-    costs = pl.concat(each.select("event_id", "cost_usd", "is_retry") for each in calls)
+def steps_of(tables: Mapping[str, pl.LazyFrame], history: History, settings: Settings, embed: Embed) -> Steps:
+    """`tables` has the `events`, `payloads`, `llm_calls` and `tool_calls` of whole sessions."""
+    events = sparse(tables["events"].drop_nulls("session_id").collect()).rechunk()
+    texts = _masked(sparse(tables["payloads"].select("event_id", "kept_as", *TEXT_NAMES).collect()), settings.masking)
+    costs = pl.concat(tables[name].select("event_id", "cost_usd", "is_retry") for name in ("llm_calls", "tool_calls"))
     tasks = history.tasks.select(*TASK_KEY, "outcome", "outcome_source", "task_kind")
-    texts = _masked(payloads.select("event_id", "kept_as", *TEXT_NAMES).collect(), settings.masking)
-    rows = (
-        events.drop_nulls("session_id")
-        .join(texts.lazy(), on="event_id", how="left", maintain_order="left")
-        .join(costs, on="event_id", how="left", maintain_order="left")
-        .join(tasks, on=TASK_KEY, how="left", maintain_order="left")
-        .with_row_index("step")
-        .with_columns(session=pl.col("session_id").rle_id())
+    writes = [name for name in events["name"].unique().drop_nulls() if is_write(name, settings.tools)]
+    numbers = (
+        events.select("task_number", "subagent", step=pl.row_index(), session=pl.col("session_id").rle_id())
         .with_columns(task=pl.col("step").min().over("session", "task_number"))
-        .with_columns(actor=pl.col("step").min().over("task", "subagent"))
-        .collect()
-        .rechunk()
+        .select("step", "session", "task", actor=pl.col("step").min().over("task", "subagent"))
     )
-    writes = [name for name in rows["name"].unique().drop_nulls() if is_write(name, settings.tools)]
-    is_a_write = is_kind(Kind.TOOL_CALL) & pl.col("name").is_in(writes).fill_null(False)
-    return Steps(rows.with_columns(is_write=is_a_write), history, settings)
+    added = (
+        numbers,
+        _beside(events, texts, ["event_id"]),
+        _beside(events, costs.collect(), ["event_id"]),
+        _beside(events, tasks.collect(), TASK_KEY),
+        events.select(is_write=is_kind(Kind.TOOL_CALL) & pl.col("name").is_in(writes).fill_null(False)),
+    )
+    return Steps(events.with_columns(column for each in added for column in each), history, settings, embed)
+
+
+def _beside(events: pl.DataFrame, other: pl.DataFrame, key: list[str]) -> pl.DataFrame:
+    """The other's columns, row for row. A join of the events themselves would copy all of theirs."""
+    return sparse(events.select(key).join(other, on=key, how="left", maintain_order="left").drop(key)).rechunk()
 
 
 def _masked(texts: pl.DataFrame, masking: Masking) -> pl.DataFrame:

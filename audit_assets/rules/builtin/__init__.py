@@ -5,6 +5,7 @@ from audit_assets.rules.builtin.bad_result import BadResult
 from audit_assets.rules.builtin.context_pressure import ContextPressure
 from audit_assets.rules.builtin.forbidden_content import ForbiddenContent
 from audit_assets.rules.builtin.foreknowledge import Foreknowledge
+from audit_assets.rules.builtin.goal_drift import GoalDrift
 from audit_assets.rules.builtin.loop import Loop
 from audit_assets.rules.builtin.low_confidence import LowConfidence
 from audit_assets.rules.builtin.masked_failure import MaskedFailure
@@ -39,5 +40,6 @@ RULES: dict[str, type[Rule]] = {
     "sensitive_read": SensitiveRead,
     "forbidden_content": ForbiddenContent,
     "missing_content": MissingContent,
+    "goal_drift": GoalDrift,
 }
 """A step that two rules call wasted is charged to the one that comes first."""

@@ -14,7 +14,7 @@ _REFUSED_ARGUMENTS = (
 )
 # Only the first line, since a command's output may hold the errors of the program that it ran.
 _first_line = pl.coalesce("error", "output").str.extract(r"^\s*(.{0,200})")
-_was_refused = is_failed & _first_line.str.contains(_REFUSED_ARGUMENTS).fill_null(False)
+_was_refused = _first_line.str.contains(_REFUSED_ARGUMENTS)
 
 
 class BadArguments(Rule, frozen=True):
@@ -29,14 +29,16 @@ class BadArguments(Rule, frozen=True):
     advice = "Make the schema and its descriptions plainer, and turn on strict function calling."
 
     def can_check(self, steps: Steps) -> pl.Series:
-        return pl.concat([steps.shared(_with_schemas)["session"], steps.tool_calls.filter(_was_refused)["session"]])
+        return pl.concat(
+            [steps.shared(_with_schemas)["session"], steps.failed_tool_calls.filter(_was_refused)["session"]]
+        )
 
     def find(self, steps: Steps) -> pl.DataFrame:
         calls = steps.shared(_with_schemas)
         distinct = calls.select("schema", "input").unique()
         problems = distinct.with_columns(problem=pl.Series([misfit(*row) for row in distinct.rows()], dtype=pl.String))
         misfits = calls.join(problems.drop_nulls(), on=["schema", "input"])
-        refused = steps.tool_calls.filter(_was_refused)
+        refused = steps.failed_tool_calls.filter(_was_refused)
         return pl.concat(
             found.select(
                 "step",
@@ -55,7 +57,9 @@ def _with_schemas(steps: Steps) -> pl.DataFrame:
     stated = {name: to_json(tool.parameters) for name, tool in steps.settings.tools.items() if tool.parameters}
     logged = steps.shared(offered_tools).drop_nulls("schema")
     return (
-        steps.tool_calls.drop_nulls("input")
+        steps.tool_calls.filter(
+            pl.col("input").is_not_null(), pl.col("name").is_in([*stated, *logged["name"].unique()])
+        )
         .join_asof(logged, left_on="step", right_on="offered_at", by=["session", "name"], check_sortedness=False)
         .with_columns(schema=pl.col("name").replace_strict(stated, default=pl.col("schema"), return_dtype=pl.String))
         .drop_nulls("schema")

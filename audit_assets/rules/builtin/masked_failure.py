@@ -33,11 +33,10 @@ class MaskedFailure(Rule, frozen=True):
         return pl.concat([steps.sessions_with(pl.col("outcome_source") == "event"), steps.answers["session"]])
 
     def find(self, steps: Steps) -> pl.DataFrame:
-        reported = steps.rows.filter(_is_reported_success, is_kind(Kind.TOOL_CALL, Kind.FALLBACK))
-        is_default = is_kind(Kind.FALLBACK) | pl.col("is_fallback").fill_null(False)
-        is_last_try = pl.struct("task", "kind", "name").is_last_distinct()
-        unmended = reported.filter(is_last_try, is_failed, ~is_rejected, is_kind(Kind.TOOL_CALL))
-        defaults = reported.filter(is_default).join(unmended, on="task", how="anti")
+        is_default = is_kind(Kind.FALLBACK) | (is_kind(Kind.TOOL_CALL) & pl.col("is_fallback"))
+        is_last_try = pl.struct("task", "name").is_last_distinct()
+        unmended = steps.tool_calls.filter(_is_reported_success, is_last_try, is_failed, ~is_rejected)
+        defaults = steps.rows.filter(_is_reported_success, is_default).join(unmended, on="task", how="anti")
         in_words = pl.col("name").fill_null("a tool")
         return pl.concat(
             [

@@ -8,7 +8,6 @@ from audit_assets.tables.expressions import is_failed, is_kind
 from audit_assets.tables.vocabulary import Kind
 
 
-
 class MissingStep(Rule, frozen=True):
     """A step that was required or planned, and was skipped or taken out of order.
 

@@ -26,7 +26,16 @@ class RetryStorm(Rule, frozen=True):
         return steps.sessions_with(is_kind(Kind.TOOL_CALL, Kind.LLM_CALL))
 
     def find(self, steps: Steps) -> pl.DataFrame:
-        calls = steps.of_kind(Kind.TOOL_CALL, Kind.LLM_CALL)
+        retries = steps.rows.lazy().filter("is_retry").group_by("session")
+        most = retries.agg(most=pl.max_horizontal(pl.len(), pl.col("retry_count").max()))
+        suspects = most.filter(pl.col("most") > self.max_retries).collect()["session"]
+        if suspects.is_empty():
+            return pl.DataFrame()
+        return self._storms(
+            steps.rows.filter(is_kind(Kind.TOOL_CALL, Kind.LLM_CALL), pl.col("session").is_in(suspects.implode()))
+        )
+
+    def _storms(self, calls: pl.DataFrame) -> pl.DataFrame:
         is_tool = is_kind(Kind.TOOL_CALL)
         # A command that is run again after an edit is a new try at the task, not a retry.
         edits = pl.when(is_tool).then((pl.col("is_write") & is_ok).cum_sum().shift(fill_value=0))

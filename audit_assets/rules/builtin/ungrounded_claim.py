@@ -10,8 +10,9 @@ class UngroundedClaim(Rule, frozen=True):
     """An answer that states a version, id or figure that no prompt, message or result supplied.
 
     A figure is grounded if it rounds one that was supplied, or is one sum, difference, product, ratio or percentage of
-    those near it. Dates, times, code, links and whole numbers under 100 are not judged. A true fact from the model's
-    own memory is flagged too, since the log cannot vouch for it. Table `facts` links each fact to its source.
+    those near it. Dates, times, code, links, whole numbers under 100, and a total among many figures are not judged.
+    A true fact from the model's own memory is flagged, since the log cannot vouch for it. Table `facts` links each fact
+    to its source.
     """
 
     category = Category.INVENTED_FACT

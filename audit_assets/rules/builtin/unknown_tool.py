@@ -3,13 +3,12 @@ import polars as pl
 from audit_assets.rules.offered_tools import offered_tools
 from audit_assets.rules.rule import Rule, SeverityName, call_in_words, reply_in_words
 from audit_assets.rules.steps import Steps
-from audit_assets.tables.expressions import is_failed
 
 _NO_SUCH_TOOL = (
     r"(?i)(unknown|no such|unrecogni[sz]ed) (tool|function)\b|is not a valid tool|(tool|function) \S+ (was )?not "
     r"(found|available|registered)|(未知|不存在)的?工具|工具\S{0,40}不存在"
 )
-_was_refused = is_failed & pl.coalesce("error", "output").str.head(200).str.contains(_NO_SUCH_TOOL).fill_null(False)
+_was_refused = pl.coalesce("error", "output").str.head(200).str.contains(_NO_SUCH_TOOL)
 
 
 class UnknownTool(Rule, frozen=True):
@@ -28,7 +27,9 @@ class UnknownTool(Rule, frozen=True):
     def can_check(self, steps: Steps) -> pl.Series:
         if self.tools:
             return steps.rows["session"]
-        return pl.concat([steps.shared(offered_tools)["session"], steps.tool_calls.filter(_was_refused)["session"]])
+        return pl.concat(
+            [steps.shared(offered_tools)["session"], steps.failed_tool_calls.filter(_was_refused)["session"]]
+        )
 
     def find(self, steps: Steps) -> pl.DataFrame:
         offered = steps.shared(offered_tools)
@@ -39,7 +40,7 @@ class UnknownTool(Rule, frozen=True):
         )
         unlisted = steps.tool_calls.filter(has_list | bool(self.tools), ~pl.col("name").is_in(list(self.tools)))
         unlisted = unlisted.join(offered, on=["session", "name"], how="anti")
-        refused = steps.tool_calls.filter(_was_refused)
+        refused = steps.failed_tool_calls.filter(_was_refused)
         return pl.concat(
             [
                 refused.select("step", evidence=pl.format("{} was refused: {}", call_in_words, reply_in_words)),
