@@ -59,7 +59,7 @@ def _command_section(name: str) -> str:
 
 def _rule_section(rule: dict[str, str]) -> str:
     facts = {
-        "Default": f"{rule['state']}; category `{rule['category']}`, severity `{rule['severity']}`, layer `{rule['layer']}`",
+        "Default": "{state}; category `{category}`, severity `{severity}`, layer `{layer}`".format(**rule),
         "Needs": rule["needs"],
         "Settings": rule["settings"] and f"`{rule['settings']}`",
         "What to change": rule["advice"],
