@@ -2,7 +2,8 @@
 
     python scripts/make_sample.py [FOLDER]
 
-Planted in it: an outage of `order_lookup`, a worse release of `helpdesk`, a model with no price, and bad lines.
+Planted in it: an outage of `order_lookup`, a worse release of `helpdesk` that loops and invents tracking numbers, a
+model with no price, and bad lines.
 """
 
 import gzip
@@ -84,6 +85,8 @@ class HelpdeskSession:
         if intent == "refund":
             self.log("PROGRESS", text="Checking your order.")
         has_worked = bool(tools) and all(self.use(tool) for tool in tools)
+        if has_worked and intent == "track_order" and self.is_worse and self.order % 12 == 0:
+            self.loop()
         self.call_model()
         self.conclude(intent, has_worked and rng.random() > (0.14 if self.is_worse else 0.04))
         return self.events
@@ -113,12 +116,39 @@ class HelpdeskSession:
         self.log("FALLBACK", function=tool, reason="used the standard apology")
         return False
 
+    def loop(self) -> None:
+        usage = {"model": "gpt-4.1", "prompt_tokens": 3900, "completion_tokens": 40, "status": "SUCCESS"}
+        for _ in range(3):
+            self.log("LLM_CALL_END", 1.3, duration_ms=1200, thought="I should look the order up to be sure.", **usage)
+            self.log("TOOL_CALL_START", function="order_lookup", kwargs=self.arguments("order_lookup"))
+            self.log("TOOL_CALL_END", 0.25, function="order_lookup", duration_ms=250, **self.success("order_lookup"))
+
+    def arguments(self, tool: str) -> dict[str, Any]:
+        return {"query": "kettle care and warranty"} if tool == "search_docs" else {"order": self.order}
+
+    def success(self, tool: str) -> dict[str, Any]:
+        results = {
+            "order_lookup": {"order": self.order, "state": "shipped", "tracking": f"TR{self.order * 37}"},
+            "refund": {"order": self.order, "state": "refunded"},
+            "search_docs": {"text": "Wash the kettle by hand. Its warranty lasts 730 days."},
+        }
+        return {"status": "SUCCESS", "result": results[tool]}
+
+    def answer(self, intent: str) -> str:
+        is_invented = self.is_worse and self.order % 9 == 1
+        tracking = self.order * (41 if is_invented else 37)
+        return {
+            "track_order": f"Order {self.order} is on its way. Track it with TR{tracking}.",
+            "refund": f"Order {self.order} is refunded.",
+            "product_question": "Please wash it by hand. The warranty lasts 730 days.",
+        }[intent]
+
     def attempt(self, tool: str) -> bool:
         rng = self.rng
-        self.log("TOOL_CALL_START", function=tool, kwargs={"order": self.order})
+        self.log("TOOL_CALL_START", function=tool, kwargs=self.arguments(tool))
         is_cached = tool == "search_docs" and rng.random() < 0.3
         took = 0.004 if is_cached else rng.lognormvariate(0.8 if tool == "refund" else -1.4, 0.5)
-        result: dict[str, Any] = {"status": "SUCCESS", "result": {"order": self.order, "state": "shipped"}}
+        result = self.success(tool)
         if tool == "order_lookup" and OUTAGE[0] <= self.now < OUTAGE[1]:
             result = {"status": "FAILED", "error": f"503 Service Unavailable (request r-{rng.getrandbits(24):06x}1)"}
         elif not is_cached and rng.random() < (0.25 if self.is_worse and tool == "refund" else 0.02):
@@ -131,7 +161,7 @@ class HelpdeskSession:
         return "result" in result
 
     def conclude(self, intent: str, is_success: bool) -> None:
-        self.log("AGENT_RESPONSE", response="That is done." if is_success else "Sorry, I could not do that.")
+        self.log("AGENT_RESPONSE", response=self.answer(intent) if is_success else "Sorry, I could not do that.")
         if not is_success and self.rng.random() < 0.6:
             self.log("HUMAN_HANDOFF", 2)
         self.log("TASK_COMPLETED" if is_success else "TASK_FAILED")
