@@ -32,23 +32,23 @@ class Applied(NamedTuple):
 
 
 def apply_rules(steps: Steps, entries: Sequence[Entry]) -> Applied:
-    found, coverage = [pl.DataFrame(schema=_FOUND)], [pl.DataFrame(schema=_COVERAGE)]
-    firsts = steps.rows.lazy().filter(pl.col("session").is_first_distinct()).select("session", "agent").collect()
+    found, coverage = pl.DataFrame(schema=_FOUND), [pl.DataFrame(schema=_COVERAGE)]
+    firsts = steps.rows.select("session", "agent").unique("session", keep="first", maintain_order=True)
     for entry in entries:
         for rule, seen, sessions in _shares(entry, steps, firsts):
             with entry.blamed():
                 is_checked = sessions.is_in(rule.can_check(seen).implode())
                 if is_checked.any() and len(rows := rule.find(seen)):
-                    in_session = steps.rows["session"].gather(rows["step"])
-                    found.append(
-                        _completed(
-                            rows.filter(in_session.is_in(sessions.filter(is_checked).implode())), entry.name, rule
-                        )
-                    )
-            coverage.append(
-                pl.DataFrame({"session": sessions, "rule": entry.name, "is_checked": is_checked}, _COVERAGE)
-            )
-    return Applied(pl.concat(found).unique(["rule", "step"], keep="first", maintain_order=True), pl.concat(coverage))
+                    is_own = steps.rows["session"].gather(rows["step"]).is_in(sessions.filter(is_checked).implode())
+                    found = _with_new(found, _completed(rows.filter(is_own), entry.name, rule), rule)
+            checks = {"session": sessions, "rule": entry.name, "is_checked": is_checked}
+            coverage.append(pl.DataFrame(checks, _COVERAGE))
+    return Applied(found, pl.concat(coverage))
+
+
+def _with_new(found: pl.DataFrame, new: pl.DataFrame, rule: Rule) -> pl.DataFrame:
+    covered = found.filter(pl.col("rule").is_in(list(rule.yields_to)))["wasted_steps"].explode()
+    return pl.concat([found, new.filter(pl.col("step").is_first_distinct(), ~pl.col("step").is_in(covered.implode()))])
 
 
 def _shares(entry: Entry, steps: Steps, firsts: pl.DataFrame) -> Iterator[tuple[Rule, Steps, pl.Series]]:

@@ -26,6 +26,8 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """What a log must have for the rule to apply, in words."""
     advice: ClassVar[str] = ""
     """What to change."""
+    yields_to: ClassVar[tuple[str, ...]] = ()
+    """Earlier rules that say more. It keeps quiet about the steps that they call wasted."""
 
     enabled: bool = True
     severity: SeverityName = "medium"

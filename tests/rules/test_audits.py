@@ -49,6 +49,7 @@ FIRST_FAULTS = {
 def audited(tmp_path_factory):
     lines = [line for name, (steps, _) in FIRST_FAULTS.items() for line in session(name, steps, agent="faulty")]
     lines += session("loop", LOOP, agent="looper", sample_rate=0.5)
+    lines += session("both", [model(), fail("get_a", error="no")] * 5, agent="stubborn")
     lines += session("shared", [model(), A, model(), A, call("get_b")], agent="sharer")
     return Audit(tmp_path_factory.mktemp("audits")).run(*lines)
 
@@ -63,12 +64,8 @@ def test_the_first_fault_has_its_step_layer_and_cause(audited):
 
 
 def test_no_dollar_is_counted_by_two_rules(audited):
-    assert audited.rows("findings", "rule", "wasted_usd", session_id="loop") == [
-        ("redundant_call", 0),
-        ("loop", 0.09),
-        ("redundant_call", 0),
-        ("redundant_call", 0),
-    ]
+    assert audited.rows("findings", "rule", "wasted_usd", session_id="loop") == [("loop", 0.09)]
+    assert audited.rows("findings", "rule", "wasted_usd", session_id="both") == [("loop", 0.12), ("retry_storm", 0)]
     assert audited.rows("session_audits", "wasted_usd", "redundancy", session_id="loop") == [(0.09, 0.75)]
 
 
@@ -80,10 +77,10 @@ def test_days_and_questions_are_weighted_and_ranked_by_money(audited):
     assert audited.rows("decision_quality", "sessions", "steps", "wasted_usd", agent="looper") == [(2, 16, 0.18)]
     answer = audited.ask("findings")
     assert [(row["rule"], row["wasted_usd"]) for row in answer["by_rule"][:2]] == [
-        ("loop", 0.18),
+        ("loop", 0.3),
         ("redundant_call", 0.015),
     ]
-    assert {"rule": "vague_thought", "checked_sessions": 0, "unchecked_sessions": 10} in answer["coverage"]
+    assert {"rule": "vague_thought", "checked_sessions": 0, "unchecked_sessions": 11} in answer["coverage"]
     printed = audited.cli("findings", "--rule", "loop", "--agent", "looper").out
     assert all(words in printed for words in ("$0.18", "Tell the model when", "got the same result 4 times"))
     assert "Did you mean 'loop'" in audited.cli("findings", "--rule", "lop").err

@@ -75,6 +75,7 @@ CASES = {
         "write between": ([A, call("updateOrder"), A], []),
         "Chinese write between": ([A, call("修改订单"), A], []),
         "new result": ([A, call("get_a", result="a2")], []),
+        "in a loop": ([A, A, A], []),
         "a write twice": ([call("send_email"), call("send_email")], []),
     },
     "retry_storm": {

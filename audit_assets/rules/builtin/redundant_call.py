@@ -12,14 +12,15 @@ _WAITS = r"(?i)poll|wait|sleep|watch|think|output|progress"
 class RedundantCall(Rule, frozen=True):
     """Fetching again what the agent already has: the same call with the same result, and no write between.
 
-    A call that later gets another result was polling, and is let be. So is one after a compaction, or long after the
-    first. Which tools write is told from their names; `writes` under `[tools.NAME]` corrects that.
+    A call that later gets another result was polling, and is let be. So is one after a compaction, long after the
+    first, or in a loop. Which tools write is told from their names; `writes` under `[tools.NAME]` corrects that.
     """
 
     category = Category.WASTE
     layer = "planning"
     needs = "tool calls with their results"
     advice = "Cache the tool's results within a session, or keep them where the model can still see them."
+    yields_to = ("loop",)
 
     severity: SeverityName = "low"
     within_minutes: Positive = 30.0
