@@ -1,17 +1,16 @@
-"""A real Prometheus scrapes `agent-audit metrics`, and runs the queries of the dashboard and of the docs."""
+"""A real Prometheus scrapes `agent-audit serve`, and runs the queries of the dashboard and of the docs."""
 
 import json
 import re
+import subprocess
+import sys
 from contextlib import contextmanager
 from datetime import datetime
 from string import Template
-from threading import Thread
+from urllib.parse import urlsplit
 
 import pytest
-from werkzeug import Response
-from werkzeug.serving import make_server
 
-from audit_assets.queries.prometheus import CONTENT_TYPE
 from tests.logs import tool
 from tests.test_docs import blocks, read
 
@@ -23,13 +22,13 @@ ODD_NAMES = {'say "hi"\\': 'say "hi"\\', "查询订单": "查询订单", "a} 1\r
 
 @contextmanager
 def serving(audit):
-    text = audit.cli("metrics").out.encode()
-    server = make_server("127.0.0.1", 0, Response(text, content_type=CONTENT_TYPE))
-    Thread(target=server.serve_forever, daemon=True).start()
-    try:
-        yield f"127.0.0.1:{server.server_port}"
-    finally:
-        server.shutdown()
+    main = "from audit_assets.cli.main import main; main()"
+    command = [sys.executable, "-c", main, "serve", "--port", "0", "--lake", audit.lake, "--config", audit.config]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield urlsplit(server.stdout.readline().split()[-1]).netloc
+        finally:
+            server.kill()
 
 
 def unix_time(text):
