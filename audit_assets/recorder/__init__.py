@@ -2,7 +2,9 @@
 
 from audit_assets.recorder.calls import LlmCall
 from audit_assets.recorder.detail import Detail
+from audit_assets.recorder.guard import Guard, Rejected
 from audit_assets.recorder.recorder import Recorder
 from audit_assets.recorder.session import Session
+from audit_assets.recorder.standing import StandingFile
 
-__all__ = ["Detail", "LlmCall", "Recorder", "Session"]
+__all__ = ["Detail", "Guard", "LlmCall", "Recorder", "Rejected", "Session", "StandingFile"]

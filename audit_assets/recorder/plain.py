@@ -17,7 +17,7 @@ _MOST_ITEMS = 10_000
 _CHARS_PER_ITEM = 10_000
 _DEEPEST = 20
 _LARGEST_INT = 2**63
-_MORE = "…"
+MORE = "…"
 
 
 def digest(text: str) -> str:
@@ -49,7 +49,7 @@ class _Walk:
         if kind is float:
             return value if math.isfinite(value) else str(value)
         if len(self._path) > _DEEPEST or id(value) in self._path:
-            return _MORE
+            return MORE
         self._path.append(id(value))
         try:
             return self._object(value.items()) if kind is dict else self._other(value)
@@ -76,7 +76,7 @@ class _Walk:
         visited: list[Any] = []
         for item in items:
             if self._room <= 0:
-                return [*visited, _MORE]
+                return [*visited, MORE]
             visited.append(self.visit(item))
         return visited
 
@@ -84,7 +84,7 @@ class _Walk:
         visited: dict[str, Any] = {}
         for key, item in pairs:
             if self._room <= 0:
-                return visited | {_MORE: _MORE}
+                return visited | {MORE: MORE}
             visited[str(self.visit(key))] = self.visit(item)
         return visited
 

@@ -12,6 +12,7 @@ from audit_assets.recorder.detail import Detail
 from audit_assets.recorder.encoding import label, members, tags_of
 from audit_assets.recorder.place import Places
 from audit_assets.recorder.session import Session
+from audit_assets.recorder.standing import StandingFile
 from audit_assets.recorder.wrapping import recorded
 from audit_assets.recorder.writer import Writer
 
@@ -22,8 +23,6 @@ ToolCheck = Callable[[Session, str, Mapping[str, Any]], None]
 class Recorder:
     """Writes the native event log to a local folder. Make one for each agent; threads and forks may share it."""
 
-    detail: Detail
-    """It may be replaced at any time, from any thread."""
     before_tool: ToolCheck | None
     """Called with the session, the tool and its arguments. If it raises, the call fails with that and is not made."""
 
@@ -43,7 +42,9 @@ class Recorder:
             raise ValueError("The recorder writes to a local folder, not a URL. Give it one, and sync that.")
         if not rotate_mb > 0:
             raise ValueError(f"rotate_mb is {rotate_mb}. Give a size above 0.")
-        self.agent, self.detail, self.before_tool = agent, Detail(sample_rate, max_chars), before_tool
+        self.agent, self._detail, self.before_tool = agent, Detail(sample_rate, max_chars), before_tool
+        self._alerts: tuple[StandingFile, Detail] | None = None
+        self._raised_detail: Detail | None = None
         self._tags = tags_of(tags)
         self._identity = members({"agent": label(agent), "agent_version": agent_version})
         self._places = Places()
@@ -75,6 +76,21 @@ class Recorder:
     def current(self) -> Session:
         """The session of the running code. What is recorded outside any goes to one of the recorder's own."""
         return self._places.session() or self._outside
+
+    @property
+    def detail(self) -> Detail:
+        """That in force. It may be replaced at any time, from any thread."""
+        return self._raised_detail or self._detail
+
+    @detail.setter
+    def detail(self, detail: Detail) -> None:
+        self._detail, self._raised_detail = detail, None
+
+    def raise_detail_on_alert(self, standing: StandingFile, *, sample_rate: float = 1, max_chars: int = 0) -> None:
+        """Keep at least this much while the agent has an open alert. Each session looks as it begins."""
+        if not isinstance(standing, StandingFile):
+            raise TypeError('Give a StandingFile, such as StandingFile("lake/standing.json").')
+        self._alerts = (standing, Detail(sample_rate, max_chars))
 
     @property
     def dropped_events(self) -> int:
@@ -115,6 +131,13 @@ class Recorder:
     def close(self) -> None:
         """Close the files, and keep the sessions that are still open. This happens by itself at exit."""
         self._writer.close()
+
+    def _look_for_alert(self) -> None:
+        if self._alerts:
+            (standing, least), usual = self._alerts, self._detail
+            is_open = (published := standing.of(self.agent)) is not None and published.has_open_alert
+            raised = Detail(max(usual.sample_rate, least.sample_rate), max(usual.max_chars, least.max_chars))
+            self._raised_detail = raised if is_open else None
 
     def _envelope(self, session_id: str, **fields: Any) -> str:
         return f"{members({'session_id': session_id, **fields})},{self._identity}"

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
 from audit_assets.recorder.calls import LlmCall, ToolCall, failure_of
+from audit_assets.recorder.conduct import NOTED, Conduct
 from audit_assets.recorder.encoding import Encoded, event_line, label, members, named_value
 from audit_assets.recorder.place import Place
 from audit_assets.recorder.writer import Route
@@ -30,9 +31,11 @@ class Session:
         self._route, self._opening = Route(envelope), opening
         self._start_id: str | None = None
         self._has_outcome = False
+        self._conduct = Conduct((opening or {}).get("tags") or recorder._tags)
 
     def __enter__(self) -> Self:
         if self._opening is not None and self._start_id is None:
+            self._recorder._look_for_alert()
             self._writer.begin(self._route, self.id, self._recorder.detail.sample_rate)
             self._start_id = self._writer.new_id()
             self._write("SESSION_START", self._opening, self._start_id, None)
@@ -157,6 +160,8 @@ class Session:
     def _record(self, event_type: str, details: Mapping[str, Any]) -> None:
         if event_type in _SETBACKS:
             self.keep()
+        if event_type in NOTED:
+            self._conduct.note(event_type, details)
         self._has_outcome |= event_type in ("TASK_COMPLETED", "TASK_FAILED")
         # Feedback is about the latest task. Under the session's start, it would be about the first.
         is_remark = event_type in ("USER_FEEDBACK", "MEASURE")
