@@ -31,7 +31,10 @@ _SUMMED = ("cost_attribution", "error_distribution", "reliability", "call_health
 _IDS = cs.by_name("session_id", "user_id", "parent_id", require_all=False) | cs.ends_with("event_id")
 _PAGES = (
     *("/", "/reliability", "/errors", "/cost", "/support", "/findings", "/alerts", "/review", "/sessions"),
-    "/compare?agent=helpdesk&baseline=1.4.0&candidate=1.5.0",
+    *(
+        "/dossier?agent=helpdesk",
+        "/compare?baseline=1.4.0&candidate=1.5.0&since=2026-05-17&until=2026-05-18",
+    ),
     *("/?agent=helpdesk", "/reliability?agent=helpdesk", "/cost?since=2026-05-01"),
     *("/sessions?tool=order_lookup&failed=1", "/sessions?outcome=failure&sort=cost"),
     *("/sessions?text=refund", "/sessions?text=nowhere+at+all", "/session?id=1.7.hd-0311-001"),

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 import polars as pl
 
 from audit_assets.governance.masking import Masker
 from audit_assets.queries.scope import Scope
-from audit_assets.queries.sessions import _payloads, masked, sessions
+from audit_assets.queries.sessions import _payloads, chosen, in_order, masked
 from audit_assets.tables.events import TEXT_NAMES
 from audit_assets.tables.expressions import is_failed
 from audit_assets.tables.vocabulary import NONE
@@ -61,29 +61,25 @@ def search(
 ) -> Found:
     """With a masker, text is matched as it would be shown. It is read from the latest day back, while there is time."""
     steps = [each for each in (_calls(scope, wanted), _findings(scope, wanted)) if each is not None]
+    matches = [each.group_by("session_id").agg(pl.min("seq")).collect() for each in steps]
     # A step in the period may belong to a session that began before it.
-    among = replace(scope, since=date.min) if steps else scope
-    rows = sessions(among, wanted.sort, wanted.outcome, wanted.user).filter(True, *_of_session(wanted))
-    if wanted.task_kind:
-        tasks = among.rows("tasks").filter(pl.col("task_kind").fill_null(NONE) == wanted.task_kind)
-        rows = rows.filter(pl.col("session_id").is_in(_ids(tasks.select("session_id").collect())))
-    matches = [each.group_by("session_id").agg(pl.col("seq").min()).collect() for each in steps]
-    unsearched_until = None
+    among, unsearched_until = replace(scope, since=date.min) if steps else scope, None
     if wanted.text:
         texts, unsearched_until = _texts(scope, wanted.text, masker, has_time)
         matches.append(texts)
+        among = replace(scope, since=unsearched_until + timedelta(1)) if unsearched_until else scope
+
+    rows = chosen(among, wanted.outcome, wanted.user).filter(True, *_of_session(wanted))
+    if wanted.task_kind:
+        tasks = among.rows("tasks").filter(pl.col("task_kind").fill_null(NONE) == wanted.task_kind)
+        rows = rows.join(tasks, on="session_id", how="semi")
     for each in matches:
-        rows = rows.filter(pl.col("session_id").is_in(_ids(each)))
-    listed = rows.select(_LISTED).head(page.stop).collect()[page]
-    if wanted.text:
-        listed = listed.join(_places(scope, listed, matches[-1]), on="session_id", how="left", maintain_order="left")
-    elif matches:
-        listed = listed.join(matches[-1], on="session_id", how="left", maintain_order="left")
+        rows = rows.join(each.lazy(), on="session_id", how="semi")
+    listed = in_order(rows.select(_LISTED), wanted.sort).head(page.stop).collect()[page]
+    if matches:
+        firsts = _places(scope, listed, matches[-1]) if wanted.text else matches[-1]
+        listed = listed.join(firsts, on="session_id", how="left", maintain_order="left")
     return Found(listed, rows.select(pl.len()).collect().item(), unsearched_until)
-
-
-def _ids(rows: pl.DataFrame) -> pl.Series:
-    return rows["session_id"].implode()
 
 
 def _of_session(wanted: Search) -> list[pl.Expr]:
@@ -146,7 +142,9 @@ def _as_shown(scope: Scope, texts: pl.DataFrame, masker: Masker) -> pl.DataFrame
 
 def _places(scope: Scope, listed: pl.DataFrame, texts: pl.DataFrame) -> pl.DataFrame:
     """Text knows only its events' ids. Their places are looked up for the listed sessions alone."""
-    events = scope.lake.scan("events", listed["date"]).filter(pl.col("session_id").is_in(_ids(listed)))
+    events = scope.lake.scan("events", listed["date"]).filter(
+        pl.col("session_id").is_in(listed["session_id"].implode())
+    )
     return (
         texts.join(events.select("event_id", "seq").collect(), on="event_id")
         .group_by("session_id")

@@ -21,14 +21,22 @@ _SUGGESTED_FROM = 5000
 
 
 def sessions(scope: Scope, order: str, outcome: str | None, user: str | None) -> pl.LazyFrame:
-    """The largest or latest first."""
-    if order not in ORDERS:
-        raise unknown_name("order", order, ORDERS)
+    return in_order(chosen(scope, outcome, user), order)
+
+
+def chosen(scope: Scope, outcome: str | None, user: str | None) -> pl.LazyFrame:
     if outcome not in (None, *OUTCOMES):
         raise unknown_name("outcome", str(outcome), OUTCOMES)
     rows = scope.rows("sessions")
     for column, wanted in (("outcome", outcome), ("user_id", user)):
         rows = rows if wanted is None else rows.filter(pl.col(column) == wanted)
+    return rows
+
+
+def in_order(rows: pl.LazyFrame, order: str) -> pl.LazyFrame:
+    """The largest or latest first."""
+    if order not in ORDERS:
+        raise unknown_name("order", order, ORDERS)
     return rows.sort(ORDERS[order], "date", "session_id", descending=[True, True, False], nulls_last=True)
 
 

@@ -9,8 +9,7 @@ from audit_assets.metrics.attribution import TAG
 from audit_assets.queries.cost import _compared
 from audit_assets.queries.reliability import reliability_summary
 from audit_assets.queries.scope import Scope, rate, side_by_side
-from audit_assets.queries.support import support_summary
-from audit_assets.tables.expressions import known_sum
+from audit_assets.tables.expressions import known_sum, ratio
 from audit_assets.tables.vocabulary import NONE
 
 _MOST_STEPS = 92
@@ -108,21 +107,26 @@ def incident_spans(scope: Scope, steps: Steps) -> pl.DataFrame:
     )
 
 
+def task_totals(scope: Scope) -> pl.DataFrame:
+    """One row: the main figures of `support`, without reading every task."""
+    return scope.rows("support").select(_task_figures()).collect()
+
+
 def success_trend(scope: Scope, steps: Steps) -> pl.DataFrame:
     """A row for each step in which a task ended with a known outcome."""
-    succeeded, seen = pl.col("tasks_succeeded"), pl.col("observed_succeeded")
-    known = succeeded + pl.col("tasks_failed")
-    return (
-        scope.rows("support")
-        .group_by(steps.step(scope.lake.timezone))
-        .agg(pl.col("tasks_succeeded", "tasks_failed", "observed_succeeded", "observed_failed").sum())
-        .filter(known > 0)
-        .with_columns(
-            *rate("success_rate", succeeded, known, seen, seen + pl.col("observed_failed")), known_tasks=known
-        )
-        .sort("step")
-        .collect()
-    )
+    by_step = scope.rows("support").group_by(steps.step(scope.lake.timezone)).agg(_task_figures())
+    return by_step.filter(pl.col("known_tasks") > 0).sort("step").collect()
+
+
+def _task_figures() -> list[pl.Expr]:
+    succeeded, seen = pl.sum("tasks_succeeded"), pl.sum("observed_succeeded")
+    known = succeeded + pl.sum("tasks_failed")
+    return [
+        pl.sum("tasks_succeeded", "tasks_failed", "tasks_unknown"),
+        known.alias("known_tasks"),
+        ratio(pl.sum("handoffs"), pl.sum("tasks")).alias("handoff_rate"),
+        *rate("success_rate", succeeded, known, seen, seen + pl.sum("observed_failed")),
+    ]
 
 
 def cost_trend(scope: Scope, steps: Steps, dimension: str) -> pl.DataFrame:
@@ -159,7 +163,8 @@ def change(scope: Scope, today: date) -> pl.DataFrame:
     rows = [
         side_by_side(
             reliability_summary(period).select("^(tool|llm)_success_rate.*$"),
-            support_summary(period).select("^success_rate.*$", "cost_usd", "unpriced_calls"),
+            task_totals(period),
+            period.bills.select(known_sum("cost_usd"), pl.sum("unpriced_calls")),
         ).with_columns(since=period.since, until=period.until)
         for period in periods
         if not period.bills.collect().is_empty() or not period.rows("support").head(1).collect().is_empty()

@@ -62,8 +62,8 @@ class LiveLake:
             return self._snapshot
 
 
-# Polars uses every core, so slow questions take turns, and never hold up the quick ones.
-_QUICK, _SLOW = ThreadPoolExecutor(4), ThreadPoolExecutor(1)
+# Polars uses every core, so few slow questions run at once, and they never hold up the quick ones.
+_QUICK, _SLOW = ThreadPoolExecutor(4), ThreadPoolExecutor(2)
 
 
 @dataclass(frozen=True)

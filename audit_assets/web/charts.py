@@ -81,7 +81,7 @@ def cost_chart(title: str, steps: Steps, rows: pl.DataFrame, link: Link) -> Mark
         bars = {
             row["step"]: _point(
                 row["cost_usd"],
-                f"{step_name(steps, row['step'])}, {clip(row['value'] or 'others')}: {figures.total_cost(row)}",
+                f"{step_name(steps, row['step'])}, {clip(row['value'] or 'others', 30)}: {figures.total_cost(row)}",
                 link(row),
             )
             for row in part.to_dicts()

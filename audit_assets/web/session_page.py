@@ -24,6 +24,7 @@ pages = Blueprint("session", __name__)
 
 _STEPS_ON_A_PAGE = {"turns": 100, "tree": 500, "step": 1}
 _CHARTED_STEPS = 80
+_NEAR_THE_WINDOW = 0.1
 _is_plumbing = is_kind(Kind.OTHER, Kind.CHAIN) & ~pl.col("is_aggregate").fill_null(False)
 
 
@@ -67,7 +68,6 @@ def session() -> AnyResponse:
         telling = shown.filter(~_is_plumbing | pl.col("is_failed") | is_wanted)
         steps = _cards(visit, shown if telling.is_empty() else telling, is_whole=view == "step")
 
-    growth = replay.context_growth(events, visit.settings, _CHARTED_STEPS)
     return visit.page(
         "session.html",
         **by_event,
@@ -83,9 +83,7 @@ def session() -> AnyResponse:
         troubles=replay.troubles(events, remarks["findings"]),
         turns={row["turn"]: row for row in replay.turns(events).to_dicts()},
         time_by_kind=replay.time_by_kind(events).to_dicts(),
-        context=replay.fullest_context(growth),
-        context_chart=len(growth) > 1
-        and charts.context_chart(growth, lambda row: visit.links.session(about["session_id"], row["seq"])),
+        context=_context(visit, events),
         tags=tag_pairs(summary["tags"]).to_dicts(),
         first=next(iter(events.head(1).to_dicts()), None),
         trace_url=events["trace_url"].first(ignore_nulls=True),
@@ -100,6 +98,19 @@ def label() -> AnyResponse:
     is_done = "review" in visit.arguments and not step
     back = visit.links.to("review") if is_done else visit.links.session(session_id, form.get("seq", type=int))
     return redirect(str(back), 303)
+
+
+def _context(visit: Visit, events: pl.DataFrame) -> dict[str, Any] | None:
+    growth = replay.context_growth(events, visit.settings, _CHARTED_STEPS)
+    if (fullest := replay.fullest_context(growth)) is None:
+        return None
+    # Under a far larger window, growth would be a flat line.
+    shows_window = (fullest["share"] or 0) >= _NEAR_THE_WINDOW
+    drawn = growth.with_columns(pl.when(shows_window).then("window"))
+    chart = len(growth) > 1 and charts.context_chart(
+        drawn, lambda row: visit.links.session(row["session_id"], row["seq"])
+    )
+    return fullest | {"chart": chart, "shows_window": shows_window}
 
 
 def _by_event(rows: pl.DataFrame) -> dict[str | None, list[Row]]:

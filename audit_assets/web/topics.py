@@ -5,7 +5,7 @@ Slow answers are asked for last, so that they do not compete with the rest, and 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 
 import polars as pl
@@ -17,12 +17,14 @@ from audit_assets.pipeline.status import status
 from audit_assets.queries import findings, trends
 from audit_assets.queries.alerts import alerts
 from audit_assets.queries.cost import cost, cost_summary
+from audit_assets.queries.dossier import dossier, dossiers
 from audit_assets.queries.errors import errors
 from audit_assets.queries.figures import Row
 from audit_assets.queries.reliability import reliability, reliability_summary
 from audit_assets.queries.scope import Answer, Scope
 from audit_assets.queries.support import support, support_summary
 from audit_assets.rules.catalog import catalog
+from audit_assets.tables.dossiers import DOSSIER_ANNOTATIONS
 from audit_assets.tables.vocabulary import Kind
 from audit_assets.web import trend_charts
 from audit_assets.web.answers import Asker, Snapshot
@@ -48,7 +50,7 @@ def _overview(asker: Asker, links: Links) -> Context:
         "reliable": reliable,
         "main_calls": kind.removesuffix("_call"),
         "cost": _row(asker.ask(cost_summary, today)),
-        "useful": _row(asker.ask(support_summary)),
+        "useful": _row(asker.ask(trends.task_totals)),
         "incidents": _incidents(asker),
         "alerts": alerts(asker.scope, datetime.now(UTC)).filter("is_active"),
         "failure_chart": trend_charts.failures_of_kind(asker, links, kind),
@@ -109,6 +111,19 @@ def _alerts(asker: Asker, links: Links) -> Context:
     return {"alerts": alerts(asker.scope, datetime.now(UTC))}
 
 
+def _dossier(asker: Asker, links: Links) -> Context:
+    scope, agents = asker.scope, dossiers(asker.scope.lake)
+    if scope.agent not in agents["agent"].to_list():
+        return {"agents": agents}
+    annotated = asker.within(scope, DOSSIER_ANNOTATIONS)
+    return {"agents": agents, "detail": annotated.ask_slow(_whole_dossier, asker.snapshot, scope.lake.today())}
+
+
+def _whole_dossier(scope: Scope, snapshot: Snapshot, _today: date) -> Answer:
+    """Which contract is in force depends on the day."""
+    return dossier(scope, snapshot.settings)
+
+
 def _status(scope: Scope, snapshot: Snapshot) -> Answer:
     return status(scope.lake, snapshot.settings, datetime.now(UTC))
 
@@ -133,4 +148,5 @@ TOPICS = {
     "support": Topic("Does it help?", _support),
     "findings": Topic("What did the rules find?", _findings),
     "alerts": Topic("Alerts", _alerts, needs_events=False),
+    "dossier": Topic("Can it be trusted with more?", _dossier),
 }

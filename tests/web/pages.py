@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 from audit_assets.config import load_settings
 from audit_assets.web.app import create_app
 
-TOPICS = ("/", "/reliability", "/errors", "/cost", "/support", "/findings", "/alerts")
+TOPICS = ("/", "/reliability", "/errors", "/cost", "/support", "/findings", "/alerts", "/dossier")
 PAGES = (*TOPICS, "/sessions", "/review", "/compare")
 
 

@@ -24,7 +24,9 @@ def test_pages_say_what_the_commands_say(sample, client):
     overview = read(client, f"/{query}")
     assert f"{figures.percent(reliable['summary']['tool_success_rate'])} of tool calls succeed" in overview
     assert f"{figures.money(cost['summary']['cost_usd'])} in all" in overview
-    assert f"{figures.percent(useful['summary']['success_rate'])} of tasks succeed" in overview
+    rate, interval = figures.rate(useful["summary"], "success_rate").replace("-", "–").rstrip(")").split()
+    assert f"{rate} of tasks succeed {interval}%)" in overview
+    assert f"Handed to a person {figures.percent(useful['summary']['handoff_rate'])}" in overview
     charts = read(client, f"/reliability{query}")
     for row in reliable["by_tool"]:
         assert f"{row['tool']} {figures.percent(1 - row['success_rate'])}" in charts
@@ -141,3 +143,15 @@ def test_trends_are_weighted_follow_the_lakes_clock_and_add_up(tmp_path):
     assert stack.unique("rank", maintain_order=True)["value"].to_list() == ["7", "6", "5", "4", "3", None]
     assert stack["cost_usd"].sum() == pytest.approx(0.03 * 29)
     assert "查询 20.0%" in words(cli("report", "--out", "-", "--lake", audit.lake).out)
+
+
+def test_the_dossier_shows_a_demotion_its_cause_and_a_later_decision(audit):
+    terms = 'forbidden_tools = ["wipe"]\ndemotion.on_major_incident = "read_only"'
+    audit.configure(f'[[contracts]]\nagent = "shop"\nsince = 2026-03-01\n{terms}')
+    client = browse(audit.run(*conversation("ann"), tool("wipe", 4, "ann")))
+    assert "shop read only" in words(audit.cli("report", "--out", "-").out)
+    page = client.get("/dossier?agent=shop")
+    assert "Major incidents 1" in words(page)
+    assert "#step-" in client.get(links(page, "/session?")[0]).location
+    assert audit.cli("set-standing", "shop", "supervised", "--note", "The tool is gone").code == 0
+    assert read(client, "/dossier?agent=shop").count("The tool is gone") == 3
