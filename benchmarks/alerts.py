@@ -26,7 +26,7 @@ KINDS = {
     "It is 3 times as slow": {"slowdown": 3.0},
 }
 
-_SIZES = {300: 60, 3000: 40, 15_000: 8}
+_SIZES = {300: 50, 3000: 20, 15_000: 4}
 _ON_TIME = timedelta(minutes=30)
 
 
@@ -49,7 +49,7 @@ def planted(seed: int) -> list[tuple[str, Trouble]]:
 
 
 def quiet(size: int, seeds: Sequence[int]) -> pl.DataFrame:
-    """Each world's alerts. Its tools do fail over 1% of the time, if `tool_success_low` says so."""
+    """Each world's alerts. In many, the tools do fail over 1% of the time, as `tool_success_low` says."""
     is_standing = pl.col("rule") == "tool_success_low"
     counts = {"urgent": (pl.col("level") < "P2").sum(), "false": (~is_standing).sum(), "all": pl.len()}
     return pl.concat(alerts_in(world(seed, size, DAYS)).select(**counts) for seed in seeds)

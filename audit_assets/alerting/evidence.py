@@ -55,7 +55,11 @@ def _by_rule(signals: pl.LazyFrame, rules: pl.DataFrame, impact: Mapping[str, Im
         .join(rules.lazy(), on="signal")
         .filter(*is_wanted, pl.col("is_critical") | ~pl.col("critical_only"))
         .with_columns(
-            own_agent="agent", agent=pl.when("by_agent").then("agent"), subject=pl.when("by_subject").then("subject")
+            own_agent="agent",
+            agent=pl.when("by_agent").then("agent"),
+            subject=pl.when("by_subject").then("subject"),
+            # One critical tool does not make all tools together critical.
+            impact=pl.when(pl.any_horizontal("by_agent", "by_subject", "critical_only")).then("impact").otherwise(0),
         )
         .drop("is_critical", "critical_only", "only_agent", "only_subject", "by_agent", "by_subject")
         .collect(engine="in-memory")

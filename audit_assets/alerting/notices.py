@@ -25,6 +25,8 @@ NOTICE = pl.Schema(
 )
 """One notice to one channel. `news` is `raised`, `escalated`, `reopened`, `ended` or `withdrawn`."""
 
+is_waiting = pl.col("delivered_at").is_null()
+
 _RETRIED_FOR = timedelta(days=7)
 _ENDINGS = ("ended", "withdrawn")
 _LONGEST_TEXT = 300
@@ -52,10 +54,9 @@ class Notice:
 def due(alerts: pl.DataFrame, sent: pl.DataFrame, channel: Channel, now: datetime, max_age: timedelta) -> list[Notice]:
     """The most urgent first. `alerts` have their status, and `sent` is the channel's notices, oldest first."""
     sent = followed(sent, alerts)
-    is_delivered = pl.col("delivered_at").is_not_null()
     told, failed = (
         {row["alert_id"]: row for row in sent.filter(which).iter_rows(named=True)}
-        for which in (is_delivered, ~is_delivered & (pl.col("due_at") > now - _RETRIED_FOR))
+        for which in (~is_waiting, is_waiting & (pl.col("due_at") > now - _RETRIED_FOR))
     )
     is_wanted = pl.col("level").is_in(channel.levels) & (pl.col("owner").is_in(channel.owners) | (not channel.owners))
     is_recent = (pl.col("last_breach_at") > now - max_age) | pl.col("alert_id").is_in(list(failed))
@@ -65,8 +66,9 @@ def due(alerts: pl.DataFrame, sent: pl.DataFrame, channel: Channel, now: datetim
         for alert in candidates.with_columns(is_recent=is_recent).iter_rows(named=True)
         if (news := _news(alert, told.get(alert["alert_id"]), now))
     ]
-    gone = told.keys() - set(alerts["alert_id"])
-    found += [("withdrawn", told[name]) for name in gone if told[name]["news"] not in _ENDINGS]
+    last_words = sent.filter(~is_waiting).unique("thread", keep="last", maintain_order=True)
+    gone = last_words.join(alerts, on="alert_id", how="anti").filter(~pl.col("news").is_in(_ENDINGS))
+    found += [("withdrawn", row) for row in gone.iter_rows(named=True)]
     notices = [
         Notice(news, alert, earlier["thread"], earlier["due_at"], earlier["attempts"])
         if (earlier := failed.get(alert["alert_id"]))
@@ -85,9 +87,9 @@ def _news(alert: Row, last: Row | None, now: datetime) -> str | None:
     if last["news"] in _ENDINGS:
         return "reopened" if is_heard and not has_ended else None
     if has_ended:
-        # A relapse within this time would be the same alert.
+        # A relapse within this time would be the same alert. One about the audit, with no threshold, would not.
         is_settled = now - alert["ended_at"] >= SHORTEST_RECOVERY or alert["threshold"] is None
-        return "ended" if is_settled and alert["status"] != "closed" else None
+        return "ended" if is_settled else None
     return "escalated" if is_heard and alert["level"] < last["level"] else None
 
 

@@ -31,6 +31,10 @@ def show(request: Request) -> None:
         "Last run": _last_run(screen, answer["last_run"], summary),
         "Stale days": _stale(answer["stale_days"]),
         "Restated": _restated(screen, answer["restatements"]),
+        "Not sent": "\n".join(
+            f"{counted(row['notices'], 'notice')} to {row['channel']}, since {screen.time(row['due_at'])}"
+            for row in answer["waiting_notices"].to_dicts()
+        ),
         "Sealed": summary["sealed_through"]
         and f"through {summary['sealed_through']}; records too late: {count(summary['records_too_late'])}",
     }

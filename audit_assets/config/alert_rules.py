@@ -70,6 +70,7 @@ class AlertRule(Section, frozen=True):
             "looks both over and under, which takes two rules": not self.is_over
             and (self.over is not None or self.over_usual is not None),
             "can only look over": not self.is_over and self.signal in (*get_args(Latency), "new_prompt_calls"),
+            "has no usual value": self.signal == "new_prompt_calls" and self.factor is not None,
             "watches a share, so write 5% as 0.05": is_rate and (self.threshold or 0) > 1,
             "has a threshold that nothing can pass": self.under == 0 or (is_rate and self.over == 1),
         }

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from audit_assets.alerting.notices import NOTICE, Notice, body, due, title
+from audit_assets.alerting.notices import NOTICE, Notice, body, due, is_waiting, title
 from audit_assets.config.alerts import Alerts, Channel
 from audit_assets.integrations.notifying import Tone, send
 
@@ -55,9 +55,10 @@ def deliver(
     delivery, max_age = Delivery(), timedelta(hours=settings.max_age_hours)
     for route in routes(settings):
         notices, problem = due(alerts, sent.filter(channel=route.name), route.channel, now, max_age), None
-        if notices:
+        others = sent.filter(~is_waiting | (pl.col("channel") != route.name))
+        if notices or len(others) < len(sent):
             # Recorded as due, they are retried however old their alerts have grown.
-            save(sent := _recorded(sent, [notice.as_row(route.name, 0, None) for notice in notices]))
+            save(sent := _recorded(others, [notice.as_row(route.name, 0, None) for notice in notices]))
         for notice, problem in _attempts(route, notices[:_MOST_NOTICES], timezone):
             save(sent := _recorded(sent, [notice.as_row(route.name, 1, None if problem else now)]))
             delivery.sent += not problem
@@ -91,6 +92,5 @@ def _unset(route: Route) -> str:
 
 def _recorded(sent: pl.DataFrame, rows: Sequence[dict[str, object]]) -> pl.DataFrame:
     more = pl.DataFrame([{name: row[name] for name in NOTICE} for row in rows], NOTICE)
-    is_waiting = pl.col("delivered_at").is_null()
     waiting = sent.filter(is_waiting).join(more, on=["channel", "thread"], how="anti")
     return pl.concat([sent.filter(~is_waiting), waiting, more])

@@ -5,8 +5,10 @@ from datetime import date, datetime
 
 import polars as pl
 
+from audit_assets.alerting.notices import is_waiting
 from audit_assets.config import Settings
 from audit_assets.errors import AuditError
+from audit_assets.lake.alert_state import NOTICES
 from audit_assets.lake.journal import read_journal
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.ledger import as_table, load_ledger
@@ -30,6 +32,9 @@ def status(lake: Lake, settings: Settings, now: datetime) -> dict[str, pl.DataFr
         newest = last_event_at(lake, now)
     with suppress(AuditError):
         too_late = records_too_late(lake)
+    waiting = pl.DataFrame(schema=NOTICES.schema)
+    with suppress(AuditError):
+        waiting = NOTICES.read(lake.store).filter(is_waiting)
     runs = _runs(read_journal(lake, PIPELINE_RUNS))
     results = read_journal(lake, QUALITY_CHECKS)
     # Freshness is judged anew each day, and only its latest verdict stands.
@@ -51,6 +56,7 @@ def status(lake: Lake, settings: Settings, now: datetime) -> dict[str, pl.DataFr
         "failing_checks": failing(results.filter(~is_outdated)),
         "quarantine": _by_reason(lake.scan("quarantine", lake.readable_days("quarantine")), "records"),
         "skipped": _by_reason(files.filter(~pl.col("is_replaced"), status="skipped").lazy(), "files"),
+        "waiting_notices": waiting.group_by("channel").agg(pl.col("due_at").min(), notices=pl.len()).sort("channel"),
         "restatements": read_journal(lake, RESTATEMENTS).sort("restated_at", "date", descending=True),
     }
 

@@ -13,6 +13,7 @@ from audit_assets.config import Agent, Settings
 from audit_assets.config.alerts import Alerts, Channel
 from audit_assets.integrations import notifying
 from audit_assets.lake.lake import open_lake
+from audit_assets.lake.writing import writing
 from audit_assets.pipeline.delivery import deliver
 from audit_assets.pipeline.watching import watch
 from audit_assets.tables.alerts import ALERT_RESPONSES, ALERTS
@@ -55,6 +56,8 @@ def test_an_outage_is_told_once_retried_when_that_fails_and_its_end_is_told(audi
     assert (first.code, "channel default #2: it refused" in first.err) == (0, True)
     assert receiver.titles() == ["P1 raised: tool_failing (find)"]
 
+    assert "1 notice to default #2" in audit.cli("status").out
+
     receiver.down = set()
     assert audit.ask("run", audit.logs)["run"]["notices_sent"] == 1
     # Late logs move its start, and so its id.
@@ -73,6 +76,8 @@ def test_an_outage_is_told_once_retried_when_that_fails_and_its_end_is_told(audi
 
 def test_failed_runs_are_one_alert_until_one_succeeds(audit, receiver):
     audit.run(*logged(minutes_ago(5), 1))
+    with writing(Settings(lake=str(audit.lake))):
+        assert (audit.cli("run", audit.logs).code, receiver.received) == (2, [])
     assert [audit.cli("run", audit.logs / "gone").code for _ in range(2)] == [2, 2]
     assert [row["rule"] for row in audit.ask("alerts", "--active")] == ["failed_run"]
     audit.run()

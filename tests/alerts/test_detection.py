@@ -100,6 +100,11 @@ def test_impact_moves_the_level_and_names_choose_the_owner():
     }
 
 
+def test_a_tool_that_succeeds_under_99_percent_is_one_p2_even_if_it_is_critical():
+    found = raised({"impact": {"find": "critical"}}, tool_calls=calls(0, 2 * DAY, 1, failing=0.03))
+    assert spans(found) == [("tool_success_low", "P2", minute(0), None)]
+
+
 def test_an_alert_keeps_its_id_when_its_level_rises():
     rows, settings = (
         [*calls(0, 200, 10, failing=0.1), *calls(200, 220, 10, failing=1)],
