@@ -95,7 +95,7 @@ DEFAULT_RULES = {
     "model_slow": AlertRule("llm_p95_ms", over=250, over_usual=0.5, level="P1", action=_SLOW),
     "task_success_down": AlertRule("task_success_rate", under_usual=0.1, minutes=30, level="P1", action=_RELEASE),
     "tool_success_low": AlertRule(
-        "tool_failure_rate", over=0.01, minutes=360, per="all",
+        "tool_failure_rate", over=0.01, minutes=1440, per="all",
         action="Fix the commonest cause in `agent-audit errors`."),
     "retries_up": AlertRule(
         "retry_rate", over=0.05, over_usual=1, action="Find what fails at first in `agent-audit errors`."),
