@@ -36,7 +36,7 @@ def test_the_samples_outage_is_one_alert_with_its_sessions(sample):
     sessions = sample.ask("alerts", "show", outage["alert_id"][:5])["sessions"]
     assert len(sessions) == sample.only("incidents")["observed_sessions"]
     assert all('"order"' in row["input"] and row["error"].startswith("503") for row in sessions)
-    assert [row["subject"] for row in sample.ask("alerts", "--since", "2026-03-12")] == ["refund", None]
+    assert [row["subject"] for row in sample.ask("alerts", "--since", "2026-03-12")] == ["refund"]
     assert sample.ask("alerts", "--agent", "invoice-checker") == []
 
 

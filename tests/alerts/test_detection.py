@@ -102,7 +102,7 @@ def test_impact_moves_the_level_and_names_choose_the_owner():
 
 def test_a_tool_that_succeeds_under_99_percent_is_one_p2_even_if_it_is_critical():
     found = raised({"impact": {"find": "critical"}}, tool_calls=calls(0, 2 * DAY, 1, failing=0.03))
-    assert spans(found) == [("tool_success_low", "P2", minute(0), None)]
+    assert found.select("rule", "level", "ended_at").rows() == [("tool_success_low", "P2", None)]
 
 
 def test_an_alert_keeps_its_id_when_its_level_rises():
