@@ -72,7 +72,8 @@ def test_the_settings_page_is_valid_and_names_every_setting(audit):
     page = "docs/settings.md"
     assert config.load_settings(config=str(audit.configure("\n".join(blocks(page, "toml"))).config)).outcomes
     keys = {field.name for section in config.Section.__subclasses__() for field in msgspec.structs.fields(section)}
-    assert keys <= set(re.findall(r"\w+", read(page)))
+    own_pages = re.findall(r"\]`\]\((\w+\.md)", read(page))
+    assert keys <= set(re.findall(r"\w+", " ".join([read(page), *(read(f"docs/{name}") for name in own_pages)])))
 
 
 def test_the_native_example_is_read_and_every_event_type_is_described(audit):

@@ -1,5 +1,7 @@
 """The program: its commands, and its exit codes."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -38,6 +40,9 @@ def _start(
 
 
 def main() -> None:
+    # The heap is mostly imported modules, which are not worth searching for cycles, least of all on the way out.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     sys.exit(exit_code(sys.argv[1:]))
 
 

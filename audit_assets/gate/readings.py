@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 import polars as pl
 
 from audit_assets.gate.pairing import FEWEST_UNITS, SESSION_KEY, Design, is_candidate
+from audit_assets.metrics.support import LARGEST_K
 from audit_assets.tables.expressions import is_failed, is_kind, is_ok
 from audit_assets.tables.vocabulary import CALLS, NONE, Kind
 
@@ -26,7 +27,6 @@ COLUMNS = {
 is_event_read = is_kind(Kind.MEASURE) | (pl.col("layer") == "planning") | (pl.col("seq") == 1)
 
 _is_success, _is_known = pl.col("outcome") == "success", pl.col("outcome") != "unknown"
-_LARGEST_K = 8
 _ONE, _WHOLE = pl.lit(1), pl.lit(None, pl.String)
 _BY_TOOL = (_WHOLE, pl.col("tool").fill_null(NONE))
 
@@ -77,7 +77,7 @@ def _pass_k(tasks: pl.DataFrame, is_paired: bool) -> Iterator[pl.DataFrame]:
         .agg(pl.col("session").min(), attempts=pl.len().cast(pl.Int64), successes=_is_success.sum().cast(pl.Int64))
     )
     chance = pl.col("successes") / pl.col("attempts")
-    for k in range(2, _LARGEST_K + 1):
+    for k in range(2, LARGEST_K + 1):
         chance *= (pl.col("successes") - k + 1).clip(lower_bound=0) / (pl.col("attempts") - k + 1)
         enough = attempts.filter(pl.col("attempts") >= k)
         enough = enough.filter(pl.len().over("task") == 2) if is_paired else enough

@@ -7,7 +7,7 @@ from audit_assets.tables.metrics import SUPPORT
 
 _is_success = pl.col("outcome") == "success"
 _is_failure = pl.col("outcome") == "failure"
-_LARGEST_K = 8
+LARGEST_K = 8
 
 
 def support_totals() -> dict[str, pl.Expr]:
@@ -50,7 +50,7 @@ def pass_k(tasks: pl.LazyFrame) -> pl.DataFrame:
     )
     rows = []
     chance = pl.lit(1.0)
-    for k in range(1, _LARGEST_K + 1):
+    for k in range(1, LARGEST_K + 1):
         chance *= (pl.col("successes") - k + 1).clip(lower_bound=0) / (pl.col("attempts") - k + 1)
         enough = repeated.filter(pl.col("attempts") >= k)
         rows.append(enough.group_by("agent").agg(k=pl.lit(k), pass_k=chance.mean(), tasks=pl.len()))

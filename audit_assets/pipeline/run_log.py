@@ -19,6 +19,7 @@ from audit_assets.lake.lake import Lake
 from audit_assets.lake.writing import writing
 from audit_assets.pipeline.cluster import Cluster
 from audit_assets.pipeline.workers import LocalWorkers, Workers
+from audit_assets.rules.catalog import catalog
 from audit_assets.tables.journal import PIPELINE_RUNS
 
 # Memory grows with the workers, so a big machine's cores are not all taken unasked.
@@ -86,6 +87,8 @@ class Run:
 def running(
     settings: Settings, command: str, run_id: str | None = None, wait_s: float = 0, may_spawn: bool = False
 ) -> Iterator[Run]:
+    # Rules check their own settings. A mistake there must stop the run before the lake remembers it.
+    catalog(settings)
     with writing(settings, wait_s) as lake, ExitStack() as closing:
         workers: Workers = (
             Cluster(lake.store, settings.scheduler, closing)

@@ -17,7 +17,7 @@ from audit_assets.readers.json_text.framing import entries_of
 from audit_assets.readers.json_text.lines import Lines
 from audit_assets.readers.own import mapping
 from audit_assets.readers.own.paths import matching_pattern
-from audit_assets.readers.own.plugins import installed_plugins
+from audit_assets.readers.own.plugins import installed_plugins, reader_of
 from audit_assets.readers.own.text_lines import text_entries
 from audit_assets.readers.reader import ENTRIES_TO_RECOGNISE, Container, Reader, UnknownFormatError, recognise
 from audit_assets.readers.registry import CONTAINERS, READERS
@@ -44,10 +44,10 @@ def detect(url: str, stream: IO[bytes], settings: Settings, earlier_format: str 
     stream.seek(0)
     container = next((each for each in CONTAINERS if each.recognises(start)), None)
     mappings, plugins = mappings_for(url, settings), installed_plugins()
-    of_text = [plugin.reader() for plugin in plugins if plugin.reader_class.reads_text]
+    of_text = [reader_of(plugin) for plugin in plugins if plugin.loaded.reads_text]
     readers = [
         *(mapping.reader_for(*named) for named in mappings.items()),
-        *(plugin.reader() for plugin in plugins if not plugin.reader_class.reads_text),
+        *(reader_of(plugin) for plugin in plugins if not plugin.loaded.reads_text),
         *(_READERS_OF_ROWS if container and container.table else READERS),
     ]
     keeps_reader = earlier_format is not None and any(reader.name == earlier_format for reader in readers)

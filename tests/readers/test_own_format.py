@@ -13,10 +13,10 @@ import pytest
 from audit_assets import AuditError
 from audit_assets.config import LogMapping, load_settings
 from audit_assets.config.mappings import FieldName, KindName
+from audit_assets.plugins import installed
 from audit_assets.readers.detection import detect, readers_digest
 from audit_assets.readers.own.mapping import KINDS_BY_WORD
 from audit_assets.readers.own.paths import matching_pattern
-from audit_assets.readers.own.plugins import GROUP, installed_plugins
 from audit_assets.readers.reader import LogFile, read_entries
 from tests.harness import cli, jsonl
 from tests.logs import at, llm
@@ -25,6 +25,7 @@ from tests.test_docs import blocks, read
 pytestmark = pytest.mark.builds("sessions")
 
 PAGE = "docs/own-format.md"
+GROUP = "agent_audit.readers"
 MAPPING, ENTRY_POINT = blocks(PAGE, "toml")
 [TABLE], [TEXT_LOG], [PLUGIN] = (blocks(PAGE, language) for language in ("csv", "log", "python"))
 KEY = "sk-ant-api03-" + "a1B2" * 12
@@ -54,12 +55,12 @@ def install(tmp_path, monkeypatch):
         monkeypatch.syspath_prepend(about.parent)
         monkeypatch.setattr(sys, "dont_write_bytecode", True)
         sys.modules.pop("acme_logs", None)
-        installed_plugins.cache_clear()
+        installed.cache_clear()
         return about.parent
 
     yield lay_out
     sys.modules.pop("acme_logs", None)
-    installed_plugins.cache_clear()
+    installed.cache_clear()
 
 
 def test_the_page_names_every_public_word():
