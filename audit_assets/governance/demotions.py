@@ -29,19 +29,16 @@ def new_demotions(
     timezone: str,
 ) -> list[dict[str, Any]]:
     """Rows for `demotions`: each cause that no decision has settled, and that lowers a standing."""
-    decisions = changes.filter(cause=DECISION).select("agent", "task_kind", "settled_through")
-    sudden = (
-        pl.concat([_p0s(alerts, contracts, timezone), _major_incidents(findings, contracts, timezone)])
-        .join(decisions.group_by("agent").agg(pl.col("settled_through").max()), on="agent", how="left")
-        .filter((pl.col("caused_at") > pl.col("settled_through")).fill_null(True))
-    )
+    decisions = changes.filter(cause=DECISION)
+    settled = decisions.lazy().unique("agent", keep="last").select("agent", "settled_through", "settled_topics")
+    sudden = [_p0s(alerts, settled, contracts, timezone), _major_incidents(findings, settled, contracts, timezone)]
     gradual = sustained_failures(support, contracts, decisions, timezone).with_columns(
         cause=pl.lit("failure_rate"), caused_at=start_of_day(timezone)
     )
     # A wrong clock can date a cause after any decision. It still demotes only once.
     known = changes.select("agent", "task_kind", "cause", caused_at="changed_at")
     earliest = (
-        pl.concat([sudden.select(_CAUSE), gradual.select(_CAUSE)])
+        pl.concat(causes.select(_CAUSE) for causes in (*sudden, gradual))
         .filter(pl.col("standing") != "none")
         .join(known, on=known.columns, how="anti", nulls_equal=True)
         .sort("caused_at", "agent", "task_kind", "standing", "reason")
@@ -55,22 +52,38 @@ def new_demotions(
     ]
 
 
-def _p0s(alerts: pl.LazyFrame, contracts: Sequence[Contract], timezone: str) -> pl.DataFrame:
-    hit = alerts.filter(level="P0").select("alert_id", "summary", "fired_at", agent="agents").explode("agent")
-    return under_contract(hit.collect(), contracts, day_of("fired_at", timezone)).select(
+def _is_unsettled(moment: str) -> pl.Expr:
+    return (pl.col(moment) > pl.col("settled_through")).fill_null(True)
+
+
+def _p0s(alerts: pl.LazyFrame, settled: pl.LazyFrame, contracts: Sequence[Contract], timezone: str) -> pl.DataFrame:
+    """One that began before a decision still counts if it became a P0, or reached the agent, only afterwards."""
+    has_grown = _is_unsettled("last_breach_at") & ~pl.col("settled_topics").list.contains(pl.col("topic"))
+    hit = (
+        alerts.filter(level="P0")
+        .with_columns(agent="agents")
+        .explode("agent")
+        .join(settled, on="agent", how="left")
+        .filter(_is_unsettled("fired_at") | has_grown)
+        .with_columns(caused_at=pl.max_horizontal("fired_at", "settled_through"))
+    )
+    return under_contract(hit.collect(), contracts, day_of("caused_at", timezone)).select(
         "agent",
         task_kind=_ALL_KINDS,
         standing="on_p0",
         cause=pl.lit("p0"),
-        caused_at="fired_at",
+        caused_at="caused_at",
         reason=pl.format("P0 alert {}: {}", "alert_id", "summary"),
     )
 
 
-def _major_incidents(findings: pl.LazyFrame, contracts: Sequence[Contract], timezone: str) -> pl.DataFrame:
+def _major_incidents(
+    findings: pl.LazyFrame, settled: pl.LazyFrame, contracts: Sequence[Contract], timezone: str
+) -> pl.DataFrame:
     """The reason outlives the session's text, and so does not quote the evidence."""
     caused_at = pl.coalesce("ts", start_of_day(timezone))
     found = findings.filter(is_major_incident).select("agent", "rule", "tool", caused_at=caused_at)
+    found = found.join(settled, on="agent", how="left").filter(_is_unsettled("caused_at"))
     return under_contract(found.collect(), contracts, day_of("caused_at", timezone)).select(
         "agent",
         task_kind=_ALL_KINDS,

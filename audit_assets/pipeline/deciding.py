@@ -45,15 +45,14 @@ def decide(
     if task_kind is not None and task_kind not in (kinds := set(known.filter(agent=agent)["task_kind"].drop_nulls())):
         raise unknown_name("kind of task", task_kind, kinds)
     row = {"agent": agent, "task_kind": task_kind, "standing": word, "note": note}
-    recorded = record(lake, settings, STANDING_DECISIONS, [row | {"settled_through": _last_known(lake, agent)}], by)
+    recorded = record(lake, settings, STANDING_DECISIONS, [row | _settled(lake, agent)], by)
     publish_standing(lake, last_run)
     return recorded
 
 
-def _last_known(lake: Lake, agent: str) -> datetime | None:
-    """The latest moment that the lake could have told the person about."""
+def _settled(lake: Lake, agent: str) -> dict[str, object]:
+    """What the lake could have told the person about."""
     worked = lake.scan("tasks").filter(agent=agent).select(at=pl.coalesce("ended_at", start_of_day(lake.timezone)))
-    alerted = lake.scan("alerts").filter(pl.col("agents").list.contains(pl.lit(agent))).select(at="fired_at")
-    moments = pl.concat([worked, alerted]).filter(pl.col("at") <= datetime.now(UTC) + _CLOCK_SLACK)
-    last: datetime | None = moments.max().collect().item()
-    return last
+    p0s = lake.scan("alerts").filter(pl.col("agents").list.contains(pl.lit(agent)), level="P0")
+    moments = pl.concat([worked, p0s.select(at="fired_at")]).filter(pl.col("at") <= datetime.now(UTC) + _CLOCK_SLACK)
+    return {"settled_through": moments.max().collect().item(), "settled_topics": sorted(set(p0s.collect()["topic"]))}

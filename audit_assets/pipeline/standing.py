@@ -10,7 +10,7 @@ from audit_assets.config import Settings
 from audit_assets.governance.contracts import new_versions, stored_contracts
 from audit_assets.governance.demotions import new_demotions
 from audit_assets.governance.dossiers import dossiers
-from audit_assets.lake.annotations import annotate, annotation_files, read_annotations
+from audit_assets.lake.annotations import annotate, read_annotations
 from audit_assets.lake.filesystems import locate
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.standing_state import read_changes
@@ -31,7 +31,7 @@ def dossier_stages(settings: Settings, timezone: str) -> list[Stage]:
     inputs = ["support", "alerts", "call_health"]
     inputs += ["findings"] if any(each.demotion.on_major_incident != "none" for each in contracts) else []
     # A decision changes the table, though no input shows it.
-    decisions = annotation_files(Store(locate(settings.lake)), STANDING_DECISIONS) if contracts else []
+    decisions = read_annotations(Store(locate(settings.lake)), STANDING_DECISIONS).rows() if contracts else []
     return [
         Stage(
             (DOSSIERS.name,),

@@ -18,6 +18,11 @@ NOTED = frozenset(
 
 
 class Conduct:
+    tool_calls: int
+    repeats: Counter[tuple[str, str]]
+    _intent: Any
+    _has_started: bool
+
     def __init__(self, tags: Mapping[str, Any]) -> None:
         self.lock = threading.RLock()
         """Threads of one session must not spend the same approval, or the last call of a budget."""
@@ -50,10 +55,7 @@ class Conduct:
             self.approvals.answer(label(details["function"]), action, is_approved)
 
     def _begin_task(self) -> None:
-        self._intent: Any = None
-        self._has_started = False
-        self.tool_calls = 0
-        self.repeats: Counter[tuple[str, str]] = Counter()
+        self.tool_calls, self.repeats, self._intent, self._has_started = 0, Counter(), None, False
 
 
 def as_logged(arguments: Any) -> Any:

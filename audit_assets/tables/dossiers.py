@@ -2,7 +2,7 @@
 
 from audit_assets.recorder.terms import STANDINGS
 from audit_assets.tables import columns as c
-from audit_assets.tables.declaration import Table, count, day, moment, number, text
+from audit_assets.tables.declaration import Table, count, day, moment, number, text, texts
 from audit_assets.tables.vocabulary import Severity
 
 GRADES: dict[str, str] = {
@@ -69,6 +69,7 @@ STANDING_DECISIONS = Table(
         _KINDS,
         _STANDING,
         moment("settled_through", "How far the agent's logs then reached. Only what came later can demote it again."),
+        texts("settled_topics", "The `topic` of each P0 alert that had then hit it."),
         text("note", "Their reason, masked."),
     ),
 )

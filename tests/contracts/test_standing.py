@@ -6,12 +6,16 @@ import polars as pl
 import pytest
 
 from audit_assets.config.contracts import Contract, Demotion
+from audit_assets.governance.demotions import new_demotions
 from audit_assets.governance.failure_rates import sustained_failures
-from audit_assets.tables.dossiers import STANDING_DECISIONS
+from audit_assets.governance.standing import standing_changes
+from audit_assets.tables.alerts import ALERTS
+from audit_assets.tables.dossiers import DEMOTIONS, STANDING_DECISIONS
+from audit_assets.tables.findings import FINDINGS
 from audit_assets.tables.metrics import SUPPORT
 from tests.contracts.world import call, contract, outrage, published, session, tasks
 from tests.harness import cli
-from tests.logs import day
+from tests.logs import at, day
 
 FORBIDS = 'forbidden_tools = ["wipe"]\n'
 NO_DECISIONS = pl.DataFrame(schema=STANDING_DECISIONS.schema)
@@ -54,6 +58,21 @@ def test_a_decision_starts_the_count_again():
     decided = {"agent": "a", "task_kind": None, "settled_through": datetime(2026, 3, 3, 12, tzinfo=UTC)}
     rows = [(number, str(number), 20, 30) for number in range(4)]
     assert days_demoted(rows, pl.DataFrame([decided], STANDING_DECISIONS.schema)) == [("refund", 3)]
+
+
+@pytest.mark.parametrize(
+    ("fired_s", "last_breach_s", "known", "caused_s"),
+    [(0, 50, [], []), (0, 200, ["t"], []), (0, 200, [], [100]), (150, 200, ["t"], [150])],
+    ids=["over before it", "known and going on", "a P0 only since", "a new one"],
+)
+def test_which_p0s_a_decision_settles(fired_s, last_breach_s, known, caused_s):
+    alert = {"alert_id": "1", "topic": "t", "level": "P0", "summary": "", "agents": ["a"]}
+    alerts = pl.LazyFrame([alert | {"fired_at": at(fired_s), "last_breach_at": at(last_breach_s)}], ALERTS.schema)
+    decided = {"agent": "a", "standing": "autonomous", "settled_through": at(100), "settled_topics": known}
+    changes = standing_changes(DEMOTIONS.schema.to_frame(), pl.DataFrame([decided], STANDING_DECISIONS.schema))
+    support, findings = SUPPORT.schema.to_frame(), FINDINGS.schema.to_frame().lazy()
+    found = new_demotions([Contract("a", day(0))], changes, support, alerts, findings, "UTC")
+    assert [each["caused_at"] for each in found] == list(map(at, caused_s))
 
 
 @pytest.mark.parametrize(("failure_rate", "least", "most"), [(0.1, 0, 0.05), (0.2, 0.95, 1)])
@@ -128,6 +147,7 @@ def test_a_p0_demotes_whom_it_hit_by_their_terms_and_again_after_a_restoration(a
     assert (standings()["helpdesk"], published(audit)["standing"]) == ("read_only", "read_only")
 
 
+@pytest.mark.builds("dossiers")
 def test_standing_survives_prune_a_rerun_and_the_contracts_removal_on_s3(audit, bucket):
     s3, url = bucket
     where = ("--lake", f"{url}/lake", "--config", audit.config)
