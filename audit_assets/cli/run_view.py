@@ -33,6 +33,7 @@ from audit_assets.queries.figures import (
 from audit_assets.queries.findings import summary as findings_summary
 from audit_assets.queries.overview import overview
 from audit_assets.queries.scope import Answer, Scope
+from audit_assets.queries.verdicts import waiting
 
 _NAMED = 3
 
@@ -77,6 +78,9 @@ def show(
         output.warn(f"the logs are in doubt ({', '.join(result.warnings)}). See `agent-audit status`.")
     for problem in result.delivery.problems:
         output.warn(problem)
+    if settings.judge and not settings.judge.paused:
+        for waits_for, sessions in waiting(scope).iter_rows():
+            output.warn(f"the judge has yet to grade {counted(sessions, 'session')}. It waits for {waits_for}.")
     # Whoever sent the answers to a file still hears of these.
     if request.as_json or not sys.stdout.isatty():
         if tally["quarantined"]:

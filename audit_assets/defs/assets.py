@@ -24,7 +24,7 @@ from audit_assets.pipeline.run import records_before
 from audit_assets.pipeline.run_log import Run, running
 from audit_assets.pipeline.stage import Input, Stage
 from audit_assets.pipeline.stages import stages
-from audit_assets.pipeline.staleness import stale_days
+from audit_assets.pipeline.staleness import due_days
 from audit_assets.pipeline.watching import alert_failure, reporting_failure
 from audit_assets.tables import TABLES
 
@@ -122,7 +122,7 @@ def _materialize(context: dg.AssetExecutionContext, run: Run, stage: Stage, offe
     # session had moved out of it, and a day with no partition could never be asked for.
     due = {
         day: fingerprint
-        for day, fingerprint in stale_days(lake, stage, run.settings.first_day).items()
+        for day, fingerprint in due_days(lake, stage, run.settings.first_day).items()
         if is_catching_up or day in asked or day in lake.manifest.of(stage.name) or not offered[0] <= day <= offered[1]
     }
     due = due if context.selected_asset_keys else {}

@@ -18,6 +18,7 @@ _ALNUM, _NOT_ASCII = "A-Za-z0-9", r"^\x00-\x7f"
 _MAY_MENTION = {
     *TEXT_NAMES,
     *QUOTE_NAMES,
+    "note",
     *("session_id", "task_id", "producer_id", "producer_parent_id", "call_id", "trace_id", "trace_url"),
     *(
         "tags",

@@ -30,6 +30,7 @@ def judge_stages(settings: Settings, timezone: str) -> list[Stage]:
             (Input("sessions"), Input("events"), Input("payloads")),
             partial(_units, settings),
             settings=judge and replace(judge, paused=False),
+            unfinished=partial(waiting_days, settings),
         )
     ]
 

@@ -7,6 +7,7 @@ import polars as pl
 from audit_assets.config import Settings
 from audit_assets.governance.forgetting import Eraser
 from audit_assets.governance.policy import Policy, kept_strictness
+from audit_assets.lake.annotations import edit_annotations
 from audit_assets.lake.journal import file_notes
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.publish import edit_day
@@ -15,7 +16,7 @@ from audit_assets.pipeline.sealed import require_sealed_files, sealed_days
 from audit_assets.pipeline.staleness import fingerprint
 from audit_assets.sessions.ordering import conversation_of_session
 from audit_assets.sessions.threads import with_conversations
-from audit_assets.tables import TABLES
+from audit_assets.tables import ANNOTATIONS, TABLES
 from audit_assets.tables.journal import PIPELINE_RUNS, QUALITY_CHECKS
 
 
@@ -63,6 +64,8 @@ def _erase_ids(revision: Revision, eraser: Eraser) -> None:
     for table in (PIPELINE_RUNS, QUALITY_CHECKS):
         for day in lake.readable_days(table.name):
             edit_day(lake, table, day, eraser.erase)
+    for table in ANNOTATIONS.values():
+        edit_annotations(lake.store, table, eraser.erase)
     revision.edit_records(lake.manifest.batches, eraser.erase)
     names = eraser.erase_mentions(pl.Series([reading.source_file for reading in revision.ledger], dtype=pl.String))
     for reading, name in zip(revision.ledger, names, strict=True):

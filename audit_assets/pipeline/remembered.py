@@ -21,7 +21,10 @@ def remember(lake: Lake, settings: Settings) -> None:
 def remembered(lake: Lake, given: Settings) -> Settings:
     """With the locations, key and workers that are given. They lack `masking.patterns`, so cannot stage a log."""
     where = {name: getattr(given, name) for name in _OF_ONE_RUN}
-    return msgspec.convert(lake.manifest.settings | where, Settings)
+    settings = msgspec.convert(lake.manifest.settings | where, Settings)
+    # Only the user's own file may say where text and a key are sent, and `prune` and `forget` send nothing.
+    judge = settings.judge and msgspec.structs.replace(settings.judge, paused=True)
+    return msgspec.structs.replace(settings, judge=judge)
 
 
 def given_or_remembered(lake: Lake, given: Settings) -> Settings:

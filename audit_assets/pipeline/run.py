@@ -23,7 +23,7 @@ from audit_assets.pipeline.remembered import drops_settings, given_or_remembered
 from audit_assets.pipeline.run_log import Run, running
 from audit_assets.pipeline.sealed import require_sealed_files
 from audit_assets.pipeline.stages import stages
-from audit_assets.pipeline.staleness import stale_days
+from audit_assets.pipeline.staleness import due_days
 from audit_assets.pipeline.watching import reporting_failure, watch
 
 
@@ -79,7 +79,7 @@ def catch_up(run: Run, progress: Progress = silent) -> list[date]:
     steps = stages(run.settings, run.lake.timezone)
     for done, stage in enumerate(steps):
         progress(f"Building {stage.name}", done, len(steps))
-        stale = stale_days(run.lake, stage, run.settings.first_day)
+        stale = due_days(run.lake, stage, run.settings.first_day)
         update(run, stage, stale)
         if problem := run.steps[-1].error:
             raise CheckFailedError(f"{problem}. Later tables were not updated.")

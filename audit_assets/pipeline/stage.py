@@ -38,6 +38,8 @@ class Stage:
     """Everything besides the inputs that its result depends on. When this changes, every day is stale."""
     merges: Mapping[str, Merge] = field(default_factory=dict)
     """For each output whose rows from different units cannot just follow one another."""
+    unfinished: Callable[[Lake], Sequence[date]] = lambda lake: ()
+    """The days to build again though they are not stale, because something outside the lake let it down."""
 
     @property
     def reads_whole_lake(self) -> bool:

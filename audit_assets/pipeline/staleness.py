@@ -14,7 +14,12 @@ LOGIC_REVISION = 1
 """Raise it when a change to any stage should rebuild the days that exist."""
 
 
-def stale_days(lake: Lake, stage: Stage, first_day: date | None) -> dict[date, str]:
+def due_days(lake: Lake, stage: Stage, first_day: date | None) -> dict[date, str]:
+    """What a run builds. An unfinished day is not stale, so it holds up no prune and sets off no sensor."""
+    return stale_days(lake, stage, first_day, stage.unfinished(lake))
+
+
+def stale_days(lake: Lake, stage: Stage, first_day: date | None, also: Sequence[date] = ()) -> dict[date, str]:
     """The stage's stale days in order, each with the fingerprint it will have once built."""
     manifest = lake.manifest
     days = _days_of(manifest, stage, first_day)
@@ -36,7 +41,7 @@ def stale_days(lake: Lake, stage: Stage, first_day: date | None) -> dict[date, s
         for table in stage.outputs:
             built = manifest.of(table).get(day)
             is_fresh = built is not None and built.built_from == due and f"{day}.parquet" in present[table]
-            if day > sealed[table] and not is_fresh:
+            if day > sealed[table] and (day in also or not is_fresh):
                 stale[day] = due
     return stale
 

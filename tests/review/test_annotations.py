@@ -1,5 +1,6 @@
 from unittest import mock
 
+import polars as pl
 import pytest
 
 from audit_assets.config import load_settings
@@ -30,14 +31,14 @@ def test_labels_survive_a_run_under_way_a_prune_and_a_forget(anywhere):
 
     # A whole run goes by between the label's being drafted and its being moved in.
     with mock.patch.object(Store, "put", put_after_a_run):
-        audit.ask("review", "label", "ann", "failure", "--note", "Wrong item")
+        audit.ask("review", "label", "ann", "failure", "--note", "Wrong item for cust-4711")
     recorded = read_annotations(open_lake(str(audit.lake)).store, LABELS)
-    assert (runs, recorded["note"].to_list()) == ([], ["Wrong item"])
+    assert (runs, recorded["note"].to_list()) == ([], ["Wrong item for cust-4711"])
 
     audit.configure(keep("events", 1)).ask("prune")
-    audit.ask("forget", "--user", "cust-4711")
+    stand_in = audit.ask("forget", "--user", "cust-4711")["stand_in"]
     lake = open_lake(str(audit.lake))
-    assert session_labels(lake, "ann").equals(recorded)
+    assert session_labels(lake, "ann").equals(recorded.with_columns(note=pl.lit(f"Wrong item for {stand_in}")))
     # A call can be labelled after its event has expired.
     added = record_label(lake, load_settings(), "ann", "failure", step="4", note="for cust-4711")
     assert added["note"].item().startswith("for forgotten-")

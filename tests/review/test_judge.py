@@ -110,12 +110,15 @@ def test_the_budget_holds_across_runs_even_one_that_is_killed(audit, endpoint):
 
 def test_a_failing_endpoint_stops_the_judge_and_not_the_audit(audit, endpoint):
     endpoint.answer = lambda request: (429, {"error": {"message": "said-s0"}}, ("Retry-After", "0"))
-    audit.configure(endpoint.settings()).run(*conversations(5))
+    printed = audit.configure(endpoint.settings()).write(conversations(5)).cli("run", audit.logs)
+    assert (printed.code, "yet to grade 5 sessions" in printed.err) == (0, True)
     assert (len(endpoint.requests), statuses(audit), days_waiting(audit)) == (3, ["waiting"] * 5, [day(0)])
     assert "HTTP 429" in audit.cli("verdicts").out
     endpoint.answer = lambda request: completion(ruling())
-    audit.write(conversation("late"), "late.jsonl").run()
-    assert (statuses(audit), days_waiting(audit)) == (["judged"] * 6, [])
+    audit.ask("forget", "--user", "nobody")
+    assert len(endpoint.requests) == 3
+    audit.run()
+    assert (statuses(audit), days_waiting(audit)) == (["judged"] * 5, [])
 
 
 @pytest.mark.parametrize(
