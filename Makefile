@@ -15,6 +15,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 
 demo: install
 	$(BIN)/agent-audit run data/logs --lake lake --config $(SAMPLE)
+	$(BIN)/agent-audit report --lake lake --config $(SAMPLE) --out report.html
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist worksteal

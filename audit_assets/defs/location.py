@@ -16,6 +16,7 @@ from audit_assets.defs.checks import EXPECTATIONS
 from audit_assets.defs.journal import journal_asset
 from audit_assets.defs.notices import notices_asset
 from audit_assets.defs.partitions import daily_partitions
+from audit_assets.defs.report import report
 from audit_assets.pipeline.stages import stages
 
 
@@ -30,12 +31,14 @@ def build_definitions() -> dg.Definitions:
             *(stage_asset(stage, days) for stage in stages(settings, days.timezone)),
             journal_asset(days),
         ]
-        assets.append(notices_asset(assets, days))
+        assets += [notices_asset(assets, days), report]
         everything = dg.AssetSelection.assets(*assets)
         job = dg.define_asset_job("audit", everything, description="Read new logs and update the tables.")
         slow = [key for asset in assets for key in asset.check_keys if key.name == EXPECTATIONS]
         quick_job = dg.define_asset_job(
-            "watch", everything - dg.AssetSelection.checks(*slow), description="The same, without the expectations."
+            "watch",
+            everything - dg.AssetSelection.checks(*slow) - dg.AssetSelection.assets(report),
+            description="The same, without the expectations and the report.",
         )
         return dg.Definitions(
             assets=[logs_spec(settings), *assets],

@@ -11,6 +11,8 @@ from audit_assets.config import Settings
 from audit_assets.errors import AuditError, unknown_name
 from audit_assets.lake.lake import Lake
 from audit_assets.pipeline.annotating import record
+from audit_assets.pipeline.remembered import remembered
+from audit_assets.pipeline.standing_file import publish_standing
 from audit_assets.tables.alerts import ALERT_RESPONSES, CONCLUSIONS
 
 Alert = Mapping[str, Any]
@@ -31,7 +33,10 @@ def close(
     if (word := conclusion.strip().lower()) not in CONCLUSIONS:
         raise unknown_name("conclusion", conclusion, CONCLUSIONS)
     row = {**_about(alert), "response": "closed", "conclusion": word, "note": note}
-    return record(lake, settings, ALERT_RESPONSES, [row], by)
+    recorded = record(lake, settings, ALERT_RESPONSES, [row], by)
+    # Recorders keep more detail while the file says that an alert is open.
+    publish_standing(lake, remembered(lake, settings))
+    return recorded
 
 
 def mute(

@@ -22,6 +22,7 @@ from audit_assets.pipeline.delivery import Delivery, deliver, routes
 from audit_assets.pipeline.feed_checks import last_event_at
 from audit_assets.pipeline.privacy import policy_of
 from audit_assets.pipeline.remembered import given_or_remembered
+from audit_assets.pipeline.standing_file import publish_standing
 from audit_assets.tables.alerts import ALERT_RESPONSES, ALERTS
 from audit_assets.tables.journal import QUALITY_CHECKS
 
@@ -32,6 +33,7 @@ def watch(lake: Lake, settings: Settings, now: datetime) -> Delivery:
     """For the holder of the lock, after a run that went well."""
     known = OWN_ALERTS.read(lake.store)
     _keep(lake, known, own.own_alerts(known, _faults(lake, settings, now), settings.alerts, now, lake.timezone))
+    publish_standing(lake, settings)
     return _deliver(lake, settings, now)
 
 
