@@ -84,5 +84,5 @@ def test_the_native_example_is_read_and_every_event_type_is_described(audit):
 
 def test_links_lead_to_pages_that_exist():
     for page in (ROOT / "README.md", *DOCS.glob("*.md")):
-        for target in re.findall(r"\]\(([\w/.-]+)", page.read_text(encoding="utf-8")):
+        for target in re.findall(r"\]\((?!https://)([\w/.-]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
