@@ -1,5 +1,7 @@
 """The review queue."""
 
+from dataclasses import replace
+
 from flask import Blueprint, Response, redirect, request
 from werkzeug import Response as AnyResponse
 
@@ -7,6 +9,7 @@ from audit_assets.errors import AuditError
 from audit_assets.pipeline.labelling import record_sample
 from audit_assets.queries.labels import calibration, labels
 from audit_assets.queries.review import random_sample, review_queue, review_week
+from audit_assets.queries.scope import Scope
 from audit_assets.tables.labels import LABEL_ANNOTATIONS
 from audit_assets.web.visit import Visit
 
@@ -19,7 +22,7 @@ _LARGEST_SAMPLE = 1000
 @pages.get("/review")
 def review() -> Response:
     visit = Visit()
-    week = visit.asker.ask(review_week)
+    week = visit.asker.ask(_week)
     asker = visit.asker.within(week, LABEL_ANNOTATIONS)
     return visit.page(
         "review.html",
@@ -28,6 +31,11 @@ def review() -> Response:
         queue=asker.ask_slow(review_queue, _ODD_PATHS, True),
         calibration=asker.ask_slow(calibration),
     )
+
+
+def _week(scope: Scope) -> Scope:
+    """A copy, since a scope holds open the files that it has read, and this one is kept."""
+    return replace(review_week(scope))
 
 
 @pages.post("/review")

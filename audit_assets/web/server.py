@@ -2,7 +2,9 @@
 
 import logging
 import os
+import signal
 import socket
+import sys
 from collections.abc import Callable
 
 import waitress
@@ -31,6 +33,8 @@ def serve(
         reason = str(getattr(error, "strerror", error)).partition(" (")[0]
         raise AuditError(f"Cannot listen on {host}, port {port}: {reason}. Choose another --host or --port.") from error
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    # An orderly exit deletes the files that were fetched from a bucket.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with listener:
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
         # A question holds a file open for each day, which can be more than `select` allows.

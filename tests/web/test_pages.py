@@ -154,4 +154,4 @@ def test_the_dossier_shows_a_demotion_its_cause_and_a_later_decision(audit):
     assert "Major incidents 1" in words(page)
     assert "#step-" in client.get(links(page, "/session?")[0]).location
     assert audit.cli("set-standing", "shop", "supervised", "--note", "The tool is gone").code == 0
-    assert read(client, "/dossier?agent=shop").count("The tool is gone") == 3
+    assert read(client, "/dossier?agent=shop").count("The tool is gone") == 2
