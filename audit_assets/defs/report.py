@@ -8,8 +8,8 @@ from audit_assets.lake.lake import open_lake
 from audit_assets.tables import TABLES
 
 
-# It also says how fresh and sound the lake is, so it waits for every table.
-@dg.asset(deps=list(TABLES), group_name="report", kinds={"html"})
+# It also says how fresh and sound the lake is, so it waits for every table, and for the alerts about the audit.
+@dg.asset(deps=[*TABLES, "notices"], group_name="report", kinds={"html"})
 def report() -> dg.MaterializeResult:  # type: ignore[type-arg]
     """The last four weeks as one HTML file in the lake, to send or print."""
     # Here, so that loading the definitions does not load the charts and templates.

@@ -6,7 +6,9 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from audit_assets.config import Masking, Settings
 from audit_assets.governance.masking import Masker
@@ -20,6 +22,8 @@ from audit_assets.tables import Table
 T = TypeVar("T")
 
 _KEPT_ANSWERS = 256
+# Polars uses every core, so few slow questions run at once, and they never hold up the quick ones.
+_QUICK, _SLOW = ThreadPoolExecutor(4), ThreadPoolExecutor(2)
 
 
 class Snapshot:
@@ -31,6 +35,7 @@ class Snapshot:
         self.masker = Masker(Masking(True, self.settings.masking.patterns), self.settings.hash_key)
         self._answers: OrderedDict[Hashable, Future[Any]] = OrderedDict()
         self._lock = threading.Lock()
+        self._slow: WeakSet[Future[Any]] = WeakSet()
 
     def answer(self, key: Hashable, start: Callable[[], Future[T]]) -> Future[T]:
         with self._lock:
@@ -39,6 +44,17 @@ class Snapshot:
             if len(self._answers) > _KEPT_ANSWERS:
                 self._answers.popitem(last=False)
         return answer
+
+    def in_background(self, work: Callable[[], T]) -> Future[T]:
+        answer = _SLOW.submit(work)
+        self._slow.add(answer)
+        return answer
+
+    def retire(self) -> None:
+        """During a run the manifest changes often, and work for its old versions would pile up."""
+        with self._lock:
+            for answer in self._slow:
+                answer.cancel()
 
     def forget(self, key: Hashable) -> None:
         with self._lock:
@@ -58,17 +74,15 @@ class LiveLake:
             manifest = self._snapshot.lake.store.read(MANIFEST)
             if manifest != self._manifest:
                 # A new store too, since that of a bucket keeps the files it has fetched.
-                self._snapshot, self._manifest = Snapshot(open_lake(self._given.lake), self._given), manifest
+                latest = Snapshot(open_lake(self._given.lake), self._given)
+                self._snapshot.retire()
+                self._snapshot, self._manifest = latest, manifest
             return self._snapshot
-
-
-# Polars uses every core, so few slow questions run at once, and they never hold up the quick ones.
-_QUICK, _SLOW = ThreadPoolExecutor(4), ThreadPoolExecutor(2)
 
 
 @dataclass(frozen=True)
 class Asker:
-    """Asks for one page. A query takes the scope and then hashable arguments, and reads nothing but tables."""
+    """Asks for one page. A query takes the scope and then hashable arguments, and reads only tables."""
 
     snapshot: Snapshot
     scope: Scope
@@ -83,13 +97,14 @@ class Asker:
         return replace(self, scope=scope, annotations=files)
 
     def ask(self, query: Callable[..., T], *arguments: Hashable) -> T:
-        key, answer = self._start(_QUICK, query, arguments)
+        key, answer = self._start(_QUICK.submit, query, arguments)
         return self._result(key, answer)
 
     def ask_slow(self, query: Callable[..., T], *arguments: Hashable) -> T | None:
         """None if the answer is not ready by the deadline. The work goes on, for the page's next load."""
-        key, answer = self._start(_SLOW, query, arguments)
-        if wait([answer], None if self.deadline is None else max(self.deadline - time.monotonic(), 0)).done:
+        key, answer = self._start(self.snapshot.in_background, query, arguments)
+        wait([answer], None if self.deadline is None else max(self.deadline - time.monotonic(), 0))
+        if answer.done() and not answer.cancelled():
             return self._result(key, answer)
         self.unanswered.append(key)
         return None
@@ -98,12 +113,12 @@ class Asker:
         return self.deadline is None or time.monotonic() < self.deadline
 
     def _start(
-        self, pool: ThreadPoolExecutor, query: Callable[..., T], arguments: tuple[Hashable, ...]
+        self, submit: Callable[..., Future[T]], query: Callable[..., T], arguments: tuple[Hashable, ...]
     ) -> tuple[Hashable, Future[T]]:
         scope = self.scope
         key = (query, scope.since, scope.until, scope.agent, arguments, self.annotations)
         # A scope of its own, since threads must not share the open files of one.
-        return key, self.snapshot.answer(key, lambda: pool.submit(query, replace(scope), *arguments))
+        return key, self.snapshot.answer(key, lambda: submit(partial(query, replace(scope), *arguments)))
 
     def _result(self, key: Hashable, answer: Future[T]) -> T:
         if answer.exception():
