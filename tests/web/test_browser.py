@@ -88,7 +88,7 @@ def test_an_alert_leads_to_its_sessions_and_takes_a_conclusion(page, server, lak
 
 
 def test_every_page_is_styled_and_fits_a_phone(page, server, sample, tmp_path):
-    assert sample.cli("report", "--out", tmp_path / "report.html").code == 0
+    assert sample.cli("report", "--out", tmp_path / "report.html", "--since", "2026-03-22").code == 0
     page.set_viewport_size({"width": 360, "height": 700})
     paths = (*PAGES, "/session?id=trip-0302-01", "/session?id=trip-0302-01&view=tree")
     for url in (*(server + path for path in paths), (tmp_path / "report.html").as_uri()):

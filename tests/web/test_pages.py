@@ -62,6 +62,7 @@ def test_a_wrong_address_gets_one_clear_line(client, url, message):
     assert (response.status_code, message in words(response)) == (400, True)
 
 
+@pytest.mark.builds("sessions", "cost_attribution")
 def test_an_empty_lake_says_what_to_do_and_then_shows_a_new_run(audit):
     client = browse(audit.write(b"\n").run())
     for page in PAGES:
@@ -115,6 +116,7 @@ def test_a_slow_answer_does_not_hold_up_its_page(sample, monkeypatch):
     )
 
 
+@pytest.mark.builds("sessions")
 def test_a_random_sample_is_drawn_read_and_labelled(audit):
     client = browse(audit.run(*conversation("ann"), *conversation("bob", 60)))
     drawn = client.post("/review", data={"size": 2}, follow_redirects=True)
@@ -125,6 +127,7 @@ def test_a_random_sample_is_drawn_read_and_labelled(audit):
     assert client.post("/review", data={"size": "many"}).status_code == 400
 
 
+@pytest.mark.builds("sessions", "cost_attribution", "call_health")
 def test_trends_are_weighted_follow_the_lakes_clock_and_add_up(tmp_path):
     audit = Audit(tmp_path).configure('timezone = "Asia/Kolkata"')
     audit.run(

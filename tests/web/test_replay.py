@@ -86,6 +86,7 @@ def test_a_session_shows_its_decision_its_fault_its_facts_and_its_context(audit)
     assert "failure" not in blind
 
 
+@pytest.mark.builds("sessions")
 def test_a_long_session_comes_a_page_at_a_time_and_a_link_finds_its_step(audit):
     calls = [tool("read", t, "a/b #1", "FAILED" if t == 229 else "SUCCESS", result=f"line-{t}.") for t in range(250)]
     client = browse(audit.run(*calls))

@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import dagster as dg
+import pytest
 
 from audit_assets.defs.report import report
 from audit_assets.web import trend_charts
@@ -22,8 +23,8 @@ def test_the_command_on_its_page_writes_one_file_that_needs_nothing_else(audit, 
         assert expected in words(page)
 
 
-def test_a_file_that_cannot_be_written_gets_one_line(audit):
-    printed = audit.run(llm(0)).cli("report", "--out", audit.lake)
+def test_a_file_that_cannot_be_written_gets_one_line(sample, tmp_path):
+    printed = sample.cli("report", "--out", tmp_path, "--since", "2030-01-01")
     assert (printed.code, "Check --out" in printed.err) == (2, True)
 
 
@@ -48,6 +49,7 @@ def test_long_names_and_many_of_them_do_not_grow_the_report(audit):
     assert len(page.encode()) < 500_000
 
 
+@pytest.mark.builds("sessions", "cost_attribution")
 def test_the_asset_writes_the_last_four_weeks_into_the_lake(audit, monkeypatch):
     audit.run(llm(0, "old"), llm(40 * DAY, "new"))
     monkeypatch.setenv("AUDIT_LAKE", str(audit.lake))

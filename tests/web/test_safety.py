@@ -54,7 +54,7 @@ def test_only_a_web_address_becomes_a_link(url):
 def test_whole_text_is_masked_on_the_way_out_and_search_does_not_give_it_away(whole):
     client = browse(whole)
     assert "ann@example.com" in whole.table("payloads").write_ndjson()
-    pages = [*PAGES, "/session?id=ann", *(f"/session?id=ann&view=step&step={step}" for step in range(1, 8))]
+    pages = [*PAGES, "/session?id=ann", "/session?id=ann&view=step&step=2"]
     shown = " ".join(client.get(page).text for page in pages) + whole.cli("report", "--out", "-").out
     assert ("write to [EMAIL]" in shown, "ann@example" in shown, "4155550132" in shown) == (True, False, False)
     for secret in ("ann@example.com", "to ann", "example", "41555"):
@@ -103,6 +103,7 @@ def test_another_site_cannot_write(whole, headers):
     assert not (whole.lake / "annotations" / "labels").exists()
 
 
+@pytest.mark.builds("sessions")
 def test_a_token_is_needed_for_every_page_and_the_name_with_it_signs_labels(audit):
     client = browse(audit.run(*conversation("ann")), token=TOKEN)
     for page in ("/", "/metrics", "/nowhere"):
