@@ -40,10 +40,28 @@ def requests(events: pl.LazyFrame, payloads: pl.LazyFrame) -> pl.DataFrame:
     )
 
 
+def as_labelled(tasks: pl.DataFrame, said: pl.DataFrame) -> pl.DataFrame:
+    """People's `label` on a session replaces the outcome of its last task, which is the session's.
+
+    Where they call that a failure, `is_labelled_failure` is true, and their `note` is its feedback if it has none.
+    """
+    is_last = pl.col("task_number") == pl.col("task_number").max().over("session_id")
+    label = pl.when(is_last, pl.col("label") != "unknown").then("label")
+    return (
+        tasks.join(said, on="session_id", how="left")
+        .with_columns(
+            outcome=pl.coalesce(label, "outcome"),
+            is_labelled_failure=label.eq_missing("failure"),
+            feedback=pl.coalesce("feedback", pl.when(label == "failure").then("note")),
+        )
+        .drop("label", "note")
+    )
+
+
 def candidates(tasks: pl.DataFrame, must_pass: Collection[str]) -> pl.DataFrame:
     """A row for each distinct request that went badly or is named, from its latest such attempt.
 
-    `tasks` has been through `named_tasks`, and has the columns of `requests`.
+    `tasks` has been through `named_tasks` and `as_labelled`, and has the columns of `requests`.
     """
     # Some producers number the tasks of each session. Such an id does not name a task.
     asks_one_thing = pl.coalesce("goal", "input_hash").drop_nulls().n_unique().over("task") <= 1
@@ -68,7 +86,9 @@ def candidates(tasks: pl.DataFrame, must_pass: Collection[str]) -> pl.DataFrame:
         tasks.with_columns(
             is_must_pass=(is_chosen.any() | is_fixed).over(same),
             is_known_broken=((is_current & _is_failure).any() & ~(is_current & _is_success).any()).over(same),
-            reason=pl.when(_is_failure)
+            reason=pl.when("is_labelled_failure")
+            .then(pl.lit("labelled_failure"))
+            .when(_is_failure)
             .then(pl.lit("failure"))
             .when(is_bad)
             .then(pl.lit("thumbs_down"))

@@ -7,16 +7,19 @@ import polars as pl
 from msgspec.structs import replace
 
 from audit_assets.errors import unknown_name
-from audit_assets.gate.case_choice import candidates, requests
+from audit_assets.gate.case_choice import as_labelled, candidates, requests
 from audit_assets.gate.case_results import attempts_at, case_frame
 from audit_assets.gate.case_sets import case_id, extended, names_of, new_case, versioned
 from audit_assets.gate.cases import Case
 from audit_assets.gate.pairing import named_tasks
 from audit_assets.gate.schemas import declared_schemas
+from audit_assets.lake.annotations import read_annotations
 from audit_assets.lake.lake import Lake
 from audit_assets.queries.cases_tools import rows_of, stale_tools, toolbox
 from audit_assets.queries.scope import Scope
+from audit_assets.review.labels import consensus, failure_notes
 from audit_assets.tables.columns import TASK_KEY
+from audit_assets.tables.labels import LABELS
 
 _OF_A_SESSION = ("session_id", "date", "started_at", "agent", "agent_version")
 _OF_A_TASK = (*_OF_A_SESSION, "task_number", "task_id", "case_hash", "task_kind", "outcome", "thumbs_down")
@@ -30,8 +33,10 @@ def export_cases(
     tasks = scope.rows("tasks").select(_OF_A_TASK).collect().with_columns(is_candidate=True)
     reruns = attempts_at(case_frame(before, {}), tasks)
     asked = requests(rows_of(lake, "events", tasks), rows_of(lake, "payloads", tasks))
-    tasks = named_tasks(tasks).join(reruns, on=TASK_KEY, how="anti").join(asked, on=TASK_KEY, how="left")
-    found = candidates(tasks, must_pass)
+    labels = read_annotations(lake.store, LABELS)
+    said = consensus(labels).join(failure_notes(labels), on="session_id", how="left")
+    tasks = as_labelled(named_tasks(tasks).join(asked, on=TASK_KEY, how="left"), said)
+    found = candidates(tasks.join(reruns, on=TASK_KEY, how="anti"), must_pass)
     ids = [case_id(row) for row in found.select("agent", "request").to_dicts()]
     found = found.with_columns(case_id=pl.Series(ids, dtype=pl.String))
     cases = [*before, *_new_cases(lake, found.filter(_is_new(before)), held_out_share)]

@@ -31,4 +31,14 @@ def consensus(labels: pl.DataFrame) -> pl.DataFrame:
     label = (
         pl.when(lead > 0).then(pl.lit("success")).when(lead < 0).then(pl.lit("failure")).otherwise(pl.lit("unknown"))
     )
-    return standing(labels).filter(pl.col("event_id").is_null()).group_by("session_id").agg(label=label)
+    return _on_sessions(labels).group_by("session_id").agg(label=label)
+
+
+def failure_notes(labels: pl.DataFrame) -> pl.DataFrame:
+    """For each session, the latest `note` of those who call it a failure."""
+    noted = _on_sessions(labels).filter(label="failure").drop_nulls("note")
+    return noted.group_by("session_id").agg(pl.col("note").last())
+
+
+def _on_sessions(labels: pl.DataFrame) -> pl.DataFrame:
+    return standing(labels).filter(pl.col("event_id").is_null())

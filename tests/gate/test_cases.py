@@ -93,12 +93,19 @@ def test_a_suites_own_ids_are_kept_and_a_fixed_task_must_stay_fixed(audit):
     logs = [attempt("old", "1", False, task="t7"), attempt("other", "1", False, task="t8")]
     logs += [attempt(f"new{number}", "2", t=DAY, task="t7") for number in range(3)]
     logs += [attempt(text, "1", False, text, task="1") for text in ("one thing", "another")]
-    audit.run(*flat(logs)).ask("export-cases")
+    logs += [attempt("too kind", "1"), attempt("too harsh", "1", False)]
+    audit.run(*flat(logs))
+    Path("labels.csv").write_text("session_id,label,note\ntoo kind,fail,Wrong sum\ntoo harsh,pass\nother,unknown\n")
+    audit.ask("review", "import", "labels.csv", "--by", "ann")
+    audit.ask("export-cases")
+    labelled = exported()["Help with too kind"]
+    assert (labelled["reason"], labelled["feedback"]) == ("labelled_failure", "Wrong sum")
     assert {text: (case["task_id"], case["is_must_pass"]) for text, case in exported().items()} == {
         "Help with t7": ("t7", True),
         "Help with t8": ("t8", False),
         "one thing": (None, False),
         "another": (None, False),
+        "Help with too kind": (None, False),
     }
     printed = audit.configure("[compare]\nmust_pass = ['t8', 't9']").cli(*GATE, "2")
     statuses = {
