@@ -15,6 +15,8 @@ from scipy import special  # type: ignore[import-untyped]
 Floats = NDArray[np.float64]
 Z = 1.959964
 _TAIL = 0.05
+_FOR_THE_TAIL = 0.9
+"""Of a p95's false alarms. The test of all its readings is so much keener that the rest is enough."""
 _ROUNDING = 1e-12
 
 
@@ -49,6 +51,8 @@ class Contrast:
     p_drop: float
     effective_units: float
     """Of the smaller side: how many units of equal size would be as precise."""
+    trials: tuple[float, float] | None = None
+    """Of a share: how many independent trials each side is worth."""
 
     @property
     def difference(self) -> Range:
@@ -88,17 +92,17 @@ class _Totals:
     def departures(self, ratio: float) -> Floats:
         return (self.values - ratio * self.trials) / self.total
 
-    def independent_trials(self, share: float) -> float:
-        """How many independent trials would estimate a share as precisely. Never more than there were."""
+    @property
+    def share(self) -> float:
+        return min(max(self.ratio, 0), 1)
+
+    def independent_trials(self) -> float:
+        """How many independent trials would estimate the share as precisely. Never more than there were."""
         if self.variance < _ROUNDING**2 or self.count == 1:
             return self.effective
         # The few sessions that stand for many may lack a rare event by luck, so one more heavy trial is allowed for.
         unseen = self.step**2 - 1 / self.observed**2
-        return min(share * (1 - share) / (self.variance + max(unseen, 0)), self.observed)
-
-    def share_range(self) -> Range:
-        share = min(max(self.ratio, 0), 1)
-        return _wilson(share, self.independent_trials(share))
+        return min(self.share * (1 - self.share) / (self.variance + max(unseen, 0)), self.observed) or self.effective
 
     def count_range(self) -> Range:
         """Poisson's score interval, for as much exposure as would be as precise."""
@@ -117,7 +121,9 @@ def figure(sample: Sample, is_p95: bool) -> float:
 
 def compare_shares(baseline: Sample, candidate: Sample) -> Contrast:
     before, after = _totals(baseline, candidate)
-    return _discrete(before, after, before.share_range(), after.share_range())
+    trials = before.independent_trials(), after.independent_trials()
+    contrast = _discrete(before, after, _wilson(before.share, trials[0]), _wilson(after.share, trials[1]))
+    return replace(contrast, trials=trials)
 
 
 def compare_counts(baseline: Sample, candidate: Sample) -> Contrast:
@@ -130,11 +136,24 @@ def compare_means(baseline: Sample, candidate: Sample) -> Contrast:
     return Contrast(before.mean_range(), after.mean_range(), _correlation(before, after), *_test(before, after))
 
 
-def compare_p95(baseline: Sample, candidate: Sample) -> Contrast:
-    """Each side's interval is between order statistics. A rise is tested as more readings above the baseline's p95."""
+def compare_p95(baseline: Sample, candidate: Sample, growth: float = 0.0) -> Contrast:
+    """Each side's interval is between order statistics.
+
+    A rise shows as more readings above the baseline's p95. But those are few, and in a suite they are the same long
+    tasks on both sides. So it also shows as a geometric mean that is more than `growth` above the baseline's.
+    """
     before, after = _p95_range(baseline), _p95_range(candidate)
     rise, drop = (compare_shares(_above(baseline, p95), _above(candidate, p95)) for p95 in (before[0], after[0]))
-    return Contrast(before, after, 0.0, rise.p_rise, drop.p_drop, rise.effective_units)
+    overall = compare_means(_logged(baseline, 1 + growth), _logged(candidate, 1))
+    p_rise = min(rise.p_rise / _FOR_THE_TAIL, overall.p_rise / (1 - _FOR_THE_TAIL), 1)
+    return Contrast(before, after, 0.0, p_rise, drop.p_drop, rise.effective_units)
+
+
+def combined(one: float, other: float, correlation: float) -> float:
+    """The error of a difference, from those of its terms."""
+    if math.isinf(one + other):
+        return math.inf
+    return math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0))
 
 
 def _totals(baseline: Sample, candidate: Sample) -> tuple[_Totals, _Totals]:
@@ -187,21 +206,15 @@ def _correlation(before: _Totals, after: _Totals) -> float:
 
 def _subtract(left: Range, right: Range, correlation: float) -> Range:
     """The interval of a difference from those of its terms, keeping their skew: Newcombe's method, or MOVER."""
-
-    def margin(one: float, other: float) -> float:
-        if math.isinf(one + other):
-            return math.inf
-        return math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0))
-
     gap = left.estimate - right.estimate
-    below = margin(left.estimate - left.low, right.high - right.estimate)
-    return Range(gap, gap - below, gap + margin(left.high - left.estimate, right.estimate - right.low))
+    below = combined(left.estimate - left.low, right.high - right.estimate, correlation)
+    above = combined(left.high - left.estimate, right.estimate - right.low, correlation)
+    return Range(gap, gap - below, gap + above)
 
 
 def _p95_range(sample: Sample) -> Range:
     [p95] = _exceeded_by(sample, _TAIL)
-    tail = _Totals(_above(sample, p95), 0)
-    trials = tail.independent_trials(tail.ratio)
+    trials = _Totals(_above(sample, p95), 0).independent_trials()
     # How many readings may lie above the true p95. If that is none, it may be anywhere above them all.
     fewest, most = (math.ceil(special.bdtrik(chance, trials, _TAIL)) for chance in (0.025, 0.975))
     low, high = _exceeded_by(sample, min(most / trials, 1), max(fewest - 1, 0) / trials)
@@ -217,6 +230,11 @@ def _exceeded_by(sample: Sample, *shares: float) -> list[float]:
 
 def _above(sample: Sample, limit: float) -> Sample:
     return replace(sample, values=(sample.values > limit).astype(np.float64))
+
+
+def _logged(sample: Sample, factor: float) -> Sample:
+    """Like a logarithm, but defined at zero."""
+    return replace(sample, values=np.arcsinh(sample.values * factor))
 
 
 def _wilson(share: float, trials: float) -> Range:

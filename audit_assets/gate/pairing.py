@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from audit_assets.metrics.support import known_case_hash
 from audit_assets.tables.expressions import first_known
 
 SESSION_KEY = ["is_candidate", "session_id"]
@@ -27,12 +28,8 @@ class Design:
 
 def named_tasks(tasks: pl.DataFrame) -> pl.DataFrame:
     """Adds `task`, which attempts at the same task share."""
-    case = pl.col("case_hash")
-    # A trial that crashed may not say which suite it is from. That is plain if only one suite has its task id.
-    case = case.fill_null(pl.when(case.min() == case.max()).then(case.min()).over("agent", "task_id"))
-    return tasks.with_columns(
-        task=pl.concat_str(pl.col("agent").fill_null(""), "task_id", case.fill_null(""), separator="\t")
-    )
+    case = known_case_hash("agent", "task_id").fill_null("")
+    return tasks.with_columns(task=pl.concat_str(pl.col("agent").fill_null(""), "task_id", case, separator="\t"))
 
 
 def design(sessions: pl.DataFrame, tasks: pl.DataFrame, may_pair: bool) -> Design:

@@ -92,8 +92,8 @@ def _cost(sessions: pl.DataFrame) -> Iterator[pl.DataFrame]:
     successful = sessions.filter(pl.col("tasks_succeeded") > 0)["is_candidate"]
     if min(successful.sum(), (~successful).sum()) >= FEWEST_UNITS:
         yield _read("cost_per_success_usd", priced, cost, "tasks_succeeded")
-    else:
-        yield _read("cost_per_task_usd", priced, cost, "tasks")
+    # The luck in who succeeds can hide a rise in cost per success that is plain per task.
+    yield _read("cost_per_task_usd", priced, cost, "tasks")
 
 
 def _steps(tasks: pl.DataFrame, events: pl.DataFrame) -> Iterator[pl.DataFrame]:

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from enum import StrEnum
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from audit_assets.config.compare import Compare
 from audit_assets.gate.estimates import (
     Contrast,
     Sample,
-    Z,
     compare_counts,
     compare_means,
     compare_p95,
@@ -22,6 +20,7 @@ from audit_assets.gate.estimates import (
 )
 from audit_assets.gate.metrics import UP, Metric, metric_for, metrics
 from audit_assets.gate.pairing import FEWEST_UNITS
+from audit_assets.gate.power import Power
 
 
 class Verdict(StrEnum):
@@ -47,7 +46,6 @@ SCHEMA = pl.Schema(
 
 # How the false alarms are shared out. Success keeps its power however many tools and rules there are.
 _BUDGET = {"success": 0.5, "wholes": 0.3, "parts": 0.2}
-_POWER = 0.8
 _NEGLIGIBLY_UNPRICED = 0.01
 _CLEARLY_MORE = 1.25
 
@@ -84,7 +82,15 @@ def judge(readings: pl.DataFrame, unpriced: tuple[float, float], settings: Compa
             row["verdict"] = Verdict.NOT_GATED
         rows.append(row)
     finite = (pl.when(pl.col(name).is_finite()).then(name).alias(name) for name in _FIGURES)
-    return pl.DataFrame(rows, SCHEMA).with_columns(finite)
+    return _with_cost_excused(pl.DataFrame(rows, SCHEMA).with_columns(finite))
+
+
+def _with_cost_excused(judged: pl.DataFrame) -> pl.DataFrame:
+    """Dearer tasks are no regression if they buy enough successes."""
+    is_past_tolerance = (pl.col("difference") > pl.col("tolerance") * pl.col("baseline")).fill_null(False)
+    is_bearable = ((pl.col("metric") == "cost_per_success_usd") & ~is_past_tolerance).any()
+    is_excused = is_bearable & is_past_tolerance & (pl.col("metric") == "cost_per_task_usd")
+    return judged.with_columns(verdict=pl.when(is_excused).then(pl.lit(Verdict.NOT_GATED.value)).otherwise("verdict"))
 
 
 def _says_something(name: str, subject: str | None, rows: pl.DataFrame) -> bool:
@@ -109,8 +115,11 @@ def _sample(rows: pl.DataFrame, is_candidate: bool) -> Sample | None:
 
 
 def _contrast(metric: Metric, baseline: Sample | None, candidate: Sample | None) -> Contrast | None:
-    compare = {"ms": compare_p95, "share": compare_shares, "count": compare_counts}.get(metric.unit, compare_means)
-    return compare(baseline, candidate) if baseline and candidate else None
+    if not (baseline and candidate):
+        return None
+    if metric.is_p95:
+        return compare_p95(baseline, candidate, metric.tolerance or 0)
+    return {"share": compare_shares, "count": compare_counts}.get(metric.unit, compare_means)(baseline, candidate)
 
 
 def _description(
@@ -166,13 +175,11 @@ def _reach(metric: Metric, contrast: Contrast, p_limit: float, *sessions: int) -
     gap, low, high = contrast.difference
     if metric.tolerance is None or math.isinf(high - low):
         return {}
-    noise = (high - low) / (2 * Z) * (NormalDist().inv_cdf(1 - p_limit) + NormalDist().inv_cdf(_POWER))
-    allowance = _allowance(metric, contrast)
+    power, allowance = Power(contrast, metric.worse, p_limit), _allowance(metric, contrast)
     target = max(allowance, gap * metric.worse)
     a_side = 2 / sum(1 / count for count in sessions)
-    needed = max(a_side * (noise / target) ** 2, a_side * FEWEST_UNITS / contrast.effective_units) if target else None
-    least = max(noise, allowance + (high - low) / (2 * Z) * NormalDist().inv_cdf(_POWER))
-    return {"detectable": least, "sessions_needed": needed and math.ceil(min(needed, 1e15))}
+    needed = a_side * max(power.times_the_data(target), FEWEST_UNITS / contrast.effective_units) if target else None
+    return {"detectable": power.detectable(allowance), "sessions_needed": needed and math.ceil(min(needed, 1e15))}
 
 
 def _is_spoilt(verdict: Verdict, baseline: float, candidate: float) -> bool:

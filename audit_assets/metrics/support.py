@@ -33,17 +33,21 @@ def support(tasks: pl.LazyFrame) -> pl.DataFrame:
     return by_end.group_by(SUPPORT.key).agg(**support_totals()).sort(SUPPORT.key).collect()
 
 
+def known_case_hash(*peers: str) -> pl.Expr:
+    """A trial that crashed may not say which suite it is from. That is plain if its `peers` name only one."""
+    case = pl.col("case_hash")
+    return case.fill_null(pl.when(case.min() == case.max()).then(case.min()).over(peers))
+
+
 def pass_k(tasks: pl.LazyFrame) -> pl.DataFrame:
     """For each agent and `k`, the chance that k attempts at a task all succeed, over its repeated tasks.
 
     It is the mean of C(successes, k) / C(attempts, k) over the tasks with at least k attempts of known outcome.
     """
-    case = pl.col("case_hash")
-    # A trial that crashed may not say which suite it is from. That is plain if only one suite has its task id.
-    only_case = pl.when(case.min() == case.max()).then(case.min()).over("agent", "agent_version", "task_id")
+    same = ("agent", "agent_version", "task_id")
     repeated = (
         tasks.filter(pl.col("task_id").is_not_null(), _is_success | _is_failure)
-        .group_by("agent", "agent_version", "task_id", case.fill_null(only_case))
+        .group_by(*same, known_case_hash(*same))
         .agg(attempts=pl.len().cast(pl.Int64), successes=_is_success.sum().cast(pl.Int64))
         .filter(pl.col("attempts") > 1)
         .collect()

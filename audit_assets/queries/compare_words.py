@@ -78,10 +78,14 @@ def headline(answer: Answer) -> str:
     if summary["result"] == Result.TOO_LITTLE_DATA:
         fewest = min(summary["baseline_sessions"], summary["candidate_sessions"])
         if fewest >= summary["min_sessions"]:
-            return f"Too little data: a side has under {FEWEST_UNITS} distinct tasks or sessions with known results."
+            return (
+                f"Too little data: a side has under {FEWEST_UNITS} distinct tasks or sessions with known results."
+                " Log the outcomes of more."
+            )
         return (
             f"Too little data: the baseline has {counted(summary['baseline_sessions'], 'session')} and the candidate"
             f" {count(summary['candidate_sessions'])}. Each side needs {count(summary['min_sessions'])}."
+            " Run more, or lower `min_sessions` under [compare]."
         )
     if summary["result"] == Result.PASSED:
         unclear = len(metrics.filter(verdict=Verdict.UNCLEAR))

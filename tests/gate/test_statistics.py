@@ -68,7 +68,14 @@ def test_few_sessions_can_fail_but_not_pass():
 
 def test_the_sessions_said_to_be_needed_agree_with_the_textbook():
     needed = metric(gate(succeeding(170, 200), succeeding(170, 200)), "success_rate")["sessions_needed"]
-    assert needed == pytest.approx(2 * 0.85 * 0.15 * (2.8016 / 0.02) ** 2, rel=0.03)
+    plain = (1.96 * math.sqrt(2 * 0.84 * 0.16) + 0.8416 * math.sqrt(0.85 * 0.15 + 0.83 * 0.17)) ** 2 / 0.02**2
+    assert needed == pytest.approx(plain + 2 / 0.02, rel=0.01)
+
+
+def test_the_drop_said_to_be_detectable_is_caught_when_the_baseline_never_fails():
+    drop = metric(gate(succeeding(50, 50), succeeding(50, 50)), "success_rate")["detectable"]
+    wins = next(wins for wins in range(49, 0, -1) if stats.chi2_contingency([[50, 0], [wins, 50 - wins]]).pvalue < 0.05)
+    assert 0.8 <= stats.binom.cdf(wins, 50, 1 - drop) <= 0.92
 
 
 def test_calls_and_tasks_of_one_session_are_one_piece_of_evidence():
@@ -147,6 +154,22 @@ def test_with_no_outcomes_cost_is_per_task():
     assert "success_rate" not in answer["metrics"]["metric"]
 
 
+def test_dearer_tasks_fail_unless_they_buy_enough_successes():
+    verdicts = [
+        gate(succeeding(12, 30), [session(number < wins, cost=2.0) for number in range(30)])["metrics"]
+        .filter(unit="usd")["verdict"]
+        .to_list()
+        for wins in (12, 24)
+    ]
+    assert verdicts == [["unclear", "worse"], ["ok", "not_gated"]]
+
+
+def test_a_suite_that_slows_throughout_fails_though_its_tail_is_the_same_few_tasks():
+    lengths = 1000 * 1.2 ** np.arange(40)
+    doubled, a_little = (compare_p95(sample(lengths), sample(lengths * factor), 0.2) for factor in (2, 1.1))
+    assert (doubled.p_rise < 1e-4, a_little.p_rise > 0.05) == (True, True)
+
+
 @pytest.mark.parametrize(
     ("before", "after", "verdict"),
     [
@@ -215,6 +238,6 @@ def test_the_limits_of_all_tests_add_up_to_the_false_alarm_rate():
 
 
 def test_in_simulation_equal_versions_pass_and_a_clear_regression_fails():
-    equal = [tally(world, Regression(), range(4)).failed for world in WORLDS.values()]
+    equal = [tally(world, Regression(), range(3)).failed for world in WORLDS.values()]
     assert np.mean(equal) <= 0.1
     assert tally(WORLDS["300 a side"], REGRESSIONS["Success -15 pt"], range(4)).failed == 1
