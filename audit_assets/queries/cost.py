@@ -134,7 +134,7 @@ def _recent(scope: Scope, today: date, days: int) -> tuple[date, date] | None:
     return last - timedelta(min(days - 1, (last - first).days)), last
 
 
-def _compared(scope: Scope, today: date) -> tuple[Scope, Scope] | None:
+def compared(scope: Scope, today: date) -> tuple[Scope, Scope] | None:
     """The scope and as many days before it. With no start given, its last week and the one before."""
     has_start = scope.since != date.min
     whole = _recent(Scope(scope.lake), today, date.max.toordinal())
@@ -151,7 +151,7 @@ def _compared(scope: Scope, today: date) -> tuple[Scope, Scope] | None:
 
 def _change(scope: Scope, today: date) -> pl.DataFrame:
     """One row, or none if either period has no priced model call."""
-    periods = _compared(scope, today) or ()
+    periods = compared(scope, today) or ()
     quantities = [priced_quantities(period.rows("llm_calls")) for period in periods]
     if not periods or any(each.is_empty() for each in quantities):
         return pl.DataFrame(schema={"since": pl.Date, "until": pl.Date})

@@ -6,7 +6,7 @@ from datetime import date, datetime, time, timedelta
 import polars as pl
 
 from audit_assets.metrics.attribution import TAG
-from audit_assets.queries.cost import _compared
+from audit_assets.queries.cost import compared
 from audit_assets.queries.reliability import reliability_summary
 from audit_assets.queries.scope import Scope, rate, side_by_side
 from audit_assets.tables.expressions import known_sum, ratio
@@ -159,7 +159,7 @@ def cost_tags(scope: Scope) -> list[str]:
 
 def change(scope: Scope, today: date) -> pl.DataFrame:
     """The three answers for the later and then the earlier of the periods that `cost` compares. No rows without two."""
-    periods = _compared(scope, today) or _compared(replace(scope, since=date.min), today) or ()
+    periods = compared(scope, today) or compared(replace(scope, since=date.min), today) or ()
     rows = [
         side_by_side(
             reliability_summary(period).select("^(tool|llm)_success_rate.*$"),

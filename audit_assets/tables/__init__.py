@@ -19,6 +19,7 @@ from audit_assets.tables.metrics import (
     SUPPORT,
 )
 from audit_assets.tables.sessions import ACTIVE_PERIODS, LLM_CALLS, SESSIONS, TASKS, TOOL_CALLS
+from audit_assets.tables.text_views import TEXT_VIEWS
 from audit_assets.tables.verdicts import VERDICT_TABLES
 
 __all__ = ["ANNOTATIONS", "EVENTS", "LLM_CALLS", "TABLES", "TOOL_CALLS", "Table"]
@@ -38,6 +39,6 @@ TABLES: dict[str, Table] = {
 }
 
 ANNOTATIONS: dict[str, Table] = {
-    table.name: table for table in (*LABEL_ANNOTATIONS, *ALERT_ANNOTATIONS, *DOSSIER_ANNOTATIONS)
+    table.name: table for table in (*LABEL_ANNOTATIONS, *ALERT_ANNOTATIONS, *DOSSIER_ANNOTATIONS, TEXT_VIEWS)
 }
 """The tables that people add to. No stage builds them."""
