@@ -12,6 +12,7 @@ is_candidate = pl.col("is_candidate")
 FEWEST_UNITS = 5
 """On each side, for a metric to be tested."""
 _FEWEST_TASKS = 10
+_FEW_CRASHES = 0.02
 _has_task = pl.col("task").is_not_null()
 
 
@@ -50,11 +51,18 @@ def design(sessions: pl.DataFrame, tasks: pl.DataFrame, may_pair: bool) -> Desig
     # A handful of tasks are no sample of tasks. They are taken as given, and their attempts as what varies.
     is_handful = paired < _FEWEST_TASKS
     # A sampled attempt stands for other tasks than its own, so tasks cannot be matched.
-    if may_pair and not is_sampled and (counts["len"] * 2 >= counts["all"]).any():
+    if may_pair and not is_sampled and not _hides_crashes(sessions) and (counts["len"] * 2 >= counts["all"]).any():
         kept = _in_units(_balanced(sessions.filter(is_shared)), by_task=not is_handful)
         return Design(kept, paired, sessions.filter(~is_shared), is_sampled)
     has_others = len(shared) < sessions["task"].count()
     return Design(_in_units(sessions, by_task=has_others or not is_handful), 0, sessions.clear(), is_sampled)
+
+
+def _hides_crashes(sessions: pl.DataFrame) -> bool:
+    """An attempt that dies may never name its task. Pairing would leave those out, however many more there were."""
+    is_lost = ~_has_task & (pl.col("tasks_succeeded") == 0)
+    rise = is_lost.filter(is_candidate).mean() - is_lost.filter(~is_candidate).mean()
+    return bool(sessions.select(rise > _FEW_CRASHES).item())
 
 
 def _balanced(sessions: pl.DataFrame) -> pl.DataFrame:

@@ -110,17 +110,23 @@ def _steps(tasks: pl.DataFrame, events: pl.DataFrame) -> Iterator[pl.DataFrame]:
 
 def _calls(tools: pl.DataFrame, usage: pl.DataFrame) -> Iterator[pl.DataFrame]:
     models = usage.filter(~pl.col("is_aggregate"))
-    # Many logs mark only the hits.
-    is_told, is_hit = pl.col("is_cache_hit").is_not_null().any(), pl.col("is_cache_hit").fill_null(False)
+    is_hit = pl.col("is_cache_hit").fill_null(False)
     for subject in _BY_TOOL:
         yield _read("tool_failure_rate", tools.filter(is_ok | is_failed), is_failed, subject=subject)
         yield _read("tool_p95_ms", tools, "duration_ms", subject=subject)
-        yield _read("cache_hit_rate", tools.filter(is_told.over(is_candidate, "tool")), is_hit, subject=subject)
+        yield _read("cache_hit_rate", tools.filter(_marks_hits(pl.col("tool"))), is_hit, subject=subject)
     yield _read("llm_failure_rate", models.filter(is_ok | is_failed), is_failed)
     yield _read("llm_p95_ms", models, "duration_ms")
-    yield _read("cache_hit_rate", models.filter(is_told.over(is_candidate)), is_hit)
+    yield _read("cache_hit_rate", models.filter(_marks_hits()), is_hit)
     told = usage.filter(pl.col("cache_read_tokens").is_not_null().any().over(is_candidate))
     yield _read("cache_read_share", told, pl.col("cache_read_tokens").fill_null(0), "input_tokens")
+
+
+def _marks_hits(*within: pl.Expr) -> pl.Expr:
+    """Many logs mark only the hits. There, a side with no mark has had none, as when its cache is broken."""
+    mark = pl.col("is_cache_hit")
+    only_hits = mark.any() & mark.all()
+    return mark.is_not_null().any().over(is_candidate, *within) | (only_hits.over(within) if within else only_hits)
 
 
 def _audits(audits: pl.DataFrame, findings: pl.DataFrame) -> Iterator[pl.DataFrame]:

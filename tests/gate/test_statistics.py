@@ -119,6 +119,15 @@ def test_another_mix_of_the_same_tasks_is_no_regression():
     assert result(gate(run(8, 2), run(2, 8) + extra, may_pair=False)) == "failed"
 
 
+@pytest.mark.parametrize("before", [0, 1])
+def test_pairing_does_not_hide_attempts_that_died_before_naming_their_task(before):
+    def run(crashes):
+        return [session(False)] * crashes + [session(task=str(task)) for task in range(crashes, 60)]
+
+    success = metric(gate(run(before), run(20)), "success_rate")
+    assert (success["candidate"], success["verdict"]) == (pytest.approx(2 / 3), "worse")
+
+
 def test_a_task_id_that_every_session_has_does_not_make_them_one():
     before, after = ([session(number < wins, task="1") for number in range(200)] for wins in (180, 140))
     assert [result(gate(before, after, may_pair)) for may_pair in (True, False)] == ["failed", "failed"]
@@ -206,6 +215,12 @@ def test_one_tools_latency_and_cache_are_judged_apart():
 
     worse = gate(release(1, 40), release(3, 10))["metrics"].filter(verdict="worse")
     assert set(worse["label"]) == {"Tool p95: search", "Cache hits", "Cache hits: search"}
+
+
+@pytest.mark.parametrize(("miss", "verdict"), [(None, "worse"), (False, "unknown")])
+def test_where_only_hits_are_marked_no_mark_is_a_broken_cache(miss, verdict):
+    before = [session(tool_calls=calls(1, is_cache_hit=True) + calls(1, is_cache_hit=miss))] * 30
+    assert metric(gate(before, [session(tool_calls=calls(2))] * 30), "cache_hit_rate")["verdict"] == verdict
 
 
 def test_findings_count_only_where_their_rule_could_look():
