@@ -30,8 +30,8 @@ def dossier_stages(settings: Settings, timezone: str) -> list[Stage]:
     contracts = stored_contracts(settings)
     inputs = ["support", "alerts", "call_health"]
     inputs += ["findings"] if any(each.demotion.on_major_incident != "none" for each in contracts) else []
-    # A decision changes the table, though no input shows it.
-    decisions = read_annotations(Store(locate(settings.lake)), STANDING_DECISIONS).rows() if contracts else []
+    # A decision changes the table and the file, though no input shows it. So does `forget`, when it edits a note.
+    decisions = read_annotations(Store(locate(settings.lake)), STANDING_DECISIONS).rows()
     return [
         Stage(
             (DOSSIERS.name,),

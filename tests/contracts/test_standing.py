@@ -115,9 +115,12 @@ def test_a_failure_rate_demotes_one_kind_until_a_person_restores_it(audit):
         ("in_force", "demotion.max_failure_rate = 0.9"),
     ]
 
-    audit.ask("set-standing", "helpdesk", "Autonomous", "--task-kind", "refund", "--note", "Mended", "--by", "ann")
-    assert published(audit)["task_kinds"]["refund"] == {"standing": "autonomous", "reason": "Decided by ann: Mended"}
-    assert audit.run().rows("dossiers", "standing", task_kind="refund") == ["autonomous", "supervised", "autonomous"]
+    audit.ask("set-standing", "helpdesk", "Autonomous", "--task-kind", "refund", "--note", "For c-47", "--by", "ann")
+    assert published(audit)["task_kinds"]["refund"] == {"standing": "autonomous", "reason": "Decided by ann: For c-47"}
+    reason = "Decided by ann: For " + audit.ask("forget", "--user", "c-47")["stand_in"]
+    assert audit.rows("dossiers", "standing", task_kind="refund") == ["autonomous", "supervised", "autonomous"]
+    assert audit.rows("dossiers", "reason", task_kind="refund")[-1] == reason
+    assert published(audit)["task_kinds"]["refund"]["reason"] == reason
 
 
 @pytest.mark.builds("dossiers")
@@ -167,7 +170,7 @@ def test_standing_survives_prune_a_rerun_and_the_contracts_removal_on_s3(audit, 
 
 
 @pytest.mark.builds("dossiers")
-def test_a_mistaken_decision_records_nothing(audit):
+def test_a_mistaken_decision_records_nothing_and_forget_reaches_one_with_no_contract(audit):
     audit.run(*session("s", 0, call("look")))
     for words, said in (
         (["helpdsk", "supervised", "--note", "x"], "Did you mean 'helpdesk'"),
@@ -179,3 +182,7 @@ def test_a_mistaken_decision_records_nothing(audit):
         assert (printed.code, said in printed.err) == (2, True)
     dossier = audit.ask("dossier", "helpdesk")
     assert (dossier["changes"], dossier["summary"]["breaches"], len(audit.table("dossiers"))) == ([], None, 0)
+
+    audit.ask("set-standing", "helpdesk", "supervised", "--note", "For c-47", "--by", "ann")
+    stand_in = audit.ask("forget", "--user", "c-47")["stand_in"]
+    assert published(audit)["reason"] == f"Decided by ann: For {stand_in}"
