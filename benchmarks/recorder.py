@@ -27,6 +27,7 @@ RESULTS = {
     "4 KB of text": _SENTENCE * 51,
     "a field named key": {"key": "order", "note": _SENTENCE},
     "a password": {"order": 5521, "note": _SENTENCE, "password": "swordfish"},
+    "a password in 4 KB": f"{_SENTENCE * 25}Your password: swordfish {_SENTENCE * 25}",
 }
 
 RunSession = Callable[[], None]
@@ -92,10 +93,10 @@ def microseconds_per_event(side: Side, result: Any) -> float:
 
 
 def main() -> None:
-    print(f"{'CPU µs an event':18}" + "".join(f"{name:>14}" for name in SIDES))
+    print(f"{'CPU µs an event':20}" + "".join(f"{name:>14}" for name in SIDES))
     for name, result in RESULTS.items():
         rounds = [[microseconds_per_event(side, result) for side in SIDES.values()] for _ in range(ROUNDS)]
-        print(f"{name:18}" + "".join(f"{min(times):14.1f}" for times in zip(*rounds, strict=True)))
+        print(f"{name:20}" + "".join(f"{min(times):14.1f}" for times in zip(*rounds, strict=True)))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import re
 from datetime import date
 from decimal import Decimal
 from enum import Enum
+from itertools import pairwise
 from re import _parser
 
 import pydantic
@@ -13,11 +14,12 @@ import pytest
 from audit_assets.recorder import Detail
 from audit_assets.recorder.credentials import CREDENTIALS, VALUE_BEFORE_ITS_NAME
 from audit_assets.recorder.encoding import named_value
-from audit_assets.recorder.masking import has_hint, mask
+from audit_assets.recorder.masking import SECRET, mask, mask_json
 from tests.governance import test_masking as ingest
 from tests.recorder.agents import logged
 
 KEY = "sk-" + ingest.FILL
+SAMPLES = 100
 
 
 class UnprintableError(Exception):
@@ -122,6 +124,7 @@ def test_a_cut_never_leaves_part_of_a_secret():
 def test_credentials_are_masked_as_ingest_masks_them():
     texts = [frame.format(secret) for frame, secret in ingest.CREDENTIAL_CASES]
     texts += [text for text, _ in ingest.EXACT_TEXTS] + ingest.HARMLESS
+    texts += ["login --密码 swordfish", "login --5_PWD swordfish"]
     texts += [json.dumps([text]) for text in texts] + ["." * 300 + " " + text for text in texts]
     masker = ingest.Masker(ingest.Masking(personal_data=False))
     assert [mask(text) for text in texts] == masker.mask(ingest.pl.Series(texts)).to_list()
@@ -155,14 +158,29 @@ def example_of(parsed, chance):
     return text
 
 
+def masked_the_slow_way(text):
+    for pattern in CREDENTIALS:
+        text = re.sub(pattern, rf"\1{SECRET}", text)
+    return re.sub(VALUE_BEFORE_ITS_NAME, rf"\1{SECRET}\2", text)
+
+
 @pytest.mark.parametrize("number", range(len(CREDENTIALS) + 1))
 def test_the_quick_search_passes_over_nothing_that_a_pattern_matches(number):
     pattern, chance = (*CREDENTIALS, VALUE_BEFORE_ITS_NAME)[number], random.Random(0)
     parsed = _parser.parse(pattern)
-    matches = list(filter(re.compile(pattern).search, (example_of(parsed, chance) for _ in range(500))))
-    assert len(matches) > 300
-    matches += [f"{before} {text}" for before in ("." * 200, "ß" * 50) for text in matches[:100]]
-    assert [text for text in matches if not has_hint(text)] == []
+    matches = list(filter(re.compile(pattern).search, (example_of(parsed, chance) for _ in range(SAMPLES))))
+    assert len(matches) > SAMPLES * 0.6
+    matches += [f"{before} {text}" for before in ("." * 200, "ß" * 50) for text in matches[:5]]
+    matches += [first + second for first, second in pairwise(matches[: SAMPLES // 10])]
+    assert [text for text in matches if mask(text) != masked_the_slow_way(text)] == []
+
+
+@pytest.mark.parametrize("name", ["password", "x-api-key", "Authorization", "密码", KEY + "_secret", "token", "note"])
+def test_a_field_is_masked_as_the_patterns_would(name):
+    for value in ("swordfish", 'a"b\\', "", KEY, ["swordfish"], {"secret": "x"}):
+        for beside in ({}, {"a,": ':"'}, {"z": KEY}, {"secret": "other"}, {"z": '{"password":"inner"}'}):
+            text = json.dumps({name: value} | beside, ensure_ascii=False, separators=(",", ":"))
+            assert mask_json(text) == masked_the_slow_way(text)
 
 
 def test_no_credential_is_written_wherever_it_stands(audit, recorder):
