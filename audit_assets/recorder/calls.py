@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
-from audit_assets.recorder.encoding import Encoded
+from audit_assets.recorder.encoding import Encoded, Items
+from audit_assets.recorder.faults import ignoring
 from audit_assets.recorder.place import Place
 from audit_assets.recorder.replies import Reply
 from audit_assets.recorder.streams import watched
@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from audit_assets.recorder.session import Session
 
 T = TypeVar("T")
-
-_MOST_ITEMS = 1000
 
 
 def failure_of(error: BaseException | None) -> dict[str, Any]:
@@ -75,17 +73,17 @@ class ToolCall(Call):
     def __init__(self, session: "Session", tool: str, arguments: Mapping[str, Any], details: Mapping[str, Any]) -> None:
         self._tool = tool
         self._result: Any = None
-        refusal = None
+        self._items: Items | None = None
+        opening = {"function": tool, "parameters": arguments, **details}
         # The check comes first, so that a confirmation which it records is earlier than the call.
         if check := session._recorder.before_tool:
             try:
                 check(session, tool, arguments)
-            except Exception as error:
-                refusal = error
-        super().__init__(session, {"function": tool, "parameters": arguments, **details})
-        if refusal is not None:
-            self.end(refusal)
-            raise refusal
+            except Exception as refusal:
+                super().__init__(session, opening)
+                self.end(refusal)
+                raise
+        super().__init__(session, opening)
 
     def read(self, result: T) -> T:
         """Note the tool's result, and give it back."""
@@ -98,15 +96,14 @@ class ToolCall(Call):
         return result
 
     def yielded(self, item: Any) -> None:
-        if self._result is None:
-            self._result = []
-        if len(self._result) < _MOST_ITEMS:
-            self._result.append(item)
+        self._items = self._items or Items(self._session._recorder.detail.max_chars)
+        with ignoring(Exception):
+            self._items.add(item)
 
     def _findings(self) -> dict[str, Any]:
-        details = {"function": self._tool, "result": self._result}
+        details = {"function": self._tool, "result": self._items.as_list() if self._items else self._result}
         # MCP tools fail by a flag in their result, which a cut would hide from ingest.
-        with suppress(Exception):
+        with ignoring(Exception):
             fields = self._result if isinstance(self._result, dict) else getattr(self._result, "__dict__", {})
             if fields.get("isError") is True or fields.get("is_error") is True:
                 details["status"] = "error"

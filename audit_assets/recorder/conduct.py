@@ -2,13 +2,14 @@
 
 import json
 import sys
-import threading
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from audit_assets.recorder.encoding import label
+from audit_assets.recorder.faults import ignoring
+from audit_assets.recorder.locking import lock
 from audit_assets.recorder.plain import digest, plain
 from audit_assets.recorder.terms import Approvals
 
@@ -18,14 +19,14 @@ NOTED = frozenset(
 
 
 class Conduct:
+    """Changed under the lock, so that threads cannot spend the same approval, or the last call of a budget."""
+
     tool_calls: int
     repeats: Counter[tuple[str, str]]
     _intent: Any
     _has_started: bool
 
     def __init__(self, tags: Mapping[str, Any]) -> None:
-        self.lock = threading.RLock()
-        """Threads of one session must not spend the same approval, or the last call of a budget."""
         self.approvals = Approvals()
         self._tags = tags
         self._begin_task()
@@ -35,13 +36,15 @@ class Conduct:
         return None if kind is None else label(kind)
 
     def note(self, event_type: str, details: Mapping[str, Any]) -> None:
-        with self.lock, suppress(Exception):
+        if event_type == "CONFIRMATION":
+            with ignoring(Exception):
+                self._answer(details)
+            return
+        with lock:
             if event_type == "USER_MESSAGE":
                 self.repeats.clear()
             elif event_type == "INTENT_CLASSIFIED":
                 self._intent = details["intent"]
-            elif event_type == "CONFIRMATION":
-                self._answer(details)
             else:
                 # As in the lake, a first start only names the task that the session opened with.
                 if event_type != "TASK_STARTED" or self._has_started:
@@ -52,7 +55,9 @@ class Conduct:
         arguments = details.get("parameters", details.get("arguments"))
         if isinstance(is_approved := plain(details["approved"], 10), bool):
             action = None if arguments is None else digest(as_text(as_logged(arguments)))
-            self.approvals.answer(label(details["function"]), action, is_approved)
+            tool = label(details["function"])
+            with lock:
+                self.approvals.answer(tool, action, is_approved)
 
     def _begin_task(self) -> None:
         self.tool_calls, self.repeats, self._intent, self._has_started = 0, Counter(), None, False

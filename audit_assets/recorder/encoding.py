@@ -12,6 +12,7 @@ from audit_assets.recorder.masking import SECRET, is_given_away, mask, mask_json
 from audit_assets.recorder.plain import digest, plain
 
 _LONGEST_LABEL = 200
+_MOST_YIELDS = 1000
 # Masking reads this far past a cut, so that no secret is cut to a length that the patterns miss.
 _MARGIN_CHARS = 500
 # What the lake groups by. These are kept at any level of detail.
@@ -83,6 +84,29 @@ def _cut(text: str, max_chars: int) -> str:
     start, rest = mask(text[:window]), text[window:]
     kept = min(max_chars, max(len(start) - _MARGIN_CHARS, 0)) if rest else max_chars
     return f"{start[:kept]}…[cut {digest(start + digest(rest))}]"
+
+
+class Items:
+    """What a generator has yielded, as it then was. Once there is enough to write, the rest goes into a hash."""
+
+    def __init__(self, max_chars: int) -> None:
+        self._longest = self._room = max_chars + _MARGIN_CHARS
+        self._first: list[Any] = []
+        self._count, self._rest = 0, ""
+
+    def add(self, item: Any) -> None:
+        self._count += 1
+        if self._count > _MOST_YIELDS:
+            return
+        text = _to_json(copy := plain(item, self._longest))
+        if self._room > 0:
+            self._first.append(copy)
+            self._room -= len(text)
+        else:
+            self._rest = digest(self._rest + text)
+
+    def as_list(self) -> list[Any]:
+        return [*self._first, self._rest] if self._rest else self._first
 
 
 def label(value: Any) -> str:

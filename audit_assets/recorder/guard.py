@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from audit_assets.recorder.conduct import Conduct, as_logged, as_text
 from audit_assets.recorder.encoding import label
+from audit_assets.recorder.faults import is_from_signal
+from audit_assets.recorder.locking import lock
 from audit_assets.recorder.plain import MORE, digest
 from audit_assets.recorder.session import Session
 from audit_assets.recorder.standing import Published, StandingFile, Terms
@@ -71,15 +73,18 @@ class Guard:
         if not self._admit(conduct, terms, call, needs_approval=doubt is not None) and doubt:
             # A person may take minutes, so the session's other threads go on meanwhile.
             is_approved = self._answer(tool, arguments, doubt)
-            with conduct.lock:
-                session.confirmation(tool, is_approved, parameters=arguments, reason=doubt.reason)
+            answer = {"function": tool, "approved": is_approved, "parameters": arguments, "reason": doubt.reason}
+            session._write("CONFIRMATION", answer, session._writer.new_id(), session._parent_id())
+            # In one step, or another thread could spend this approval.
+            with lock:
+                conduct.approvals.answer(*call, is_approved)
                 if not self._admit(conduct, terms, call, needs_approval=True):
                     raise Rejected(doubt.rule, f"{doubt.reason}, and a person declined")
 
     def _admit(self, conduct: Conduct, terms: Terms, call: tuple[str, str], needs_approval: bool) -> bool:
         """Count the call, unless it lacks an approval. Nobody is asked about one that a limit would stop."""
         tool, action = call
-        with conduct.lock:
+        with lock:
             if conduct.tool_calls >= terms.max_task_tool_calls:
                 raise Rejected("over_budget", f"the task has used its {terms.max_task_tool_calls:,.0f} tool calls")
             if self._max_repeats and conduct.repeats[call] >= self._max_repeats:
@@ -97,6 +102,8 @@ class Guard:
         try:
             answer = self._ask(tool, arguments, doubt.reason)
         except Exception as error:
+            if is_from_signal(error):
+                raise
             raise Rejected(doubt.rule, f"{doubt.reason}, and asking failed") from error
         if not isinstance(answer, bool):
             raise Rejected(doubt.rule, f"{doubt.reason}, and the answer was neither True nor False")

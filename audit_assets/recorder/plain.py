@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import math
+import threading
 from collections import deque
 from collections.abc import Iterable, Mapping
 from datetime import date, time
@@ -13,11 +14,21 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
+from audit_assets.recorder.faults import is_from_signal
+
 _MOST_ITEMS = 10_000
 _CHARS_PER_ITEM = 10_000
 _DEEPEST = 20
 _LARGEST_INT = 2**63
 MORE = "…"
+
+
+class _Thread(threading.local):
+    walk: "_Walk | None" = None
+    """The one that is running an object's own code, such as its `__repr__`."""
+
+
+_thread = _Thread()
 
 
 def digest(text: str) -> str:
@@ -52,11 +63,25 @@ class _Walk:
             return MORE
         self._path.append(id(value))
         try:
-            return self._object(value.items()) if kind is dict else self._other(value)
-        except Exception:
+            if kind is dict:
+                return self._object(value.items())
+            return self._array(value) if kind is list or kind is tuple else self._described(value)
+        except Exception as error:
+            if is_from_signal(error):
+                raise
             return f"<unprintable {kind.__name__}>"
         finally:
             self._path.pop()
+
+    def _described(self, value: Any) -> Any:
+        """A `__repr__` may call a tool with its own object, which to describe again would never end."""
+        if (before := _thread.walk) not in (None, self):
+            return f"<{type(value).__name__}>"
+        try:
+            _thread.walk = self
+            return self._other(value)
+        finally:
+            _thread.walk = before
 
     def _other(self, value: Any) -> Any:
         if isinstance(value, list | tuple | deque):

@@ -1,11 +1,12 @@
 """The recorder: an agent's sessions, decorators and heartbeats."""
 
 import functools
+import inspect
 import os
 import uuid
 import weakref
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, overload
+from typing import Any, Self, TypeVar, overload
 
 from audit_assets.recorder.calls import LlmCall, ToolCall
 from audit_assets.recorder.detail import Detail
@@ -22,9 +23,6 @@ ToolCheck = Callable[[Session, str, Mapping[str, Any]], None]
 
 class Recorder:
     """Writes the native event log to a local folder. Make one for each agent; threads and forks may share it."""
-
-    before_tool: ToolCheck | None
-    """Called with the session, the tool and its arguments. If it raises, the call fails with that and is not made."""
 
     def __init__(
         self,
@@ -54,6 +52,10 @@ class Recorder:
         self._outside = Session(self, own_id, own_envelope, None)
         self._sessionless = Session(self, own_id, self._identity, None)
         weakref.finalize(self, self._writer.close)
+
+    def __deepcopy__(self, _memo: object) -> Self:
+        """A copy of an agent, or of its state, records to the same place."""
+        return self
 
     def session(
         self,
@@ -85,6 +87,17 @@ class Recorder:
     @detail.setter
     def detail(self, detail: Detail) -> None:
         self._detail, self._raised_detail = detail, None
+
+    @property
+    def before_tool(self) -> ToolCheck | None:
+        """Called with the session, the tool and its arguments. If it raises, the call fails and is not made."""
+        return self._before_tool
+
+    @before_tool.setter
+    def before_tool(self, check: ToolCheck | None) -> None:
+        if inspect.iscoroutinefunction(check):
+            raise TypeError("`before_tool` is not awaited, so this would check nothing. Give a plain function.")
+        self._before_tool = check
 
     def raise_detail_on_alert(self, standing: StandingFile, *, sample_rate: float = 1, max_chars: int = 0) -> None:
         """Keep at least this much while the agent has an open alert. Each session looks as it begins."""

@@ -5,10 +5,11 @@ excludes the cache and OpenAI's includes it.
 """
 
 import json
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import Any
 
 from audit_assets.recorder.encoding import Encoded
+from audit_assets.recorder.faults import ignoring
 
 # Where the libraries' stream helpers keep the reply so far. Their `text_stream` and `get_final_*` show us no events.
 _SNAPSHOTS = ("current_message_snapshot", "current_completion_snapshot", "_state._completed_response")
@@ -26,7 +27,7 @@ class Reply:
 
     def add(self, part: Any) -> None:
         """A whole response, or an event of a stream. One of an unknown shape adds nothing."""
-        with suppress(Exception):
+        with ignoring(Exception):
             kind = _get(part, "type")
             if isinstance(part, str):
                 self._texts.append(part)
@@ -43,7 +44,7 @@ class Reply:
 
     def details(self) -> dict[str, Any]:
         for path in _SNAPSHOTS if self.stream is not None else ():
-            with suppress(Exception):
+            with ignoring(Exception):
                 self._add_response(_get(self.stream, *path.split(".")))
         return self._stated | {
             "usage": Encoded(json.dumps(self._usage)) if self._usage else None,
@@ -66,17 +67,15 @@ class Reply:
         self._add_content(response)
 
     def _add_content(self, response: Any) -> None:
-        choice = next(iter(_get(response, "choices") or ()), None)
+        choice = next(iter(_items(response, "choices")), None)
         if delta := _get(choice, "delta"):
             self._add_text(_get(delta, "content"))
-            self._tool_calls += filter(
-                None, (_get(each, "function", "name") for each in _get(delta, "tool_calls") or ())
-            )
+            self._tool_calls += filter(None, (_get(each, "function", "name") for each in _items(delta, "tool_calls")))
         elif message := _get(choice, "message"):
             self._texts, self._tool_calls = [], []
             self._add_text(_get(message, "content"))
-            self._tool_calls += (_get(each, "function", "name") for each in _get(message, "tool_calls") or ())
-        elif blocks := _get(response, "content") or _get(response, "output"):
+            self._tool_calls += (_get(each, "function", "name") for each in _items(message, "tool_calls"))
+        elif blocks := _items(response, "content") or _items(response, "output"):
             self._texts, self._tool_calls = [], []
             for block in blocks:
                 self._add_block(block)
@@ -85,7 +84,7 @@ class Reply:
         kind = _get(block, "type")
         if kind in ("tool_use", "function_call"):
             self._tool_calls.append(_get(block, "name"))
-        for part in _get(block, "content") if kind == "message" else (block,):
+        for part in _items(block, "content") if kind == "message" else (block,):
             self._add_text(_get(part, "text"))
 
     def _add_openai_event(self, kind: str, event: Any) -> None:
@@ -118,6 +117,12 @@ def _get(holder: Any, *path: str, default: Any = None) -> Any:
     for name in path:
         holder = holder.get(name, default) if isinstance(holder, dict) else getattr(holder, name, default)
     return holder
+
+
+def _items(holder: Any, name: str) -> Sequence[Any]:
+    """Only of a list: to read an iterator would take its items from the agent."""
+    items = _get(holder, name)
+    return items if isinstance(items, list | tuple) else ()
 
 
 def _counts(usage: Any, depth: int = _USAGE_DEPTH) -> dict[str, Any]:

@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
 from audit_assets.recorder.calls import LlmCall, ToolCall, failure_of
 from audit_assets.recorder.conduct import NOTED, Conduct
 from audit_assets.recorder.encoding import Encoded, event_line, label, members, named_value
+from audit_assets.recorder.faults import ignoring, is_from_signal
 from audit_assets.recorder.place import Place
 from audit_assets.recorder.writer import Route
 
@@ -57,6 +57,9 @@ class Session:
 
     async def __aexit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         self.__exit__(_type, error, _traceback)
+
+    def __deepcopy__(self, _memo: object) -> Self:
+        return self
 
     @property
     def is_kept(self) -> bool:
@@ -144,7 +147,7 @@ class Session:
 
     def feedback(self, rating: str | int | None = None, stars: float | None = None, **details: Any) -> None:
         """`rating` is "up" or "down", and `stars` from 1 to 5."""
-        with suppress(Exception):
+        with ignoring(Exception):
             if rating in ("down", -1, False) or (stars is not None and stars < 3):
                 self.keep()
         self._record("USER_FEEDBACK", {"rating": rating, "stars": stars, **details})
@@ -174,4 +177,6 @@ class Session:
             encoded = members(details, self._recorder.detail.max_chars)
             self._writer.write(self._route, event_line(self._route.envelope, event_type, event_id, parent_id, encoded))
         except Exception as error:
+            if is_from_signal(error):
+                raise
             self._writer.drop(self._route, error)

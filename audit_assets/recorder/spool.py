@@ -8,6 +8,7 @@ import os
 import sys
 from contextlib import suppress
 
+from audit_assets.recorder.faults import ignoring
 from audit_assets.recorder.log_file import APPENDING, append
 
 if sys.platform != "win32":
@@ -56,7 +57,7 @@ class Spool:
             reserve.write(b" " * (RESERVE_BYTES - 1) + b"\n")
 
     def close(self) -> None:
-        with suppress(OSError):
+        with ignoring(OSError):
             _release(self._folder)
         self.disown()
 
@@ -79,7 +80,7 @@ def append_to(session_file: str, line: bytes) -> None:
 
 def is_abandoned_log(path: str) -> bool:
     """Whether a file in a spool holds events whose writer is certainly dead."""
-    with suppress(OSError):
+    with ignoring(OSError):
         return _holds_events(path) and _is_dead(os.path.dirname(path))
     return False
 
@@ -115,7 +116,7 @@ def _holds_events(path: str) -> bool:
 
 def _is_dead(folder: str) -> bool:
     if sys.platform != "win32":
-        with suppress(OSError), open(os.path.join(folder, _LOCK), "rb") as lock:
+        with ignoring(OSError), open(os.path.join(folder, _LOCK), "rb") as lock:
             if lock.read() == _identity(lock.fileno()):
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
                 return True

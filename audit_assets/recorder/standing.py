@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from audit_assets.recorder.faults import is_from_signal
 from audit_assets.recorder.terms import AUTONOMOUS, STANDINGS
 
 FORMAT_VERSION = 1
@@ -75,6 +76,8 @@ class StandingFile:
         try:
             self._refresh()
         except Exception as error:
+            if is_from_signal(error):
+                raise
             if not self._has_warned:
                 held = "There is no earlier copy" if self._agents is None else "The last good copy holds"
                 # The message of a client's error may hold a signed URL.

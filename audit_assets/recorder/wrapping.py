@@ -21,6 +21,8 @@ _Start = Callable[[tuple[Any, ...], dict[str, Any]], "_Running"]
 def recorded(function: Function, begin: Begin, here: ContextVar[Place | None]) -> Function:
     if isinstance(function, staticmethod | classmethod):
         return type(function)(recorded(function.__func__, begin, here))
+    if not callable(function):
+        raise TypeError(f"{function!r} is not a function. To give a name, use a keyword, such as name= or model=.")
     by_name = _namer(function)
 
     def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Running:
@@ -115,6 +117,9 @@ def _generator(function: Function, start: _Start) -> Function:
                 except StopIteration as stop:
                     running.call.end()
                     return stop.value
+                finally:
+                    # What was thrown refers to this frame. As a cycle, it would keep the generator's files open.
+                    given = None
             running.call.yielded(item)
             try:
                 resume, given = generator.send, (yield item)
@@ -136,6 +141,8 @@ def _async_generator(function: Function, start: _Start) -> Function:
                 except StopAsyncIteration:
                     running.call.end()
                     return
+                finally:
+                    del step
             running.call.yielded(item)
             try:
                 step = generator.asend((yield item))

@@ -8,11 +8,12 @@ a weight of 1.
 import itertools
 import logging
 import os
-import threading
+import sys
 import weakref
-from contextlib import suppress
 from dataclasses import dataclass
 
+from audit_assets.recorder.faults import ignoring, is_from_signal
+from audit_assets.recorder.locking import lock
 from audit_assets.recorder.log_file import LogFile
 from audit_assets.recorder.losses import Losses
 from audit_assets.recorder.plain import digest
@@ -20,8 +21,6 @@ from audit_assets.recorder.spool import Spool, append_to, move_to_logs, release_
 
 _LARGEST_COPY_BYTES = 2**20
 
-# Reentrant, since a signal handler or a finalizer may record in the middle of a write.
-_lock = threading.RLock()
 _writers: weakref.WeakSet["Writer"] = weakref.WeakSet()
 
 
@@ -39,7 +38,7 @@ class Writer:
     def __init__(self, folder: str, rotate_bytes: float, own_envelope: str) -> None:
         self._folder, self._rotate_bytes, self._own_envelope = folder, rotate_bytes, own_envelope
         self._start()
-        with _lock:
+        with lock:
             _writers.add(self)
             self._open_spool()
 
@@ -56,7 +55,7 @@ class Writer:
         return f"{self._name}-{next(self._numbers)}"
 
     def begin(self, route: Route, session_id: str, sample_rate: float) -> None:
-        with _lock:
+        with lock:
             self._open_routes.add(route)
             # With no spool, a session that failed could not be brought back, so all are kept.
             if sample_rate < 1 and (spool := self._open_spool()):
@@ -67,28 +66,31 @@ class Writer:
 
     def write(self, route: Route, line: bytes) -> None:
         try:
-            with _lock:
+            with lock:
                 if route.spooled_at:
                     append_to(route.spooled_at, line)
                 elif not route.is_discarded:
-                    if not self._has_tried_spool:
+                    # Generators that Python closes as it exits still record, when even `open` has gone.
+                    if not self._has_tried_spool and not sys.is_finalizing():
                         self._open_spool()
                     self._log.append(line)
                 if self._losses.size_bytes:
                     self._write_losses()
         except OSError as error:
+            if is_from_signal(error):
+                raise
             self.drop(route, error)
 
     def drop(self, route: Route, cause: Exception) -> None:
         """Count an event as lost. Its session is kept, so that the count is too."""
-        with _lock:
+        with lock:
             self.keep(route)
             if route.is_discarded:
                 return
             self.dropped_events += 1
             offset, line = self._losses.add(route.envelope, route.sample_rate)
             if self._spool:
-                with suppress(OSError):
+                with ignoring(OSError):
                     self._spool.note_loss(offset, line)
             is_first = self.dropped_events == 1
         if is_first:
@@ -97,30 +99,30 @@ class Writer:
 
     def keep(self, route: Route) -> None:
         """Make sure of an open session, which then stands only for itself."""
-        with _lock:
+        with lock:
             if route not in self._open_routes:
                 return
             path, route.spooled_at, route.sample_rate = route.spooled_at, None, 1.0
             # If it cannot even be moved, it is read from the spool once this process is dead.
             if path:
-                with suppress(OSError):
+                with ignoring(OSError):
                     self._unspool(path)
 
     def end(self, route: Route) -> bool:
         """Settle the session's fate. False if it is not this process's to end."""
-        with _lock:
+        with lock:
             if route not in self._open_routes:
                 return False
             self._open_routes.remove(route)
             if path := route.spooled_at:
                 route.spooled_at, route.is_discarded = None, True
-                with suppress(OSError):
+                with ignoring(OSError):
                     os.unlink(path)
             return True
 
     def close(self) -> None:
         """Leave nothing but ordinary logs. A later write opens new files."""
-        with _lock, suppress(OSError):
+        with lock, ignoring(OSError):
             self._keep_all()
             self._write_losses()
             spool, self._spool, self._has_tried_spool = self._spool, None, False
@@ -136,7 +138,7 @@ class Writer:
 
     def _unspool(self, path: str) -> None:
         """Into the log where possible, since a file for each session would soon be thousands."""
-        with suppress(OSError), open(path, "rb") as spooled:
+        with ignoring(OSError), open(path, "rb") as spooled:
             if len(lines := spooled.read(_LARGEST_COPY_BYTES)) < _LARGEST_COPY_BYTES:
                 self._log.append(lines)
                 os.unlink(path)
@@ -145,7 +147,7 @@ class Writer:
 
     def _write_losses(self) -> None:
         if lines := self._losses.lines():
-            with suppress(OSError):
+            with ignoring(OSError):
                 self._log.append(lines)
                 self._losses.clear()
                 if self._spool:
@@ -153,7 +155,7 @@ class Writer:
 
     def _open_spool(self) -> Spool | None:
         self._has_tried_spool = True
-        with suppress(OSError):
+        with ignoring(OSError):
             if (spool := self._spool) and spool.is_deleted:
                 self._spool = None
                 spool.disown()
@@ -163,7 +165,7 @@ class Writer:
         return self._spool
 
     def _leave_to_parent(self) -> None:
-        with suppress(OSError):
+        with ignoring(OSError):
             if self._spool:
                 self._spool.disown()
             self._log.close()
@@ -171,17 +173,16 @@ class Writer:
 
 
 def _before_fork() -> None:
-    _lock.acquire()
     # A child may fail in a session that its parent sees end clean, or outlive it.
-    for writer in list(_writers):
-        writer._keep_all()
+    with lock:
+        for writer in list(_writers):
+            writer._keep_all()
 
 
 def _in_forked_child() -> None:
     for writer in list(_writers):
         writer._leave_to_parent()
-    _lock.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_lock.release, after_in_child=_in_forked_child)
+    os.register_at_fork(before=_before_fork, after_in_child=_in_forked_child)

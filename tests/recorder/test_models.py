@@ -70,6 +70,34 @@ def test_a_stream_that_is_cut_short_states_only_what_is_known(audit, recorder):
     assert (broken["error_type"], broken["response"]) == ("ConnectionError", "Hel")
 
 
+def test_a_stand_in_does_what_its_stream_does_and_no_more(audit, recorder):
+    class Either:
+        """Sync and async at once, as LiteLLM's streams are."""
+
+        def __init__(self):
+            self.events = iter(CHAT_EVENTS)
+
+        def __iter__(self):
+            yield from self.events
+
+        def __aiter__(self):
+            return arriving(self.events)
+
+        async def __anext__(self): ...
+
+    async def gather(stream):
+        return [event async for event in stream]
+
+    create, original = recorder.llm(lambda reply: reply), Either()
+    stream = create(original)
+    stream.note = "set"
+    assert (isinstance(stream, Either), repr(stream), original.note) == (True, repr(original), "set")
+    assert not any(hasattr(stream, name) for name in ("close", "__enter__", "__aenter__"))
+    assert list(stream) == asyncio.run(gather(create(Either()))) == CHAT_EVENTS
+    assert list(create({"content": iter("ab")})["content"]) == ["a", "b"]
+    assert [end.get("response") for end in logged(audit, "LLM_CALL_END")] == ["Hello", "Hello", None]
+
+
 def test_a_helper_that_hides_its_events_is_read_from_its_snapshot(audit, recorder):
     helper = SimpleNamespace(text_stream=["Hel", "lo"], current_message_snapshot=objects(MESSAGE))
     with recorder.llm(lambda: contextlib.closing(helper))() as stream:
