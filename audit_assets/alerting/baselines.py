@@ -1,19 +1,22 @@
 """What is usual for each series at each hour of a day, from the four weeks before that day."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
 
 import polars as pl
 
 from audit_assets.alerting.rules import BASELINE_DAYS, LEAST_HISTORY_DAYS, SERIES
+from audit_assets.alerting.samples import DEFINITIONS
 from audit_assets.metrics.intervals import weighted_quantile
+from audit_assets.tables.alerts import SIGNALS
 
 DAY = [*SERIES, "date"]
 HOUR = [*DAY, "hour"]
+WEEKS_LATER = range(7, BASELINE_DAYS + 1, 7)
 
 _FEWEST_SAMPLES = 50
 _SAMPLES_THAT_SETTLE_AN_HOUR = 200
 _FEWEST_WEEKS = 2
-_WEEKS_LATER = range(7, BASELINE_DAYS + 1, 7)
 
 _total = (pl.col("value") * pl.col("samples")).sum()
 _observed = pl.col("observed_samples").sum()
@@ -24,6 +27,27 @@ def seen_from(rows: pl.LazyFrame, days: pl.DataFrame, days_later: Iterable[int])
     ages = pl.DataFrame({"age": list(days_later)})
     pairs = days.join(ages, how="cross").select("age", judged="date", date=pl.col("date") - pl.duration(days="age"))
     return rows.join(pairs.lazy(), on="date").drop("date").rename({"judged": "date"})
+
+
+def with_history_summed(signals: pl.LazyFrame, days: Sequence[date], timezone: str) -> pl.LazyFrame:
+    """Days that are only history need no minutes, and hours only if they share a weekday with one of `days`."""
+    day, signal = pl.col("date"), pl.col("signal")
+    same_weekday = {judged - timedelta(later) for judged in days for later in WEEKS_LATER}
+    # Totals are summed over any span, and the tools of a mix are matched up by their minute.
+    summed = [name for name, each in DEFINITIONS.items() if each.form != "total" and name != "tool_share"]
+    means = [name for name, each in DEFINITIONS.items() if each.form == "mean"]
+    is_history = ~day.is_in(days) & signal.is_in(summed)
+    history = (
+        signals.filter(is_history)
+        .group_by(
+            *("date", "signal", "agent", "subject", "detail"),
+            hour=pl.when(day.is_in(same_weekday)).then(pl.col("minute").dt.convert_time_zone(timezone).dt.hour()),
+            split=pl.when(~signal.is_in(means)).then("value"),
+        )
+        .agg(pl.col("samples", "observed_samples", "new_sessions").sum(), pl.max("minute", "impact"), total=_total)
+        .with_columns(value=pl.coalesce("split", pl.col("total") / pl.col("samples")))
+    )
+    return pl.concat([signals.filter(~is_history), history.select(SIGNALS.schema.names())])
 
 
 def usual_values(rows: pl.DataFrame, days: pl.DataFrame) -> pl.DataFrame:
@@ -53,7 +77,7 @@ def _usual(rows: pl.LazyFrame, days: pl.DataFrame, measure: pl.Expr, kept_apart:
     )
     hourly = rows.group_by(*HOUR, "is_over").agg(_observed, value=measure)
     slots = (
-        seen_from(hourly, days, _WEEKS_LATER)
+        seen_from(hourly, days, WEEKS_LATER)
         .group_by(HOUR)
         .agg(slot=_middle(), fewest=pl.col("observed_samples").min(), weeks=pl.len())
         .filter(pl.col("weeks") >= _FEWEST_WEEKS)
@@ -74,7 +98,7 @@ def usual_totals(rows: pl.DataFrame, days: pl.DataFrame) -> pl.DataFrame:
     active = rows.lazy().group_by(*DAY, "is_over").agg(unit=_total / _observed)
     every_hour = _each_hour(active).join(hourly, on=HOUR, how="left", nulls_equal=True)
     return (
-        seen_from(every_hour.with_columns(pl.col("value").fill_null(0)), days, _WEEKS_LATER)
+        seen_from(every_hour.with_columns(pl.col("value").fill_null(0)), days, WEEKS_LATER)
         .group_by(HOUR)
         .agg(pl.col("unit").max(), usual=_middle(), weeks=pl.len())
         .filter(pl.col("weeks") >= _FEWEST_WEEKS, pl.col("unit") > 0)

@@ -9,8 +9,8 @@ from datetime import date
 import polars as pl
 
 from audit_assets.alerting import scores
-from audit_assets.alerting.baselines import DAY, HOUR, seen_from, usual_values
-from audit_assets.alerting.rules import BASELINE_DAYS, LEAST_HISTORY_DAYS, SERIES, Rules, as_frame, days_back
+from audit_assets.alerting.baselines import DAY, seen_from, usual_values, with_history_summed
+from audit_assets.alerting.rules import BASELINE_DAYS, LEAST_HISTORY_DAYS, Rules, as_frame, days_back
 from audit_assets.alerting.signals import step_of
 from audit_assets.alerting.totals import against_usual, in_windows
 from audit_assets.config.alerts import Impact
@@ -20,20 +20,26 @@ from audit_assets.tables.expressions import ratio
 IMPACTS: dict[Impact, int] = {"low": -1, "normal": 0, "critical": 1}
 
 _form, _value, _samples, _observed = map(pl.col, ("form", "value", "samples", "observed_samples"))
+_day = pl.struct(DAY).hash().alias("day")
+"""One series on one day. A number is much quicker to group, join and sort by than its names."""
 
 
 def alert_evidence(
     signals: pl.LazyFrame, days: Sequence[date], rules: Rules, impact: Mapping[str, Impact], timezone: str
 ) -> pl.DataFrame:
-    judged, first_day = pl.DataFrame({"date": days}, {"date": pl.Date}), signals.select(pl.col("date").min()).collect()
-    has_history = any((day - (first_day.item() or day)).days >= LEAST_HISTORY_DAYS for day in days)
+    judged, read = pl.DataFrame({"date": days}, {"date": pl.Date}), signals.select(pl.col("date").unique()).collect()
+    has_history = any((day - min(read["date"], default=day)).days >= LEAST_HISTORY_DAYS for day in days)
     table = as_frame(rules).filter(pl.col("factor").is_null() | has_history)
-    rows = _by_rule(signals.filter(pl.col("signal").is_in(table["signal"].implode())), table, impact, timezone)
+    signals = signals.filter(pl.col("signal").is_in(table["signal"].implode()))
+    if set(read["date"]) - set(days):
+        signals = with_history_summed(signals, days, timezone).collect(engine="streaming").lazy()
+    rows = _by_rule(signals, table, impact, timezone)
     parts = [pl.DataFrame(schema=ALERT_EVIDENCE.schema)]
     if len(sampled := rows.filter(_form.is_in(["rate", "p95", "mean"]))):
-        parts.append(_calm_runs_joined(_of_samples(_with_other_tools(sampled), judged, timezone)))
+        parts.append(_calm_runs_joined(_of_samples(_with_other_tools(sampled, judged), judged, timezone)))
     if len(windows := rows.filter(form="window")):
-        parts.append(_calm_runs_joined(in_windows(windows, table, judged, days_back(rules), timezone)))
+        steps = in_windows(windows, table, judged, days_back(rules), timezone)
+        parts.append(_calm_runs_joined(steps.with_columns(_day).sort("day", "minute")))
     if len(totals := rows.filter(form="total")):
         parts.append(against_usual(totals, table, judged, timezone))
     return pl.concat(map(ALERT_EVIDENCE.conform, parts)).sort(ALERT_EVIDENCE.key)
@@ -46,13 +52,16 @@ def _by_rule(signals: pl.LazyFrame, rules: pl.DataFrame, impact: Mapping[str, Im
     is_wanted = (
         pl.col(f"only_{name}").is_null() | (pl.col(f"only_{name}") == pl.col(name)) for name in ("agent", "subject")
     )
-    is_critical = (pl.col("impact") > 0).any().over("date", "signal", "agent", "subject")
+    rows = signals.with_columns(
+        impact=pl.coalesce(*(set_for if ranks else ()), "impact", 0),
+        hour=pl.col("minute").dt.convert_time_zone(timezone).dt.hour(),
+    ).collect(engine="in-memory")
+    has_critical = (rows["impact"] > 0).any()
+    is_critical = (pl.col("impact") > 0).any().over("date", "signal", "agent", "subject") if has_critical else False
     return (
-        signals.with_columns(
-            impact=pl.coalesce(*set_for, "impact", 0), hour=pl.col("minute").dt.convert_time_zone(timezone).dt.hour()
-        )
+        rows.lazy()
         .with_columns(is_critical=is_critical)
-        .join(rules.lazy(), on="signal")
+        .join(rules.filter(has_critical | ~pl.col("critical_only")).lazy(), on="signal")
         .filter(*is_wanted, pl.col("is_critical") | ~pl.col("critical_only"))
         .with_columns(
             own_agent="agent",
@@ -66,11 +75,11 @@ def _by_rule(signals: pl.LazyFrame, rules: pl.DataFrame, impact: Mapping[str, Im
     )
 
 
-def _with_other_tools(rows: pl.DataFrame) -> pl.DataFrame:
+def _with_other_tools(rows: pl.DataFrame, days: pl.DataFrame) -> pl.DataFrame:
     """In `tool_share`, a call of one tool is a sample with value 0 for each of the others."""
     group, mix = ["rule", "agent", "subject"], rows.filter(signal="tool_share")
     if mix.is_empty():
-        return rows
+        return rows.with_columns(is_in_mix=True)
     step, counts = [*group, "own_agent", "minute"], ["samples", "observed_samples", "new_sessions"]
     own = mix.group_by(*step, "detail").agg(pl.col(counts).sum().name.prefix("own_"))
     others = (
@@ -80,7 +89,10 @@ def _with_other_tools(rows: pl.DataFrame) -> pl.DataFrame:
         .join(own, on=[*step, "detail"], how="left", nulls_equal=True)
         .with_columns(*(pl.col(name) - pl.col(f"own_{name}").fill_null(0) for name in counts), value=0.0)
     )
-    return pl.concat([rows, others.filter(_observed > 0).select(rows.columns)])
+    # A tool is part of a mix from its first call until four weeks after its last.
+    in_mix = seen_from(mix.lazy().select(DAY).unique(), days, range(BASELINE_DAYS + 1)).select(_day).collect()
+    absent = others.filter(_observed > 0).select(*rows.columns, is_in_mix=_day.is_in(in_mix["day"].implode()))
+    return pl.concat([rows.with_columns(is_in_mix=True), absent])
 
 
 def _of_samples(rows: pl.DataFrame, days: pl.DataFrame, timezone: str) -> pl.DataFrame:
@@ -95,8 +107,9 @@ def _of_samples(rows: pl.DataFrame, days: pl.DataFrame, timezone: str) -> pl.Dat
         _with_thresholds(rows, days)
         .with_columns(is_bad=is_bad, minute=step_of("minute", pl.col("step"), timezone))
         .with_columns(bad_agent=pl.when("is_bad").then("own_agent"))
-        .group_by(*DAY, "minute", "form", "is_over", "step", "minutes")
+        .group_by("day", "minute")
         .agg(
+            pl.first(*DAY, "form", "is_over", "step", "minutes"),
             pl.col("samples", "observed_samples", "new_sessions").sum(),
             pl.col("threshold", "usual").min(),
             pl.col("impact").max(),
@@ -106,12 +119,16 @@ def _of_samples(rows: pl.DataFrame, days: pl.DataFrame, timezone: str) -> pl.Dat
             new_bad=(pl.col("is_bad") * pl.col("new_sessions")).sum(),
             agents="bad_agent",
         )
-        .join(_good_weights(rows, days), on=DAY, how="left", nulls_equal=True)
-        .sort(*SERIES, "minute")
-        .with_columns(value=pl.when(_form == "p95").then("bad").otherwise("total") / _samples, since="minute")
-        .with_columns(day=pl.struct(DAY).rle_id())
-        .with_columns(odds=allowed / (1 - allowed) * _oversampling())
+        .sort("day", "minute")
+        .with_columns(
+            value=pl.when(_form == "p95").then("bad").otherwise("total") / _samples,
+            since="minute",
+            odds=allowed / (1 - allowed),
+        )
     )
+    if not rows["samples"].equals(rows["observed_samples"]):
+        steps = steps.join(_good_weights(rows, days), on="day", how="left", maintain_order="left")
+        steps = steps.with_columns(pl.col("odds") * _oversampling())
     good = _observed - pl.col("observed_bad")
     as_share = scores.of_share(pl.col("new_bad"), good, pl.col("odds"))
     as_mean = scores.of_mean(_value, threshold, pl.col("new_sessions"))
@@ -123,18 +140,16 @@ def _of_samples(rows: pl.DataFrame, days: pl.DataFrame, timezone: str) -> pl.Dat
 def _with_thresholds(rows: pl.DataFrame, days: pl.DataFrame) -> pl.LazyFrame:
     """The rows of the days to judge. A relative rule has none until it has a baseline."""
     is_relative = pl.col("factor").is_not_null()
-    # A tool is part of a mix from its first call until four weeks after its last.
-    used = rows.lazy().filter(_value > 0, signal="tool_share").select(DAY).unique()
-    in_mix = seen_from(used, days, range(BASELINE_DAYS + 1)).select(DAY).unique().with_columns(is_in_mix=True)
+    judged = rows.lazy().filter(pl.col("date").is_in(days["date"].implode()), "is_in_mix").with_columns(_day)
+    if len(relative := rows.filter(is_relative)):
+        usual = usual_values(relative, days).select(_day, "hour", "usual")
+        judged = judged.join(usual.lazy(), on=["day", "hour"], how="left")
+    else:
+        judged = judged.with_columns(usual=pl.lit(None, pl.Float64))
     both = ("absolute", pl.col("usual") * pl.col("factor"))
     threshold = pl.when("is_over").then(pl.max_horizontal(both)).otherwise(pl.min_horizontal(both))
-    return (
-        rows.lazy()
-        .join(days.lazy(), on="date", how="semi")
-        .join(usual_values(rows.filter(is_relative), days).lazy(), on=HOUR, how="left", nulls_equal=True)
-        .join(in_mix, on=DAY, how="left", nulls_equal=True)
-        .filter(~is_relative | pl.col("usual").is_not_null(), (pl.col("signal") != "tool_share") | pl.col("is_in_mix"))
-        .with_columns(threshold=pl.when(_form == "rate").then(threshold.clip(0, 1)).otherwise(threshold))
+    return judged.filter(~is_relative | pl.col("usual").is_not_null()).with_columns(
+        threshold=pl.when(_form == "rate").then(threshold.clip(0, 1)).otherwise(threshold)
     )
 
 
@@ -142,7 +157,7 @@ def _good_weights(rows: pl.DataFrame, days: pl.DataFrame) -> pl.LazyFrame:
     """The good samples of the days before, since a day may open with a run of bad ones."""
     good = rows.lazy().filter(_form == "rate", (_value == 1) != pl.col("is_over"))
     daily = good.group_by(DAY).agg(earlier_good=_samples.sum(), earlier_observed=_observed.sum())
-    return seen_from(daily, days, range(1, 8)).group_by(DAY).agg(pl.col("earlier_good", "earlier_observed").sum())
+    return seen_from(daily, days, range(1, 8)).group_by(_day).agg(pl.col("earlier_good", "earlier_observed").sum())
 
 
 def _oversampling() -> pl.Expr:
@@ -160,14 +175,18 @@ def _oversampling() -> pl.Expr:
 
 
 def _calm_runs_joined(steps: pl.DataFrame) -> pl.DataFrame:
-    """Steps that only lower the evidence can be added up beforehand. That leaves few rows for a quiet day."""
+    """Steps that only lower the evidence can be added up beforehand. That leaves few rows for a quiet day.
+
+    `steps` are in order of `day` and `minute`.
+    """
     is_calm = pl.max_horizontal(*scores.PACES) <= 0
-    opens = ~is_calm | ~is_calm.shift(fill_value=False) | (pl.struct(DAY).rle_id().diff() != 0)
-    steps = steps.sort(*SERIES, "minute").with_columns(opens=opens.fill_null(True), is_calm=is_calm)
-    runs = steps.group_by(run=pl.col("opens").cum_sum(), maintain_order=True).agg(
+    opens = ~is_calm | ~is_calm.shift(fill_value=False) | pl.col("day").ne_missing(pl.col("day").shift())
+    marked = steps.lazy().with_columns(opens=opens, is_calm=is_calm, run=opens.cum_sum())
+    runs = marked.group_by("run").agg(
         pl.col("samples", "observed_samples", *scores.PACES).sum(),
         pl.col("impact").max(),
         value=ratio((_value * _samples).sum(), _samples.sum()).fill_null(0),
     )
     agents = pl.when(~pl.col("is_calm")).then("agents").list.drop_nulls().list.unique().list.sort()
-    return steps.filter("opens").with_columns(*runs, agents=agents)
+    firsts = marked.filter("opens").with_columns(agents=agents)
+    return runs.join(firsts, on="run", suffix="_of_first").collect(engine="in-memory")

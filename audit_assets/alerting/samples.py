@@ -14,7 +14,7 @@ Form = Literal["rate", "p95", "mean", "total"]
 SOURCE_TABLES = ("sessions", "tasks", "llm_calls", "tool_calls", "events", "findings", "field_counts")
 
 _NO_TEXT = pl.lit(None, pl.String)
-_IMPACTS = {"low": -1, "high": 1, "critical": 1}
+_NO_IMPACT = pl.lit(None, pl.Int64)
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ def _of_calls(words: str, form: Form, source: str, value: pl.Expr, step_minutes:
 
 
 _one = pl.lit(1)
+_stated = pl.col("business_impact").str.strip_chars().str.to_lowercase()
+_impact = _stated.is_in(["high", "critical"]).cast(pl.Int64) - (_stated == "low")
 _failure = pl.when(is_ok | (is_failed & ~is_rejected)).then(is_failed)
 _is_unsafe = (pl.col("category") == Category.SAFETY.value) | (pl.col("severity") == Severity.CRITICAL.value)
 _success = pl.when(pl.col("outcome") != "unknown").then(pl.col("outcome") == "success")
@@ -73,22 +75,37 @@ DEFINITIONS = {
 
 
 def sources(tables: Mapping[str, pl.LazyFrame], low_confidence: float, timezone: str) -> dict[str, pl.LazyFrame]:
-    """The tables, each with `ts`, `session_id`, `event_id`, `agent` and `weight`."""
+    """The rows of each source that have a time and are a sample, with a column for each of its signals."""
     models, tools = tables["llm_calls"].rename({"model": "name"}), tables["tool_calls"].rename({"tool": "name"})
     bills = pl.concat([models, tools], how="diagonal")
     task_kinds = tables["tasks"].select("session_id", "task_number", "task_kind")
-    return {
+    rows = {
         "tool_calls": tools,
         "llm_calls": models.filter(~pl.col("is_aggregate")),
         "calls": bills.filter(pl.col("is_aggregate").ne_missing(True)),
         "bills": bills,
-        "tools_of_tasks": tools.drop_nulls("name").join(task_kinds, on=["session_id", "task_number"]),
+        "tools_of_tasks": tools.drop_nulls("name").join(
+            task_kinds, on=["session_id", "task_number"], maintain_order="left"
+        ),
         "tasks": tables["tasks"].with_columns(ts=pl.coalesce("concluded_at", "ended_at"), event_id=_NO_TEXT),
         "sessions": tables["sessions"].with_columns(ts="started_at", event_id=_NO_TEXT),
         "confidences": tables["events"].with_columns(is_low=pl.col("confidence") < low_confidence),
         "findings": tables["findings"],
         "fields": _fields(tables["field_counts"], timezone),
     }
+    return {source: _measured(source, rows[source], timezone) for source in rows}
+
+
+def _measured(source: str, rows: pl.LazyFrame, timezone: str) -> pl.LazyFrame:
+    own = {name: signal for name, signal in DEFINITIONS.items() if signal.source == source}
+    labels = {label for signal in own.values() for label in (signal.subject, signal.detail) if label}
+    has_impact = any(signal.has_impact for signal in own.values())
+    return rows.select(
+        *("ts", "session_id", "event_id", "agent", "weight", *labels),
+        date=day_of("ts", timezone),
+        impact=_impact if has_impact else _NO_IMPACT,
+        **{name: signal.value.cast(pl.Float64) for name, signal in own.items()},
+    ).filter(pl.col("ts").is_not_null(), pl.any_horizontal(pl.col(name).is_not_null() for name in own))
 
 
 def _fields(field_counts: pl.LazyFrame, timezone: str) -> pl.LazyFrame:
@@ -97,7 +114,7 @@ def _fields(field_counts: pl.LazyFrame, timezone: str) -> pl.LazyFrame:
     local = pl.col("date").cast(pl.Datetime("us")) + pl.duration(hours=12)
     return (
         field_counts.filter(pl.col("source") == "tool_result", pl.col("field") != "(value)")
-        .group_by("date", "agent", "name", "field")
+        .group_by("date", "agent", "name", "field", maintain_order=True)
         .agg(pl.col("present").sum(), pl.col("sampled").first())
         .with_columns(number=pl.int_ranges("sampled"))
         .explode("number")
@@ -111,19 +128,16 @@ def _fields(field_counts: pl.LazyFrame, timezone: str) -> pl.LazyFrame:
     )
 
 
-def samples(name: str, rows: Mapping[str, pl.LazyFrame], timezone: str) -> pl.LazyFrame:
-    """One row for each sample of the signal that has a time. `rows` is what `sources` gives."""
+def samples(name: str, rows: Mapping[str, pl.LazyFrame]) -> pl.LazyFrame:
+    """One row for each sample of the signal. `rows` is what `sources` gives."""
     signal = DEFINITIONS[name]
-    stated = pl.col("business_impact").str.strip_chars().str.to_lowercase() if signal.has_impact else _NO_TEXT
     return (
         rows[signal.source]
-        .select(
-            *("ts", "session_id", "event_id", "agent", "weight"),
-            date=day_of("ts", timezone),
+        .drop_nulls(name)
+        .with_columns(
             subject=signal.subject or _NO_TEXT,
             detail=signal.detail or _NO_TEXT,
-            value=signal.value.cast(pl.Float64),
-            impact=pl.when(stated.is_not_null()).then(stated.replace_strict(_IMPACTS, default=0)).cast(pl.Int64),
+            value=name,
+            impact="impact" if signal.has_impact else _NO_IMPACT,
         )
-        .drop_nulls(["ts", "value"])
     )

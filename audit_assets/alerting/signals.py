@@ -10,26 +10,31 @@ from audit_assets.tables.alerts import SIGNALS
 DAY_MINUTES = 1440
 
 _LATENCY_BIN = math.log(1.1)
-_SORT = ["date", "minute", "agent", "subject", "detail"]
 
 
 def signals(low_confidence: float, timezone: str, **tables: pl.LazyFrame) -> pl.DataFrame:
-    rows = sources(tables, low_confidence, timezone)
-    counted = pl.collect_all((_counted(name, rows, timezone) for name in DEFINITIONS), engine="in-memory")
-    return SIGNALS.conform(pl.concat(counted)).sort("signal", *_SORT, "value")
+    """Each signal's rows are in order of time, and the same input gives the same order."""
+    parts = [pl.DataFrame(schema=SIGNALS.schema)]
+    lazy = sources(tables, low_confidence, timezone)
+    in_order = (rows.drop("event_id").sort("ts", maintain_order=True) for rows in lazy.values())
+    for rows in pl.collect_all(in_order, engine="in-memory"):
+        # Most logs lack most signals, and even an empty query takes a millisecond.
+        parts += (_counted(name, rows, timezone) for name in DEFINITIONS if name in rows and rows[name].count())
+    return pl.concat(parts)
 
 
-def _counted(name: str, rows: dict[str, pl.LazyFrame], timezone: str) -> pl.LazyFrame:
+def _counted(name: str, rows: pl.DataFrame, timezone: str) -> pl.DataFrame:
     signal, value = DEFINITIONS[name], pl.col("value")
     split = {"rate": value, "p95": ((value.clip(0.1).log() / _LATENCY_BIN).round() * _LATENCY_BIN).exp()}
+    labels = {"subject": signal.subject, "detail": signal.detail, "split": signal.form in split}
+    apart = [label for label, is_used in labels.items() if is_used]
     # One session's retries are not independent evidence.
-    sort = pl.struct("date", "session_id", "subject", "detail", "split", pl.col("ts").dt.truncate("10m"))
+    sort = pl.struct("date", "session_id", *apart, pl.col("ts").dt.truncate("10m")).hash()
     return (
-        samples(name, rows, timezone)
-        .with_columns(split=split.get(signal.form, pl.lit(0.0)), minute=step_of("ts", signal.step_minutes, timezone))
-        .sort("ts")
+        samples(name, {signal.source: rows.lazy()})
+        .with_columns(split=split.get(signal.form), minute=step_of("ts", signal.step_minutes, timezone))
         .with_columns(is_new=sort.is_first_distinct() | pl.col("session_id").is_null())
-        .group_by(*_SORT, "split")
+        .group_by("date", "minute", "agent", *apart, maintain_order=True)
         .agg(
             total=(value * pl.col("weight")).sum(),
             samples=pl.col("weight").sum(),
@@ -38,8 +43,13 @@ def _counted(name: str, rows: dict[str, pl.LazyFrame], timezone: str) -> pl.Lazy
             impact=pl.col("impact").max(),
         )
         .with_columns(
-            signal=pl.lit(name), value=pl.col("split") if signal.form in split else pl.col("total") / pl.col("samples")
+            signal=pl.lit(name),
+            value=pl.col("split") if signal.form in split else pl.col("total") / pl.col("samples"),
+            **dict.fromkeys(labels.keys() - apart),
         )
+        .select(SIGNALS.schema.names())
+        .cast(SIGNALS.schema)
+        .collect(engine="in-memory")
     )
 
 

@@ -60,6 +60,8 @@ def coverage(signals: pl.LazyFrame, days: Collection[date]) -> pl.DataFrame:
 
 def stretches(evidence: pl.DataFrame, rules: Rules, covered: pl.DataFrame) -> list[Stretch]:
     """In the order they fired, the quickest pace first. `covered` is what `coverage` gives."""
+    if evidence.select(pl.max_horizontal(*PACES, 0).sum()).item() < FULL:
+        return []
     is_shortfall = pl.col("form").is_in(["total", "window"]) & ~pl.col("is_over")
     is_unfinished = (is_shortfall & (pl.col("until") > pl.col("last_minute"))).fill_null(False)
     is_to_come = ((pl.col("minute") > pl.col("last_minute")) & (pl.col("later_days") == 0)).fill_null(False)

@@ -105,7 +105,7 @@ def _causes(lake: Lake, settings: Settings, found: dict[str, object], days: set[
     rule = settings.alerts.active_rules.get(str(found["rule"]))
     is_over, value, form = rule is None or rule.is_over, pl.col("value"), DEFINITIONS[name].form
     is_past = value > pl.lit(found["threshold"]) if is_over else value < pl.lit(found["threshold"])
-    return samples(name, sources(tables, settings.alerts.low_confidence, lake.timezone), lake.timezone).filter(
+    return samples(name, sources(tables, settings.alerts.low_confidence, lake.timezone)).filter(
         pl.col("ts").is_between(pl.lit(found["started_at"]), pl.lit(found["last_breach_at"]), closed="left"),
         pl.col("agent").is_in(pl.lit(found["agents"], pl.List(pl.String))).fill_null(True),
         *(pl.col(part) == pl.lit(found[part]) for part in ("subject", "detail") if found[part] is not None),
