@@ -50,7 +50,7 @@ def with_history_summed(signals: pl.LazyFrame, days: Sequence[date], timezone: s
     return pl.concat([signals.filter(~is_history), history.select(SIGNALS.schema.names())])
 
 
-def usual_values(rows: pl.DataFrame, days: pl.DataFrame) -> pl.DataFrame:
+def usual_values(rows: pl.LazyFrame, days: pl.DataFrame) -> pl.DataFrame:
     """Of rates, means and p95s. `usual` is null with too little history.
 
     The same hour of the same weekday has few samples in a small lake. Until it has enough, it counts only where it is
@@ -59,10 +59,10 @@ def usual_values(rows: pl.DataFrame, days: pl.DataFrame) -> pl.DataFrame:
     is_p95 = pl.col("form") == "p95"
     p95 = weighted_quantile("value", 0.95)
     parts = [
-        _usual(rows.lazy().filter(is_p95).with_columns(weight="samples"), days, p95, ["value"]),
-        _usual(rows.lazy().filter(~is_p95), days, _total / pl.col("samples").sum(), []),
+        _usual(rows.filter(is_p95).with_columns(weight="samples"), days, p95, ["value"]),
+        _usual(rows.filter(~is_p95), days, _total / pl.col("samples").sum(), []),
     ]
-    return pl.concat(pl.collect_all(parts, engine="in-memory"))
+    return pl.concat(pl.collect_all(parts, engine="streaming"))
 
 
 def _usual(rows: pl.LazyFrame, days: pl.DataFrame, measure: pl.Expr, kept_apart: list[str]) -> pl.LazyFrame:

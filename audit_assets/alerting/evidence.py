@@ -71,7 +71,7 @@ def _by_rule(signals: pl.LazyFrame, rules: pl.DataFrame, impact: Mapping[str, Im
             impact=pl.when(pl.any_horizontal("by_agent", "by_subject", "critical_only")).then("impact").otherwise(0),
         )
         .drop("is_critical", "critical_only", "only_agent", "only_subject", "by_agent", "by_subject")
-        .collect(engine="in-memory")
+        .collect(engine="streaming")
     )
 
 
@@ -141,8 +141,8 @@ def _with_thresholds(rows: pl.DataFrame, days: pl.DataFrame) -> pl.LazyFrame:
     """The rows of the days to judge. A relative rule has none until it has a baseline."""
     is_relative = pl.col("factor").is_not_null()
     judged = rows.lazy().filter(pl.col("date").is_in(days["date"].implode()), "is_in_mix").with_columns(_day)
-    if len(relative := rows.filter(is_relative)):
-        usual = usual_values(relative, days).select(_day, "hour", "usual")
+    if rows["factor"].count():
+        usual = usual_values(rows.lazy().filter(is_relative), days).select(_day, "hour", "usual")
         judged = judged.join(usual.lazy(), on=["day", "hour"], how="left")
     else:
         judged = judged.with_columns(usual=pl.lit(None, pl.Float64))

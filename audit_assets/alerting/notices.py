@@ -124,4 +124,5 @@ def inert(text: str) -> str:
     line = "".join(char if char.isprintable() else " " for char in text[:_LONGEST_TEXT]).translate(_LOOKALIKES)
     line = re.sub(r"(?<![^\W_])_|_(?![^\W_])", "＿", line)
     line = re.sub(r"(?<=\w)\.(?=[^\W\d_]{2})", "․", line)
-    return re.sub(r":(?=\S)", "꞉", line)
+    # But for the one in a time of day.
+    return re.sub(r":(?=\S)(?!(?<= \d\d:)\d\d )", "꞉", line)

@@ -44,8 +44,10 @@ def alert_failure(lake: Lake, settings: Settings, cause: str) -> None:
     failures = own.own_alerts(
         known.filter(is_failed_run), [_failure(cause, settings)], settings.alerts, now, lake.timezone
     )
-    _keep(lake, known, pl.concat([known.filter(~is_failed_run), failures]))
-    _deliver(lake, settings, now)
+    # The cause may name a file, and so a user who is forgotten later. Only the notice has it.
+    recorded = failures.with_columns(summary=pl.lit("the run failed: see table pipeline_runs"))
+    _keep(lake, known, pl.concat([known.filter(~is_failed_run), recorded]))
+    _deliver(lake, settings, now, failures.filter(pl.col("ended_at").is_null()))
 
 
 @contextmanager
@@ -103,15 +105,15 @@ def _faults(lake: Lake, settings: Settings, now: datetime) -> Iterator[own.Fault
 
 
 def _keep(lake: Lake, known: pl.DataFrame, alerts: pl.DataFrame) -> None:
-    # The cause of a failure may name a file, and so a user who is forgotten later.
-    is_past_failure = (pl.col("signal") == "failed_run") & pl.col("ended_at").is_not_null()
-    summary = pl.when(is_past_failure).then(pl.lit("the run failed: see table pipeline_runs")).otherwise("summary")
-    if not (alerts := alerts.with_columns(summary=summary)).equals(known):
+    if not alerts.equals(known):
         OWN_ALERTS.write(lake.store, alerts)
 
 
-def _deliver(lake: Lake, settings: Settings, now: datetime) -> Delivery:
+def _deliver(lake: Lake, settings: Settings, now: datetime, in_full: pl.DataFrame | None = None) -> Delivery:
+    """`in_full` are alerts whose summary says more than the lake keeps."""
     if not any(routes(settings.alerts)):
         return Delivery()
-    save = partial(NOTICES.write, lake.store)
-    return deliver(all_alerts(lake, now), NOTICES.read(lake.store), save, settings.alerts, now, lake.timezone)
+    alerts, save = all_alerts(lake, now), partial(NOTICES.write, lake.store)
+    if in_full is not None:
+        alerts = alerts.update(in_full.select("alert_id", "summary"), on="alert_id")
+    return deliver(alerts, NOTICES.read(lake.store), save, settings.alerts, now, lake.timezone)

@@ -86,6 +86,7 @@ def test_a_day_is_judged_the_same_alone_and_with_too_little_history_only_by_abso
     alone = alert_evidence(signals.filter(pl.col("date") <= day(7)), [day(7)], rules, {}, "UTC")
     assert_frame_equal(alone, together.filter(date=day(7)))
     assert {rules[name].factor for name in alone["rule"]} == {None}
+    assert_frame_equal(alert_evidence(signals, [day(14)], rules, {}, "UTC"), together.filter(date=day(14)))
 
 
 def test_the_baseline_knows_the_hour_and_the_weekday():
@@ -98,8 +99,12 @@ def test_the_baseline_knows_the_hour_and_the_weekday():
         ]
 
     assert raised(tool_calls=calls(range(16), {0, 7, 14})).is_empty()
-    [(start, end)] = raised(tool_calls=calls(range(16), {0, 7, 14, 15})).select("started_at", "ended_at").rows()
+    rows = calls(range(16), {0, 7, 14, 15})
+    [(start, end)] = raised(tool_calls=rows).select("started_at", "ended_at").rows()
     assert (start, end - start) == (minute(15 * DAY), timedelta(hours=1))
+    # Judged alone, a day has its history summed, and must still see the hours.
+    alone = alert_evidence(measured(tool_calls=rows).lazy(), [day(14)], on_signals(DEFAULT_RULES), {}, "UTC")
+    assert alone.filter(rule="tool_slow")["usual"].item() == pytest.approx(3000, rel=0.05)
 
 
 def test_hours_that_are_still_to_come_are_no_fall_in_volume():

@@ -12,6 +12,7 @@ from audit_assets.alerting.responses import with_status
 from audit_assets.config import Agent, Settings
 from audit_assets.config.alerts import Alerts, Channel
 from audit_assets.integrations import notifying
+from audit_assets.lake.alert_state import OWN_ALERTS
 from audit_assets.lake.lake import open_lake
 from audit_assets.lake.writing import writing
 from audit_assets.pipeline.delivery import deliver
@@ -78,8 +79,11 @@ def test_failed_runs_are_one_alert_until_one_succeeds(audit, receiver):
     audit.run(*logged(minutes_ago(5), 1))
     with writing(Settings(lake=str(audit.lake))):
         assert (audit.cli("run", audit.logs).code, receiver.received) == (2, [])
-    assert [audit.cli("run", audit.logs / "gone").code for _ in range(2)] == [2, 2]
+    assert [audit.cli("run", audit.logs / "users-file").code for _ in range(2)] == [2, 2]
     assert [row["rule"] for row in audit.ask("alerts", "--active")] == ["failed_run"]
+    # `forget` does not reach this file, so it must name nobody.
+    assert "users-file" not in OWN_ALERTS.read(open_lake(str(audit.lake)).store).write_json()
+    assert "users-file" in receiver.received[0][1]["message"]
     audit.run()
     assert receiver.titles() == ["P1 raised: failed_run", "P1 ended: failed_run"]
     assert audit.table("alerts").is_empty()
@@ -157,7 +161,8 @@ def test_log_text_cannot_become_markup_a_link_or_a_mention(outage, receiver):
     Post()(outage.with_columns(subject=pl.lit(name), summary=pl.lit(name), agents=pl.lit([name])), 90)
     [(_, notice)] = receiver.received
     assert not re.search(r"[<>@\[\]*`~&#]|://|:fire|\b_|example\.com|\nOwner: x", notice["title"] + notice["message"])
-    assert inert("order_lookup of gpt-4.1: 27.6%, 订单") == "order_lookup of gpt-4.1: 27.6%, 订单"
+    plain = "order_lookup of gpt-4.1: 27.6%, 订单, since 23:59 UTC"
+    assert inert(plain) == plain
 
 
 def test_pagerduty_resolves_the_incident_that_the_alert_opened(outage, receiver, monkeypatch):

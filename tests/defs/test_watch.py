@@ -32,6 +32,8 @@ def test_the_five_minute_schedule_tells_of_a_failed_run_and_of_an_outage_once(au
 
         result = launch(instance)
         assert "expectations" not in {check.check_name for check in result.get_asset_check_evaluations()}
+        built = {event.asset_key.path[-1] for event in result.get_asset_materialization_events()}
+        assert built & {"notices", "report"} == {"notices"}
         assert sorted(receiver.titles()[1:]) == ["P1 ended: failed_run", "P1 raised: tool_failing (find)"]
         audit.run()
         assert len(receiver.received) == 3
