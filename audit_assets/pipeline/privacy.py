@@ -19,6 +19,9 @@ from audit_assets.sessions.threads import with_conversations
 from audit_assets.tables import ANNOTATIONS, TABLES
 from audit_assets.tables.journal import PIPELINE_RUNS, QUALITY_CHECKS
 
+REPORT = "report.html"
+"""The lake's own report. It quotes sessions and cannot be edited, so it goes whenever text or an id does."""
+
 
 def policy_of(lake: Lake, settings: Settings) -> Policy:
     return Policy(settings, Eraser(tuple(lake.manifest.forgotten), settings.hash_key + lake.manifest.salt))
@@ -35,6 +38,8 @@ def enforce(revision: Revision, settings: Settings) -> None:
     terms = _terms(policy)
     if lake.manifest.enforced == terms:
         return
+    if lake.manifest.batches:
+        lake.store.delete(REPORT)
     if policy.eraser.forgotten and terms["forgotten"] != lake.manifest.enforced.get("forgotten"):
         _erase_ids(revision, policy.eraser)
     if lake.manifest.batches:

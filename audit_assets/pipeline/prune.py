@@ -19,7 +19,7 @@ from audit_assets.lake.publish import edit_day
 from audit_assets.lake.writing import require_same_identity
 from audit_assets.pipeline.conversations import conversations_on
 from audit_assets.pipeline.pending import pending_days
-from audit_assets.pipeline.privacy import enforce, policy_of
+from audit_assets.pipeline.privacy import REPORT, enforce, policy_of
 from audit_assets.pipeline.progress import Progress, silent
 from audit_assets.pipeline.remembered import given_or_remembered, remembered
 from audit_assets.pipeline.revision import Revision
@@ -133,6 +133,8 @@ def _empty_records(revision: Revision, settings: Settings, days: list[date]) -> 
 def _expire(lake: Lake, limits: Settings, expired: pl.DataFrame) -> None:
     manifest = lake.manifest
     # First, since once the payloads are gone nothing says that these days are due.
+    if not expired.is_empty():
+        lake.store.delete(REPORT)
     unquote = partial(without_quotes, is_gone=is_expired(limits, "payloads", lake.today()))
     for quoting in (table for table in TABLES.values() if table.schema.keys() & QUOTE_NAMES):
         for day in sorted(manifest.of(quoting.name).keys() & set(expired["date"])):

@@ -6,12 +6,14 @@ from datetime import date, datetime, timedelta
 
 import polars as pl
 
+from audit_assets.errors import unknown_name
 from audit_assets.governance.masking import Masker
 from audit_assets.queries.scope import Scope
-from audit_assets.queries.sessions import _payloads, chosen, in_order, masked
+from audit_assets.queries.sessions import chosen, in_order, masked, readable_payloads
+from audit_assets.tables.columns import TASK_KEY
 from audit_assets.tables.events import TEXT_NAMES
-from audit_assets.tables.expressions import is_failed
-from audit_assets.tables.vocabulary import NONE
+from audit_assets.tables.expressions import is_failed, is_kind
+from audit_assets.tables.vocabulary import NONE, OUTCOMES, Kind
 
 ANY = "*"
 """As a tool, a model or a rule, it matches every one."""
@@ -25,7 +27,7 @@ _TEXTS_AT_ONCE = 100_000
 
 @dataclass(frozen=True)
 class Search:
-    """A session must meet every condition. Those on a call must be met by one call."""
+    """A session must meet every condition. One task must meet those on tasks, and one call in it those on calls."""
 
     session: str | None = None
     """Any part of its id."""
@@ -33,7 +35,10 @@ class Search:
     version: str | None = None
     outcome: str | None = None
     task_kind: str | None = None
+    task_outcome: str | None = None
+    handoff: bool = False
     tool: str | None = None
+    """With a `rule`, the tool that the finding is about, which may never have been called."""
     model: str | None = None
     failed: bool = False
     error_class: str | None = None
@@ -60,24 +65,25 @@ def search(
     scope: Scope, wanted: Search, page: slice, masker: Masker | None, has_time: Callable[[], bool] = lambda: True
 ) -> Found:
     """With a masker, text is matched as it would be shown. It is read from the latest day back, while there is time."""
-    steps = [each for each in (_calls(scope, wanted), _findings(scope, wanted)) if each is not None]
+    tasks = _tasks(scope, wanted)
+    steps = [each for each in (_calls(scope, wanted, tasks), _findings(scope, wanted)) if each is not None]
     matches = [each.group_by("session_id").agg(pl.min("seq")).collect() for each in steps]
-    # A step in the period may belong to a session that began before it.
-    among, unsearched_until = replace(scope, since=date.min) if steps else scope, None
+    # A step or a task in scope may belong to a session that began before it, or with another agent.
+    among, unsearched_until = Scope(scope.lake, until=scope.until) if steps or tasks is not None else scope, None
     if wanted.text:
         texts, unsearched_until = _texts(scope, wanted.text, masker, has_time)
         matches.append(texts)
         among = replace(scope, since=unsearched_until + timedelta(1)) if unsearched_until else scope
 
     rows = chosen(among, wanted.outcome, wanted.user).filter(True, *_of_session(wanted))
-    if wanted.task_kind:
-        tasks = among.rows("tasks").filter(pl.col("task_kind").fill_null(NONE) == wanted.task_kind)
-        rows = rows.join(tasks, on="session_id", how="semi")
-    for each in matches:
+    for each in matches if tasks is None else (tasks, *matches):
         rows = rows.join(each.lazy(), on="session_id", how="semi")
     listed = in_order(rows.select(_LISTED), wanted.sort).head(page.stop).collect()[page]
     if matches:
         firsts = _places(scope, listed, matches[-1]) if wanted.text else matches[-1]
+        listed = listed.join(firsts, on="session_id", how="left", maintain_order="left")
+    elif tasks is not None and (wanted.handoff or wanted.task_outcome == "failure"):
+        firsts = _turning_points(scope, listed, tasks, wanted.handoff)
         listed = listed.join(firsts, on="session_id", how="left", maintain_order="left")
     return Found(listed, rows.select(pl.len()).collect().item(), unsearched_until)
 
@@ -99,21 +105,41 @@ def _in_time(wanted: Search) -> list[pl.Expr]:
     ]
 
 
-def _calls(scope: Scope, wanted: Search) -> pl.LazyFrame | None:
-    named = {"tool": wanted.tool, "model": wanted.model, "error_class": wanted.error_class}
-    conditions = [
-        pl.col(column).is_not_null() if value == ANY else pl.col(column) == value
-        for column, value in named.items()
-        if value
-    ]
+def _is(column: str, value: str | None) -> pl.Expr:
+    return pl.lit(True) if value in (None, ANY) else pl.col(column).fill_null(NONE) == value
+
+
+def _tasks(scope: Scope, wanted: Search) -> pl.DataFrame | None:
+    if wanted.task_outcome not in (None, *OUTCOMES):
+        raise unknown_name("outcome", str(wanted.task_outcome), OUTCOMES)
+    if not (wanted.task_kind or wanted.task_outcome or wanted.handoff):
+        return None
+    tasks = scope.rows("tasks").filter(_is("task_kind", wanted.task_kind), _is("outcome", wanted.task_outcome))
+    return tasks.filter(not wanted.handoff or pl.col("handoffs") > 0).select(TASK_KEY).collect()
+
+
+def _calls(scope: Scope, wanted: Search, tasks: pl.DataFrame | None) -> pl.LazyFrame | None:
+    names = {Kind.TOOL_CALL: None if wanted.rule else wanted.tool, Kind.LLM_CALL: wanted.model}
+    conditions = [is_kind(kind) & _is("name", name) for kind, name in names.items() if name]
+    conditions += [pl.col("error_class") == wanted.error_class] if wanted.error_class else []
     conditions += [is_failed] if wanted.failed else []
-    return scope.calls().filter(*conditions, *_in_time(wanted)) if conditions else None
+    if not conditions:
+        return None
+    # Usage that is stated for a whole run is no call, yet it is in the model's cost.
+    is_only_model = wanted.model and len(conditions) == 1
+    calls = (
+        scope.rows("llm_calls").filter(_is("model", wanted.model))
+        if is_only_model
+        else scope.calls().filter(conditions)
+    )
+    calls = calls.filter(_in_time(wanted))
+    return calls if tasks is None else calls.join(tasks.lazy(), on=TASK_KEY, how="semi")
 
 
 def _findings(scope: Scope, wanted: Search) -> pl.LazyFrame | None:
     if not wanted.rule:
         return None
-    return scope.rows("findings").filter(*_in_time(wanted), wanted.rule == ANY or pl.col("rule") == wanted.rule)
+    return scope.rows("findings").filter(*_in_time(wanted), _is("rule", wanted.rule), _is("tool", wanted.tool))
 
 
 def _texts(
@@ -126,7 +152,7 @@ def _texts(
     groups = list(manifest.in_groups("payloads", days, _TEXTS_AT_ONCE))
     found = [pl.DataFrame(schema={"session_id": pl.String, "event_id": pl.String, "kept_as": pl.String})]
     while groups and (len(found) == 1 or has_time()):
-        hits = _payloads(scope.lake, groups.pop()).filter(has_text).collect()
+        hits = readable_payloads(scope.lake, groups.pop()).filter(has_text).collect()
         # Whether a session is listed must not give away what its page would hide.
         visible = _as_shown(scope, hits, masker).filter(has_text) if masker else hits
         found.append(visible.select("session_id", "event_id", "kept_as"))
@@ -142,14 +168,30 @@ def _as_shown(scope: Scope, texts: pl.DataFrame, masker: Masker) -> pl.DataFrame
 
 def _places(scope: Scope, listed: pl.DataFrame, texts: pl.DataFrame) -> pl.DataFrame:
     """Text knows only its events' ids. Their places are looked up for the listed sessions alone."""
-    events = scope.lake.scan("events", listed["date"]).filter(
-        pl.col("session_id").is_in(listed["session_id"].implode())
-    )
     return (
-        texts.join(events.select("event_id", "seq").collect(), on="event_id")
+        texts.join(_of_listed(scope, listed, "events").select("event_id", "seq").collect(), on="event_id")
         .group_by("session_id")
         .agg(pl.min("seq"), has_full_text=(pl.col("kept_as") == "full").any())
     )
+
+
+def _turning_points(scope: Scope, listed: pl.DataFrame, tasks: pl.DataFrame, is_handoff: bool) -> pl.DataFrame:
+    """In each listed session's tasks, the handoff or the first fault, else the last step of the first of them."""
+    faults = _of_listed(scope, listed, "session_audits").select("session_id", "first_fault_seq")
+    seq, task = pl.col("seq"), pl.col("task_number")
+    is_the_point = is_kind(Kind.HANDOFF) if is_handoff else seq == pl.col("first_fault_seq")
+    return (
+        _of_listed(scope, listed, "events")
+        .join(tasks.lazy(), on=TASK_KEY, how="semi")
+        .join(faults, on="session_id", how="left")
+        .group_by("session_id")
+        .agg(pl.coalesce(seq.filter(is_the_point).min(), seq.filter(task == task.min()).max()))
+        .collect()
+    )
+
+
+def _of_listed(scope: Scope, listed: pl.DataFrame, table: str) -> pl.LazyFrame:
+    return scope.lake.scan(table, listed["date"]).filter(pl.col("session_id").is_in(listed["session_id"].implode()))
 
 
 def choices(scope: Scope) -> dict[str, list[str]]:

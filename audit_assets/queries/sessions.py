@@ -1,5 +1,6 @@
 """Which sessions were there, and what happened in one?"""
 
+from collections.abc import Iterable
 from datetime import date
 
 import polars as pl
@@ -61,7 +62,7 @@ def events_of(lake: Lake, summary: pl.DataFrame) -> pl.DataFrame:
 
 def with_texts(lake: Lake, events: pl.DataFrame) -> pl.DataFrame:
     """Some events of one session, with their text as it is stored."""
-    texts = _payloads(lake, events["date"].head(1).to_list()).filter(
+    texts = readable_payloads(lake, events["date"].head(1).to_list()).filter(
         pl.col("session_id").is_in(events["session_id"].head(1).implode()),
         pl.col("event_id").is_in(events["event_id"].implode()),
     )
@@ -76,12 +77,15 @@ def masked(events: pl.DataFrame, masker: Masker) -> pl.DataFrame:
     return events.with_columns(pl.coalesce(text, text.name) for text in masker.mask_columns(full.select(TEXT_NAMES)))
 
 
-def _payloads(lake: Lake, days: list[date]) -> pl.LazyFrame:
+def readable_payloads(lake: Lake, days: Iterable[date]) -> pl.LazyFrame:
     """None, to someone who may not read them or once a bucket's lifecycle rule has taken them."""
     try:
         return lake.scan("payloads", days)
     except AuditError:
         return lake.scan("payloads", [])
+
+
+_payloads = readable_payloads
 
 
 def find_session(lake: Lake, name: str) -> pl.DataFrame:

@@ -26,6 +26,14 @@ def admit(token: str | None) -> None:
         raise Forbidden("Without a token, these pages are served only as localhost. Set AUDIT_SERVE_TOKEN.")
     if request.method not in ("GET", "HEAD") and not _is_same_origin():
         raise Forbidden("Only this server's own pages may record anything.")
+    # Reading records too, once text is unmasked. Another site may link to a page, and not fetch it unseen.
+    if _is_fetched_by_another_site():
+        raise Forbidden("Another site may link to these pages, but not load them.")
+
+
+def _is_fetched_by_another_site() -> bool:
+    site, destination = request.headers.get("Sec-Fetch-Site"), request.headers.get("Sec-Fetch-Dest")
+    return site in ("cross-site", "same-site") and destination != "document"
 
 
 def _host_name() -> str | None:

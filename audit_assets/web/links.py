@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from audit_assets.queries.figures import Row
 from audit_assets.queries.trends import Steps
-from audit_assets.tables.vocabulary import Kind
+from audit_assets.tables.vocabulary import NONE, Kind
 
 SCOPE = ("since", "until", "agent")
 
@@ -34,7 +34,7 @@ class Links:
 
     def failures(self, call: Row | None = None, **arguments: object) -> str | None:
         """To the sessions in which a call failed: that of the row's `kind` and `name`, else any."""
-        named = {"tool" if call["kind"] == Kind.TOOL_CALL else "model": call["name"]} if call else {}
+        named = {"tool" if call["kind"] == Kind.TOOL_CALL else "model": call["name"] or NONE} if call else {}
         return self.to("sessions", failed=1, **named, **arguments)
 
     @staticmethod

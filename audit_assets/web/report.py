@@ -5,13 +5,13 @@ from datetime import timedelta
 
 from audit_assets.config import Settings
 from audit_assets.lake.lake import Lake
+from audit_assets.pipeline.privacy import REPORT
 from audit_assets.queries.scope import Scope
 from audit_assets.web.answers import Asker, Snapshot
 from audit_assets.web.links import Links
 from audit_assets.web.rendering import render
 from audit_assets.web.topics import TOPICS
 
-REPORT = "report.html"
 _DAILY_REPORT = timedelta(28)
 
 

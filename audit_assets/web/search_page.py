@@ -12,7 +12,7 @@ pages = Blueprint("search", __name__)
 
 _PAGE = 50
 _LONGEST_TEXT = 500
-_NAMES = ("version", "outcome", "task_kind", "tool", "model", "error_class", "rule")
+_NAMES = ("version", "outcome", "task_kind", "task_outcome", "tool", "model", "error_class", "rule")
 _IN_SIGHT = {*SCOPE, "text", "outcome", "sort", "page"}
 
 
@@ -25,6 +25,7 @@ def sessions() -> Response:
         session=visit.as_stored("session"),
         user=visit.as_stored("user"),
         failed="failed" in asked,
+        handoff="handoff" in asked,
         text=asked.get("text", "")[:_LONGEST_TEXT],
         after=visit.moment("after"),
         before=visit.moment("before"),

@@ -38,7 +38,7 @@ def session() -> AnyResponse:
         raise AuditError("Name a session with ?id=, or find one under Sessions.")
     summary = find_session(lake, name)
     about = summary.row(0, named=True)
-    # The label on a random session tests the automatic outcome, which would sway it.
+    # The label on a random session tests the automatic outcome and the judge, which would sway it.
     is_blind = visit.arguments.get("review") == "random"
     audit = {} if is_blind else next(iter(rows_of(lake, summary, "session_audits").collect().to_dicts()), {})
     remarks = {
@@ -73,6 +73,7 @@ def session() -> AnyResponse:
         **by_event,
         about=about,
         audit=audit,
+        verdicts=[] if is_blind else rows_of(lake, summary, "verdicts").sort("criterion").collect().to_dicts(),
         is_blind=is_blind,
         view=view,
         steps=steps,

@@ -61,7 +61,7 @@ def _top(rates: pl.DataFrame) -> float:
 
 def task_success(asker: Asker, links: Links) -> Markup | None:
     def link(row: Row) -> str | None:
-        return links.to("sessions", outcome="failure", **links.during(steps, row["step"]))
+        return links.to("sessions", task_outcome="failure", **links.during(steps, row["step"]))
 
     steps = asker.ask(trends.daily_steps)
     rates, counts = asker.ask(trends.success_trend, steps), ("success_rate", "tasks_succeeded", "known_tasks")

@@ -1,6 +1,7 @@
 import pytest
 
 from audit_assets.web import visit
+from tests.review.conftest import endpoint  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

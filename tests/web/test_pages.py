@@ -35,6 +35,19 @@ def test_pages_say_what_the_commands_say(sample, client):
     assert f"in the last 7 days {earlier} → {later}" in read(client, "/?agent=helpdesk")
 
 
+def test_a_count_of_tasks_leads_to_those_tasks(sample, client):
+    [kind] = (row for row in sample.ask("support")["by_task_kind"] if row["task_kind"] == "track_order")
+    found = links(client.get("/support"), "/sessions?")
+    # Each of the sample's sessions has one task.
+    for count, query in (
+        ("tasks_failed", "task_outcome=failure"),
+        ("handoffs", "handoff=1"),
+        ("failed_there", "failed=1"),
+    ):
+        [url] = (url for url in found if url.startswith(f"/sessions?{query}&task_kind=track_order"))
+        assert f" {kind[count]:.0f} sessions " in read(client, url)
+
+
 def test_the_latest_version_is_compared_with_the_one_before_as_the_gate_would(sample, client):
     link = next(url for url in links(client.get("/compare?agent=helpdesk")) if "baseline=" in url)
     sides = dict(pair.split("=") for pair in link.partition("?")[2].split("&"))
@@ -52,6 +65,7 @@ def test_the_latest_version_is_compared_with_the_one_before_as_the_gate_would(sa
         ("/cost?by=modle", "Did you mean 'model'?"),
         ("/sessions?page=-1", "whole number"),
         ("/sessions?after=noon", "Write 'after' as"),
+        ("/sessions?task_outcome=failed", "Did you mean 'failure'?"),
         ("/sessions?sort=price", "Unknown order"),
         ("/session?id=nothing", "Unknown session"),
         ("/alert?id=nothing", "Unknown alert"),
@@ -94,7 +108,9 @@ def test_a_bucket_is_followed_and_labelled_and_a_pruned_session_still_opens(audi
         "/label", data={"session_id": "ann", "label": "failure", "note": "Wrong"}, follow_redirects=True
     )
     assert ("failure Wrong" in words(labelled), "said-ann" in words(labelled)) == (True, True)
+    bucket[0].pipe(f"{audit.lake}/report.html", b"said-ann")
     assert audit.cli("prune").code == 0
+    assert "report.html" not in open_lake(audit.lake).store.names_in("")
     assert "Its events have been pruned" in read(client, "/session?id=ann")
     assert "$0.0300 in all" in read(client, "/")
 

@@ -5,6 +5,7 @@ import pytest
 
 from audit_assets.queries import replay
 from tests.logs import at, event, llm, tool
+from tests.review.endpoint import completion, ruling
 from tests.web.pages import browse, links, read
 
 STORY = [
@@ -67,14 +68,17 @@ def test_a_waterfall_places_steps_by_their_share_of_the_time():
     assert placed.select("start_share", "length_share").row(0) == pytest.approx((0.3, 0.5))
 
 
-def test_a_session_shows_its_decision_its_fault_its_facts_and_its_context(audit):
-    client = browse(audit.run(*STORY))
+def test_a_session_shows_its_decision_its_fault_its_facts_its_verdicts_and_its_context(audit, endpoint):
+    endpoint.answer = lambda _: completion(ruling("fail", "No step gave <b>9.88.7</b>."))
+    client = browse(audit.configure(endpoint.settings()).run(*STORY))
     page = read(client, "/session?id=s")
     assert "Decision ask the registry confidence 0.4" in page
     assert "Not chosen - guess - read files: 0.3" in page
     assert "Tool registry failed: upstream" in page
     assert "4.17.21 from step 6 9.88.7 no source" in page
     assert f"first fault Step {audit.only('session_audits')['first_fault_seq']}" in page
+    assert "The judge model-labelled gpt-4, rubric default-1" in page
+    assert "fail Grounded No step gave <b>9.88.7</b>." in page
     assert "At most 4,096 tokens, or 50.0% of the window" in page
     assert "Where the time went Model 1.5 s Tool 300 ms" in page
     assert "after the first row 900 ms 2,048 10 $0.0620" in read(client, "/session?id=s&view=tree")
@@ -83,7 +87,7 @@ def test_a_session_shows_its_decision_its_fault_its_facts_and_its_context(audit)
     blind = read(client, "/session?id=s&review=random")
     assert "Task end failure" in page
     assert "first fault" not in blind.lower()
-    assert "failure" not in blind
+    assert ("failure" in blind, "judge" in blind) == (False, False)
 
 
 @pytest.mark.builds("sessions")

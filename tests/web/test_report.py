@@ -50,9 +50,11 @@ def test_long_names_and_many_of_them_do_not_grow_the_report(audit):
 
 
 @pytest.mark.builds("sessions", "cost_attribution")
-def test_the_asset_writes_the_last_four_weeks_into_the_lake(audit, monkeypatch):
-    audit.run(llm(0, "old"), llm(40 * DAY, "new"))
+def test_the_asset_writes_the_last_four_weeks_into_the_lake_and_forget_removes_it(audit, monkeypatch):
+    audit.run(llm(0, "old"), llm(40 * DAY, "new", user_id="alice"))
     monkeypatch.setenv("AUDIT_LAKE", str(audit.lake))
     assert dg.materialize([report]).success
     page = words((audit.lake / "report.html").read_text(encoding="utf-8"))
     assert ("2026-03-15 to 2026-04-11" in page, "$0.0300 in all" in page) == (True, True)
+    assert audit.cli("forget", "--user", "alice").code == 0
+    assert not (audit.lake / "report.html").exists()

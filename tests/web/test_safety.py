@@ -103,6 +103,14 @@ def test_another_site_cannot_write(whole, headers):
     assert not (whole.lake / "annotations" / "labels").exists()
 
 
+@pytest.mark.parametrize(
+    ("destination", "status"), [("document", 200), ("image", 403), ("iframe", 403), ("empty", 403)]
+)
+def test_another_site_may_link_to_a_page_but_not_load_it(whole, destination, status):
+    headers = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": destination}
+    assert browse(whole).get("/errors", headers=headers).status_code == status
+
+
 @pytest.mark.builds("sessions")
 def test_a_token_is_needed_for_every_page_and_the_name_with_it_signs_labels(audit):
     client = browse(audit.run(*conversation("ann")), token=TOKEN)

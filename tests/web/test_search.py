@@ -12,11 +12,16 @@ from tests.web.pages import browse, links
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
-    return Audit(tmp_path_factory.mktemp("shop")).run(
+    audit = Audit(tmp_path_factory.mktemp("shop")).configure('agents.bank.rules.missing_step.required = ["sign"]')
+    return audit.run(
         event("SESSION_START", 0, "early", agent="shop", agent_version="1", user_id="ann@example.com"),
         tool("find", 1, "early", result="订单 (A+B) is Late"),
         tool("pay", 2, "early", "FAILED", error="timed out"),
         event("TASK_FAILED", 3, "early"),
+        event("TASK_STARTED", 4, "early"),
+        llm(5, "early", model=None, status="FAILED", error="HTTP 500"),
+        event("HUMAN_HANDOFF", 6, "early"),
+        event("TASK_COMPLETED", 7, "early"),
         event("INTENT_CLASSIFIED", MIDNIGHT - 5, "night", agent="shop", agent_version="2", intent="refund"),
         tool("find", MIDNIGHT + 5, "night", "FAILED", error="HTTP 503"),
         llm(2 * DAY, "other", agent="bank", response="It is late."),
@@ -32,16 +37,23 @@ def shop(tmp_path_factory):
         ("sort=cost&agent=shop&version=2", "night"),
         ("session=igh", "night"),
         ("user=ann@example.com", "early"),
-        ("outcome=failure", "early"),
+        ("outcome=success", "other early"),
+        ("task_outcome=failure", "early#3"),
+        ("task_outcome=failure&failed=1&model=*", ""),
+        ("handoff=1", "early#7"),
+        (f"task_kind=refund&since={day(1)}", "night"),
         ("task_kind=refund", "night"),
         ("tool=find", "night#2 early#2"),
         ("tool=find&failed=1", "night#2"),
-        ("model=*", "other#1"),
+        ("model=*", "other#1 early#6"),
+        ("model=(none)&failed=1", "early#6"),
         ("error_class=timeout", "early#3"),
         ("rule=*&agent=bank", "other"),
+        ("rule=missing_step&tool=sign", "other"),
+        ("rule=loop&tool=sign", ""),
         ("text=LATE", "other#1 early#2"),
         ("text=订单+(a%2Bb)", "early#2"),
-        ("text=late&outcome=success", "other#1"),
+        ("text=late&agent=bank", "other#1"),
         ("text=.*", ""),
         # A call counts on the day it was made, though its session began the day before.
         (f"failed=1&since={day(1)}", "night#2"),
