@@ -5,6 +5,7 @@ from operator import itemgetter
 import msgspec
 import polars as pl
 
+from audit_assets.errors import AuditError
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.publish import Publication
 from audit_assets.tables import Table
@@ -29,7 +30,11 @@ def note_json(lake: Lake, table: Table, new: str) -> None:
 
 def read_journal(lake: Lake, table: Table) -> pl.DataFrame:
     """With the rows of a run that is still going, or that was killed."""
-    return _merged(table, lake.scan(table.name, lake.readable_days(table.name)).collect(), _unfiled(lake, table))
+    try:
+        filed = lake.scan(table.name).collect()
+    except (AuditError, pl.exceptions.PolarsError):
+        filed = lake.scan(table.name, lake.readable_days(table.name)).collect()
+    return _merged(table, filed, _unfiled(lake, table))
 
 
 def file_notes(lake: Lake) -> None:

@@ -13,6 +13,7 @@ from audit_assets.lake.alert_state import NOTICES, all_alerts
 from audit_assets.lake.annotations import read_annotations
 from audit_assets.lake.lake import Lake
 from audit_assets.queries.scope import Answer, Scope
+from audit_assets.queries.sessions import readable_payloads
 from audit_assets.tables.alerts import ALERT_RESPONSES
 from audit_assets.tables.expressions import day_of
 
@@ -84,7 +85,11 @@ def _sessions(lake: Lake, settings: Settings, summary: pl.DataFrame) -> pl.DataF
         lake.scan("events", days)
         .filter(is_theirs)
         .select("session_id", "event_id", "seq", "trace_id", "trace_url", "error_class")
-        .join(_payloads(lake, days).filter(is_theirs).select("event_id", "input", "error"), on="event_id", how="left")
+        .join(
+            readable_payloads(lake, days).filter(is_theirs).select("event_id", "input", "error"),
+            on="event_id",
+            how="left",
+        )
         .with_columns(is_cause=is_cause, has_cause=is_cause.any().over("session_id"))
         .sort("is_cause", "seq", descending=[True, False])
         .group_by("session_id")
@@ -111,11 +116,3 @@ def _causes(lake: Lake, settings: Settings, found: dict[str, object], days: set[
         *(pl.col(part) == pl.lit(found[part]) for part in ("subject", "detail") if found[part] is not None),
         {"rate": value == int(is_over), "total": value > 0}.get(form, is_past),
     )
-
-
-def _payloads(lake: Lake, days: set[date]) -> pl.LazyFrame:
-    """None, to someone who may not read them."""
-    try:
-        return lake.scan("payloads", days)
-    except AuditError:
-        return lake.scan("payloads", [])

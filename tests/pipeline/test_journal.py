@@ -60,7 +60,7 @@ def test_a_run_that_dies_is_recorded_without_the_text_of_the_logs(audit, monkeyp
 
 
 def test_a_failure_between_stages_is_recorded(audit, monkeypatch):
-    monkeypatch.setattr("audit_assets.pipeline.run.stale_days", mock.Mock(side_effect=KeyError))
+    monkeypatch.setattr("audit_assets.pipeline.run.due_days", mock.Mock(side_effect=KeyError))
     with pytest.raises(KeyError):
         audit.run(llm(0))
     assert audit.rows("pipeline_runs", "stage", "error", status="failed") == [("run", "KeyError")]
