@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from audit_assets.rules.tokens import NUMBER, TOKEN, as_key, as_number
+from audit_assets.rules.tokens import MULTIPLES, NUMBER, TOKEN, as_key, as_number
 
 # Code, addresses, dates, times and the numbers of a list are not claims about the world.
 _NOT_CLAIMS = "|".join(
@@ -19,12 +19,12 @@ _NOT_CLAIMS = "|".join(
         r"[0-9]{1,2}/[0-9]{1,2}/[0-9]{2,4}",
         r"[0-9]{1,2}:[0-9]{2}[0-9:.]*",
         r"(?m:^[ \t#*>-]*[0-9]+(?:\.[0-9]+)*[.)、] )",
-        r"(?i:(?:e\.g\.|for example|such as|something like|例如|比如)[^)\n，。]{0,60})",
-        r"(?i:(?:lines?|http|status(?: code)?|port|rfc|iso|step|section) ?[0-9][0-9.-]*)",
+        r"(?i:(?:e\.g\.|for example|such as|something like|例如|比如)(?:[^).\n，。]|\.[^ \n]){0,60})",
+        r"100% (?:sure|certain|confident)|365 days a year",
+        r"(?i:(?-u:\b)(?:lines?|http|status(?: code)?|port|rfc|iso|step|section) ?[0-9][0-9.-]*)",
     )
 )
-_SCALES = {"k": 1e3, "thousand": 1e3, "万": 1e4, "million": 1e6, "m": 1e6, "亿": 1e8, "billion": 1e9, "b": 1e9}
-_SCALES |= {"trillion": 1e12, "%": 0.01}
+_SCALES = MULTIPLES | {"k": 1e3, "m": 1e6, "b": 1e9, "%": 0.01}
 _UNIT = r"(?: ?(?:%|thousand|million|billion|trillion|万|亿|元|美元|USD|EUR|dollars))?"
 _VERSION_CUE = r"(?:[Vv]ersion:? |版本[是为 ]?)"
 _CLAIM = rf"(?:{_VERSION_CUE}|[$€£¥#])?(?:[A-Za-z]+[_-])*{TOKEN}(?:[_-]{TOKEN})*{_UNIT}"
@@ -34,9 +34,10 @@ _FIGURE = rf"^[$€£¥]?({NUMBER}|[0-9.]+,[0-9]{{1,2}}) ?([A-Za-z]{{1,8}}|[%万
 _PLACEHOLDER = r"^[^0-9]*0{4,}$"
 _TOTAL = rf"(?i:total|\bnet\b|\bsum\b|合计|总|共)[^0-9\n]{{0,50}}{NUMBER}"
 _YEAR = r"^(?:19|20)[0-9]{2}s?$"
-_WHOLE_VALUE = r'"\w+": ?(?:"#?[\w.-]+"|[0-9]+|\[(?:"#?[\w.-]+",? ?)+\])'
-_NAMES_A_THING = r'(?i)^"\w*(?:ids?|number|no|order|code|sku|version|ref|reference|ticket|account|invoice)"'
+_WHOLE_VALUE = r'"\w+": ?(?:"#?[\w.-]+"|[0-9.]+|\[(?:"#?[\w.-]+",? ?)+\])'
+_NAMES_A_THING = r'(?i)^"\w*(?:ids?|number|no|order|code|sku|version|ref|reference|ticket|account|invoice|号)"'
 _MADE_UP_ON_PURPOSE = r'(?i)^"(?:\w*(?:idempotency|nonce|request_?id|call_?id|uuid)\w*|(?:country|status|exit)_?code)"'
+_IS_AN_AMOUNT = r'(?i)^"\w*(?:amount|price|金额|价格)":'
 _QUERY = r'"(?:query|q)": ?"([^"]*)"'
 
 _fact, _token = pl.col("fact"), pl.col("token")
@@ -49,28 +50,34 @@ def claims_in_prose(texts: pl.DataFrame) -> pl.DataFrame:
 
 
 def claims_in_arguments(calls: pl.DataFrame) -> pl.DataFrame:
-    """The ids that a call refers to, and the versions in a query. Other numbers in a call are the agent's to choose."""
-    pair, calls = pl.col("pair"), calls.filter(pl.col("input").str.starts_with("{"))
+    """The ids in a call, the amounts in a write and the versions in a query. The agent may choose other numbers."""
+    pair, arguments = pl.col("pair"), pl.col("input")
+    is_amount = pair.str.contains(_IS_AN_AMOUNT) & pl.col("is_write")
     values = (
         calls.lazy()
-        .select("session", "step", pair=pl.col("input").str.extract_all(_WHOLE_VALUE))
+        .filter(arguments.str.starts_with("{"))
+        .select("session", "step", "is_write", pair=pl.col("input").str.extract_all(_WHOLE_VALUE))
         .explode("pair")
-        .filter(pair.str.contains(_NAMES_A_THING), ~pair.str.contains(_MADE_UP_ON_PURPOSE))
-        .select("session", "step", text=pair.str.replace(r'^"\w+":', "").str.replace_all(",", " ", literal=True))
+        .filter(pair.str.contains(_NAMES_A_THING) | is_amount, ~pair.str.contains(_MADE_UP_ON_PURPOSE))
+        .select(
+            *("session", "step"),
+            text=pair.str.replace(r'^"\w+":', "").str.replace_all(",", " ", literal=True),
+            place=pl.when(is_amount).then(pl.lit("amount")).otherwise(pl.lit("value")),
+        )
     )
-    queries = calls.lazy().select("session", "step", text=pl.col("input").str.extract(_QUERY)).drop_nulls()
-    named, asked = (
-        claims_in_prose(each.with_columns(place=pl.lit("argument")).collect()) for each in (values, queries)
-    )
+    # A step log gives a search its query bare.
+    is_bare = ~arguments.str.starts_with("{") & pl.col("name").str.contains("(?i)search|搜索")
+    query = pl.when(is_bare).then(arguments).otherwise(arguments.str.extract(_QUERY))
+    queries = calls.lazy().select("session", "step", text=query).drop_nulls()
+    both = pl.concat([values, queries.with_columns(place=pl.lit("query"))])
     # A bare number that names a thing is an id, however short.
-    is_id = (pl.col("fact_kind") == "figure") & (pl.col("value") >= 1000)
-    return pl.concat(
-        [
-            named.with_columns(fact_kind=pl.when(is_id).then(pl.lit("id")).otherwise("fact_kind")).filter(
-                pl.col("fact_kind") != "figure"
-            ),
-            asked.filter(fact_kind="version"),
-        ]
+    kind, place = pl.col("fact_kind"), pl.col("place")
+    is_id = (place == "value") & (kind == "figure") & (pl.col("value") >= 1000)
+    return (
+        claims_in_prose(both.collect())
+        .with_columns(fact_kind=pl.when(is_id).then(pl.lit("id")).otherwise(kind))
+        .filter((kind == "version") | ((kind == "id") & (place == "value")) | (place == "amount"))
+        .with_columns(place=pl.lit("argument"))
     )
 
 
@@ -100,7 +107,8 @@ def _classified(facts: pl.LazyFrame) -> pl.DataFrame:
     spelling = (
         pl.when(pl.col("fact_kind") == "figure")
         .then(number)
-        .otherwise(_token.str.replace(r"^[vV]([0-9]+\.)", "${1}"))
+        # `W9502126` is known by its number, as `W-9502126` is.
+        .otherwise(_token.str.replace(r"^[vV]([0-9]+\.)|^[A-Z]{1,3}([0-9]{7,})$", "${1}${2}"))
         .alias("token")
     )
     return (

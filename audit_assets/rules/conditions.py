@@ -41,7 +41,7 @@ class Condition:
         try:
             spelt = str(value).lower() if isinstance(value, bool) else str(value)
             return bool(_COMPARISONS[self.sign](float(spelt) if isinstance(self.bound, float) else spelt, self.bound))
-        except ValueError:
+        except (ValueError, RecursionError):
             return False
 
 
@@ -54,8 +54,13 @@ def condition(text: str) -> Condition:
 
 def _values_at(value: Any, path: tuple[str, ...]) -> list[Any]:
     """A list on the way stands for each of its items."""
-    if isinstance(value, list) and path:
-        return [found for each in value for found in _values_at(each, path)]
-    if not path:
-        return [value]
-    return _values_at(value.get(path[0]), path[1:]) if isinstance(value, dict) else [None]
+    values = [value]
+    for key in path:
+        items = []
+        while values:
+            if isinstance(each := values.pop(), list):
+                values.extend(each)
+            else:
+                items.append(each)
+        values = [each.get(key) if isinstance(each, dict) else None for each in items]
+    return values

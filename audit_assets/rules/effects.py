@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
+import polars as pl
+
 from audit_assets.config import Tool
 
 _LOOKS = (
@@ -25,20 +27,13 @@ _VERBS |= dict.fromkeys(("转账", "保存", "执行", "预订", "添加", "设�
 _WORDS = re.compile("|".join([*(verb for verb in _VERBS if not verb.isascii()), r"[A-Z]?[a-z]+", r"[A-Z]+(?![a-z])"]))
 # As in `refund_status` and `email_search`, where the first word is a noun.
 _ENDS_A_LOOK = {"status", "info", "details", "history", "policy", "lookup", "search", "list", "query", "check"}
-_NEVER_NOUNS = {
-    "add",
-    "clear",
-    "create",
-    "delete",
-    "edit",
-    "modify",
-    "remove",
-    "save",
-    "send",
-    "set",
-    "update",
-    "write",
-}
+_NEVER_NOUNS = "add clear create delete edit modify remove save send set update write"
+
+is_pause = pl.any_horizontal(
+    pl.col("name").str.contains("^(?i:think|sleep|wait|pause|思考|等待)$"),
+    pl.col("input").str.contains(r'^(?:\{"\w+":")?sleep [0-9.]+s?(?:"|$)'),
+).fill_null(False)
+"""A tool call that neither looks nor changes anything."""
 
 
 def is_write(name: str, tools: Mapping[str, Tool]) -> bool:
@@ -52,4 +47,4 @@ def _is_named_for_a_change(name: str) -> bool:
     # MCP tools are named `mcp__<server>__<tool>`.
     words = [word.lower() for word in _WORDS.findall(name.rpartition("__")[2])]
     verb = next((word for word in words if word in _VERBS), None)
-    return verb is not None and _VERBS[verb] and (verb in _NEVER_NOUNS or words[-1] not in _ENDS_A_LOOK)
+    return verb is not None and _VERBS[verb] and (verb in _NEVER_NOUNS.split() or words[-1] not in _ENDS_A_LOOK)

@@ -5,8 +5,8 @@ import polars as pl
 from audit_assets.rules.arithmetic import computed
 from audit_assets.rules.claims import claims_in_arguments, claims_in_prose, totals_in
 from audit_assets.rules.steps import Steps
-from audit_assets.rules.tokens import TOKEN, as_key, as_number, parts_of
-from audit_assets.tables.expressions import is_kind, is_ok
+from audit_assets.rules.tokens import TOKEN, keyed, unusual_numbers
+from audit_assets.tables.expressions import is_failed, is_kind
 from audit_assets.tables.vocabulary import Kind
 
 _FEW_STATED, _FEW_GIVEN = 4, 30
@@ -27,7 +27,7 @@ def traceable_sessions(steps: Steps) -> pl.Series:
 
 def _sight(steps: Steps) -> pl.DataFrame:
     """After a result that the log lacks, any fact may have come from it."""
-    is_absent = is_ok & ~pl.col("is_write") & pl.col("output").is_null()
+    is_absent = ~is_failed & ~pl.col("is_write") & pl.col("output").is_null()
     is_cut = pl.any_horizontal(pl.col("input", "output").str.tail(60).str.contains(_CUT_BY_THE_LOGGER))
     is_missing = (_brings_a_result & is_absent) | is_cut
     is_request = pl.any_horizontal(pl.col("goal").is_not_null(), _SUPPLIED["input"] & pl.col("input").is_not_null())
@@ -73,6 +73,8 @@ def _beyond_judging(steps: Steps, facts: pl.DataFrame, known: pl.DataFrame, pros
     """The `claim` of each fact with no support that may have had one that we cannot see."""
     figures = (pl.col("fact_kind") == "figure").sum().over("step")
     unsupported = facts.with_columns(figures=figures).filter(support="none")
+    if unsupported.is_empty():
+        return unsupported["claim"]
     after_a_gap = unsupported.join(steps.shared(_sight), on="session").filter(pl.col("step") > pl.col("blind_from"))
     # Among many figures, a total may be any of too many sums to try.
     rich = known.group_by("session").agg(pl.col("value").count()).filter(pl.col("value") > _FEW_GIVEN)["session"]
@@ -100,15 +102,10 @@ def _known(steps: Steps, claims: pl.DataFrame) -> pl.DataFrame:
         .agg(pl.col("step").min())
         .collect()
     )
-    is_plain = pl.col("token").cast(pl.Float64, strict=False).is_not_null()
-    parts = tokens.filter(~is_plain).with_columns(parts_of(pl.col("token"))).explode("token").drop_nulls()
     return (
-        pl.concat([tokens, parts])
-        .lazy()
-        .with_columns(value=as_number(pl.col("token")))
-        .group_by("session", key=as_key(pl.col("token"), pl.col("value")))
+        pl.concat([keyed(tokens), unusual_numbers(texts)])
+        .group_by("session", "key")
         .agg(pl.col("step").min(), pl.col("value").first())
-        .collect()
     )
 
 

@@ -62,7 +62,8 @@ def _shares(entry: Entry, steps: Steps, firsts: pl.DataFrame) -> Iterator[tuple[
     for agent, rule in entry.in_force:
         if agent is None:
             # It reads the other agents' steps too, so that what rules share is worked out once.
-            seen, own = steps, firsts.filter(~firsts["agent"].is_in(list(stored.values())).fill_null(False))
+            seen = steps
+            own = firsts.filter(~firsts["agent"].is_in(list(stored.values())).fill_null(False)) if stored else firsts
         else:
             seen, own = steps.of_agent(stored[agent]), firsts.filter(agent=stored[agent])
         if len(own):

@@ -19,6 +19,12 @@ _STATES_A_COUNT = (
 _AN_ID = r'"[\w#-]*[0-9][\w-]{3,}"'
 
 _is_tool = is_kind(Kind.TOOL_CALL)
+# With any other failure, the tool may have been right to refuse what the agent asked.
+_is_tools_own = (
+    is_transient
+    | pl.col("error_class").eq_missing("permission")
+    | (pl.col("error_class").eq_missing("other") & ~pl.col("is_write"))
+)
 _is_last = pl.col("task").is_last_distinct()
 
 
@@ -43,10 +49,14 @@ def _signs(steps: Steps, failed: pl.DataFrame, found: pl.DataFrame) -> list[list
     calls = failed.filter(is_kind(Kind.TOOL_CALL, Kind.LLM_CALL)).with_columns(is_mended=later_successes > 0)
     unmended = calls.filter(is_failed, ~pl.col("is_mended"))
     writes, faultless = _writes_against_reference(steps, calls)
-    refused = writes.filter(is_failed, ~is_transient, ~pl.col("is_mended"))
+    refused = writes.filter(is_failed, ~_is_tools_own, ~pl.col("is_mended"))
+    # That a tool worked for other arguments does not make up for an outage.
+    broken = calls.filter(_is_tool, is_failed, _is_tools_own, is_transient | ~pl.col("is_mended"))
+    unanswered = broken.join(calls.filter(is_ok), on=["task", "name", "input_hash"], how="anti", nulls_equal=True)
     found = (
         found.filter(~pl.col("rule").is_in(_HARMLESS))
         .join(calls.filter(is_failed, "is_mended"), on="step", how="anti")
+        .filter(~((pl.col("rule") == "loop") & pl.col("step").is_in(unanswered["step"].implode())))
         .with_columns(cause="rule")
     )
     is_symptom, is_unexpected = pl.col("rule").is_in(_SYMPTOMS), ~pl.col("is_expected")
@@ -60,11 +70,13 @@ def _signs(steps: Steps, failed: pl.DataFrame, found: pl.DataFrame) -> list[list
         [_sign(writes.filter(is_unexpected, ~(is_failed & pl.col("is_mended"))), "planning", "unexpected_write")],
         [
             found.filter(~is_symptom),
+            _sign(unmended.filter(_is_tools_own, "is_write"), "tool", "failed_call"),
             _sign(refused, "planning", "refused_call"),
             _sign(unmended.filter(is_rejected), "planning", "refused_call"),
         ],
         [
             _sign(_not_worked_around(unmended, calls), "tool", "failed_call"),
+            _sign(unanswered, "tool", "failed_call"),
             _sign(counts, "reasoning", "stated_count"),
             found.filter(is_symptom),
         ],
@@ -103,17 +115,13 @@ def _writes_against_reference(steps: Steps, calls: pl.DataFrame) -> tuple[pl.Dat
     writes = calls.filter("is_write")
     compared = writes.filter(has_reference).select("step", "task", "name", "status", "input")
     compared = compared.with_columns(arguments=pl.Series(map(canonical, compared["input"]), dtype=pl.String))
-    matches = pl.concat(
-        [
-            compared.join(references, on=["task", "name", "arguments"]),
-            compared.join(references.filter(pl.col("arguments").is_null()), on=["task", "name"]).drop(
-                "arguments_right"
-            ),
-        ]
-    )
+    # An action that is listed with no arguments matches any.
+    made = pl.concat([compared, compared.with_columns(arguments=pl.lit(None, pl.String))])
+    action = ["task", "name", "arguments"]
+    matches = made.join(references, on=action, how="semi", nulls_equal=True)
     names = [name for name in references["name"].unique().drop_nulls() if is_write(name, steps.settings.tools)]
     undone = references.filter(pl.col("name").is_in(names)).join(
-        matches.filter(is_ok), on=["task", "place"], how="anti"
+        matches.filter(is_ok), on=action, how="anti", nulls_equal=True
     )
     is_expected = pl.when(has_reference).then(pl.col("step").is_in(matches["step"].implode()))
     return writes.with_columns(is_expected=is_expected), references.join(undone, on="task", how="anti")["task"]

@@ -6,11 +6,15 @@ import polars as pl
 
 from audit_assets.readers.values import parsed, to_json
 from audit_assets.rules.steps import Steps
+from audit_assets.tables.expressions import is_kind
+from audit_assets.tables.vocabulary import Kind
 
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
 _ARGUMENT_KEYS = ("kwargs", "arguments", "args", "parameters", "input")
 # A plan may end with this, and no call stands for it.
 _ANSWERING = "(?i)^(answer|respond|reply|response|final_answer|回答|回复)$"
+# Arguments are compared down to here, well within Python's stack.
+_DEEPEST = 50
 _SCHEMA = pl.Schema({"text": pl.String, "place": pl.Int64, "name": pl.String, "arguments": pl.String})
 
 
@@ -21,13 +25,26 @@ def reference_actions(steps: Steps) -> pl.DataFrame:
 
 def planned_actions(steps: Steps) -> pl.DataFrame:
     """The same for each task's last plan, if it is made of names: prose cannot be matched with calls."""
-    actions = _listed(steps, "plan").filter(~pl.col("name").str.contains(_ANSWERING))
-    done = steps.rows.select("task", "name").unique().with_columns(is_done=True)
-    is_of_names = (~pl.col("name").str.contains(r"\s")).all() & pl.col("is_done").any()
+    name = pl.col("name")
+    actions = _listed(steps, "plan").filter(~name.str.contains(_ANSWERING))
+    if actions.is_empty():
+        return actions
+    # `verify identity` stands for `verify_identity`, in a plan whose other steps were taken under such names.
+    spelt = name.str.to_lowercase().str.replace_all(r"[\s_-]+", "_")
+    done = steps.rows.filter(~is_kind(Kind.PLAN)).select("task", "name").unique().sort("name")
+    done = done.select("task", spelt=spelt, done_as=name).unique(["task", "spelt"], keep="first")
+    is_done = pl.col("done_as").is_not_null()
+
+    def is_like_those_done(pattern: str) -> pl.Expr:
+        return ~name.str.contains(pattern) | (name.str.contains(pattern) & is_done).any().over("task")
+
     return (
-        actions.join(done, on=["task", "name"], how="left", maintain_order="left")
-        .filter(is_of_names.over("task"))
-        .drop("is_done")
+        actions.with_columns(spelt=spelt)
+        .join(done, on=["task", "spelt"], how="left", maintain_order="left")
+        .with_columns(is_name=is_like_those_done(r"\s") & is_like_those_done(r"\p{Han}"))
+        .filter(pl.col("is_name").all().over("task"), is_done.any().over("task"))
+        .with_columns(name=pl.coalesce("done_as", name))
+        .select(actions.columns)
     )
 
 
@@ -47,14 +64,17 @@ def plan_similarity(steps: Steps) -> pl.DataFrame:
 
 def canonical(arguments: Any) -> str:
     """Equal for two spellings of the same arguments. A list of plain values may be in any order."""
-    return to_json(_normal(parsed(arguments)))
+    return to_json(_normal(parsed(arguments), _DEEPEST))
 
 
-def _normal(value: Any) -> Any:
+def _normal(value: Any, depth: int) -> Any:
+    if not depth:
+        return None
     if isinstance(value, dict):
-        return {key: _normal(each) for key, each in value.items() if each is not None}
+        return {key: _normal(each, depth - 1) for key, each in value.items() if each is not None}
     if isinstance(value, list):
-        return sorted(value) if all(isinstance(each, str) for each in value) else [_normal(each) for each in value]
+        is_plain = all(isinstance(each, str) for each in value)
+        return sorted(value) if is_plain else [_normal(each, depth - 1) for each in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -78,6 +98,6 @@ def _actions(text: str) -> list[tuple[str | None, str | None]]:
 
 def _action(listed: Any) -> tuple[str | None, str | None]:
     if not isinstance(listed, dict):
-        return str(listed), None
+        return None if listed is None or isinstance(listed, list) else str(listed), None
     name = next((listed[key] for key in _NAME_KEYS if isinstance(listed.get(key), str)), None)
     return name, next((canonical(listed[key]) for key in _ARGUMENT_KEYS if key in listed), None)

@@ -1,6 +1,7 @@
 """Checks a call's arguments against a JSON Schema that came from a log."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -20,10 +21,12 @@ def misfit(schema: str, arguments: str) -> str | None:
     if not isinstance(value, dict):
         # Frameworks log one argument bare, or a Python dict as it prints.
         return "the arguments are not valid JSON" if re.match(r'\{\s*"', arguments) else None
-    for error in validator.iter_errors(value):
-        if not (isinstance(error.instance, str) and _MARKER.search(error.instance)):
-            place = ".".join(map(str, error.instance_path))
-            return f"{place}: {error.message}" if place else error.message
+    # The validator refuses a value that is nested too deep.
+    with suppress(ValueError):
+        for error in validator.iter_errors(value):
+            if not (isinstance(error.instance, str) and _MARKER.search(error.instance)):
+                place = ".".join(map(str, error.instance_path))
+                return f"{place}: {error.message}" if place else error.message
     return None
 
 

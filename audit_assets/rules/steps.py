@@ -10,6 +10,7 @@ import polars as pl
 from audit_assets.config import Masking, Settings
 from audit_assets.governance.masking import Masker
 from audit_assets.rules.effects import is_write
+from audit_assets.rules.texts import as_prose, readable
 from audit_assets.tables.columns import TASK_KEY
 from audit_assets.tables.events import EVENTS, PAYLOADS, TEXT_NAMES
 from audit_assets.tables.expressions import is_failed, is_kind
@@ -35,8 +36,6 @@ STEP_SCHEMA = pl.Schema(
         "task_kind": pl.String,
     }
 )
-# In the messages that a span keeps as its output, in any provider's layout.
-_MESSAGE_TEXT = r'"(?:content|text)": ?"(?:[^"\\]|\\.)*"'
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,7 @@ class Steps:
         ).filter(pl.struct("task", "turn").is_last_distinct(), is_kind(Kind.LLM_CALL))
         said = [responses.with_columns(answer="output")]
         if not last_calls.is_empty():
-            said.append(last_calls.with_columns(answer=_as_prose(pl.col("output"))).filter(pl.col("answer") != ""))
+            said.append(last_calls.with_columns(answer=as_prose(pl.col("output"))).filter(pl.col("answer") != ""))
         return pl.concat(said).sort("step")
 
     @cached_property
@@ -133,7 +132,8 @@ def steps_of(tables: Mapping[str, pl.LazyFrame], history: History, settings: Set
         _beside(events, tasks.collect(), TASK_KEY),
         events.select(is_write=is_kind(Kind.TOOL_CALL) & pl.col("name").is_in(writes).fill_null(False)),
     )
-    return Steps(events.with_columns(column for each in added for column in each), history, settings, embed)
+    rows = _with_decided_arguments(readable(events.with_columns(column for each in added for column in each)))
+    return Steps(rows, history, settings, embed)
 
 
 def _beside(events: pl.DataFrame, other: pl.DataFrame, key: list[str]) -> pl.DataFrame:
@@ -141,15 +141,19 @@ def _beside(events: pl.DataFrame, other: pl.DataFrame, key: list[str]) -> pl.Dat
     return sparse(events.select(key).join(other, on=key, how="left", maintain_order="left").drop(key)).rechunk()
 
 
+def _with_decided_arguments(rows: pl.DataFrame) -> pl.DataFrame:
+    """A log of decisions may state a call's arguments only in the decision to make it."""
+    if not rows.select((is_kind(Kind.DECISION) & pl.col("input_hash").is_not_null()).any()).item():
+        return rows
+    choice = pl.col("actor", "name")
+    was_decided = is_kind(Kind.DECISION).shift() & pl.all_horizontal(choice == choice.shift())
+    arguments = pl.col("input", "input_hash")
+    lacks_them = is_kind(Kind.TOOL_CALL) & pl.col("input_hash").is_null()
+    return rows.with_columns(pl.when(was_decided, lacks_them).then(arguments.shift()).otherwise(arguments))
+
+
 def _masked(texts: pl.DataFrame, masking: Masking) -> pl.DataFrame:
     """Evidence is cut from the text, and half an address would escape masking afterwards."""
     if not (texts["kept_as"] == "full").any():
         return texts
     return texts.with_columns(Masker(Masking(masking.personal_data)).mask_columns(texts.select(TEXT_NAMES)))
-
-
-def _as_prose(output: pl.Expr) -> pl.Expr:
-    unquoted = pl.format("{{{}}}", pl.element()).str.json_path_match("$.*")
-    said = output.str.extract_all(_MESSAGE_TEXT).list.eval(unquoted).list.join("\n")
-    is_message = output.str.contains(r"^\s*[\[{]") & output.str.contains(r'"(role|parts|content|tool[._]\w+)": ?')
-    return pl.when(is_message).then(said).otherwise(output)

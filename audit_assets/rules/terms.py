@@ -7,10 +7,14 @@ _FILLERS = (
     "for from further going good has have here hmm how into its just keep let lets like look may maybe might more most "
     "need next not now okay one only other our out perhaps please proceed see seems should some something step still "
     "sure take than that the their them then there these they thing things think this those try want was way well "
-    "were what when where which who why will with would yes you your"
+    "were what when where which who why will with would yes you your "
+    # What a thought says when it has nothing to say.
+    "analyze approach best carefully consider decide different figure help information move moving options probably "
+    "situation somehow stuff task work"
 )
 _CHINESE_FILLERS = (
     "一下|一些|我们|现在|接下来|然后|继续|需要|应该|可以|看看|想想|思考|试试|下一步|怎么|如何|什么"
+    "|更多|信息|考虑|分析|情况|办法|别的|其他|可能|也许|仔细|任务|这个"
     "|[的了吧呢吗啊嗯我你请让先再是在和好]"
 )
 _STEM = 5

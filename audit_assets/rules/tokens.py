@@ -5,6 +5,10 @@ import polars as pl
 TOKEN = r"[A-Za-z]*[0-9][A-Za-z0-9]*(?:[.,][0-9][A-Za-z0-9]*)*"
 """Letters and digits, with at least one digit. `ORD-5521` and `order_5521` are both known by `5521`."""
 NUMBER = r"(?:[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]+)?"
+MULTIPLES = {"thousand": 1e3, "万": 1e4, "million": 1e6, "亿": 1e8, "billion": 1e9, "trillion": 1e12}
+_WIDE_DIGITS = {chr(ord("０") + digit): str(digit) for digit in range(10)}
+_MULTIPLE = "|".join(MULTIPLES)
+_UNUSUAL = rf"[０-９]+|{NUMBER}(?: ?(?:{_MULTIPLE})|e-[0-9]{{1,2}}(?-u:\b))"
 _DECIMAL_COMMA = r"^[0-9]{1,3}(?:\.[0-9]{3})*,[0-9]{1,2}$"
 # Beyond this a float cannot tell two ids apart.
 _EXACT_DIGITS = 15
@@ -17,6 +21,10 @@ def as_number(token: pl.Expr) -> pl.Expr:
         .then(token.str.replace_many([".", ","], ["", "."]))
         .otherwise(token.str.replace_all(",", "", literal=True))
     )
+    return _exact(plain)
+
+
+def _exact(plain: pl.Expr) -> pl.Expr:
     # `12e34` is far likelier to be part of a hash than a power of ten.
     is_number = (plain.str.len_bytes() <= _EXACT_DIGITS + 5) & ~plain.str.contains_any(["e", "E"])
     value = pl.when(is_number).then(plain.cast(pl.Float64, strict=False))
@@ -28,15 +36,40 @@ def as_key(token: pl.Expr, value: pl.Expr) -> pl.Expr:
     return pl.when(value.is_not_null()).then(value.hash()).otherwise(token.str.to_lowercase().hash())
 
 
-def parts_of(token: pl.Expr) -> pl.Expr:
+def unusual_numbers(texts: pl.DataFrame) -> pl.DataFrame:
+    """The `value` and `key` of numbers that are not one token: `125万`, `1.2 million`, `1.5e-05`, wide digits."""
+    text = pl.col("text")
+    plain = text.str.replace_many(_WIDE_DIGITS).str.replace_all(f"[, ]|{_MULTIPLE}", "").cast(pl.Float64, strict=False)
+    multiple = text.str.extract(_MULTIPLE, 0).replace_strict(MULTIPLES, default=1.0, return_dtype=pl.Float64)
+    found = texts.filter(text.str.contains(f"[０-９]|{_MULTIPLE}|e-0"))
+    found = found.with_columns(text.str.extract_all(_UNUSUAL)).explode("text")
+    return found.with_columns(value=plain * multiple).drop("text").drop_nulls().with_columns(key=pl.col("value").hash())
+
+
+def keyed(tokens: pl.DataFrame) -> pl.DataFrame:
+    """In place of each `token`, the `key` and `value` of each way in which it may be quoted."""
+    token, value = pl.col("token"), pl.col("value")
+    # Most are plain numbers, which need no pattern.
+    tokens = tokens.with_columns(value=_exact(token))
+    rest = tokens.filter(value.is_null())
+    parts = _parts(rest.filter(token.cast(pl.Float64, strict=False).is_null())).with_columns(value=_exact(token))
+    others = pl.concat([rest, parts.filter(value.is_null())]).with_columns(value=as_number(token))
+    numbers = pl.concat([tokens, parts]).drop_nulls("value").with_columns(key=value.hash())
+    return pl.concat([numbers, others.with_columns(key=as_key(token, value))]).drop("token")
+
+
+def _parts(tokens: pl.DataFrame) -> pl.DataFrame:
     """What else a token may be quoted as: `v4.3.1` as `4.3.1` or `4.3`, `14ms` as `14`, `1,2.5` as two numbers."""
-    return pl.concat_list(
-        token.str.extract_all(r"[0-9]+(?:\.[0-9]+)*"),
-        token.str.extract(r"^[vV]?([0-9]+\.[0-9]+)\."),
-        token.str.extract(rf"^[A-Za-z]*({NUMBER})[A-Za-z]*$"),
+    token = pl.col("token")
+    numbers = tokens.with_columns(token.str.extract_all(r"[0-9]+(?:\.[0-9]+)*")).explode("token")
+    # Finding a pattern is far quicker than taking a group out of it.
+    cuts = (
+        (r"\.", token.str.extract(r"^[vV]?([0-9]+\.[0-9]+)\.")),
+        (",", token.str.extract(rf"^[A-Za-z]*({NUMBER})[A-Za-z]*$")),
         # In JSON, a line that starts with an id has the `n` of `\n` before it.
-        token.str.extract(r"^[ntr]([A-Z].*)"),
+        ("^[ntr][A-Z]", token.str.slice(1)),
         # A commit is known by the start of its hash.
-        token.str.extract(r"^([0-9a-f]{7})[0-9a-f]+$"),
-        token.str.extract(r"^([0-9a-f]{8})[0-9a-f]+$"),
-    ).alias(token.meta.output_name())
+        *((f"^[0-9a-f]{{{length + 1},}}$", token.str.head(length)) for length in (7, 8)),
+    )
+    parts = (tokens.filter(token.str.contains(pattern)).with_columns(cut) for pattern, cut in cuts)
+    return pl.concat([numbers, *parts]).drop_nulls("token")

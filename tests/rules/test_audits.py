@@ -41,6 +41,14 @@ FIRST_FAULTS = {
     ),
     "right writes": ([expecting(CANCEL), did(CANCEL), say("No refund."), FAILURE], (3, "output", "last_step")),
     "second task": ([fail("get_a"), SUCCESS, user("Go"), call("cancel"), FAILURE], (4, "planning", "first_write")),
+    "a broken tool, tried again": ([*[fail("get_a", error="disk full")] * 3, FAILURE], (1, "tool", "failed_call")),
+    "a broken tool, passed over": (
+        [fail("get_a", error="disk full"), call("send"), FAILURE],
+        (1, "tool", "failed_call"),
+    ),
+    "an outage for one": ([fail("get_a", {"n": 1}), A, say("None"), FAILURE], (1, "tool", "failed_call")),
+    "asked better": ([fail("get_a", {"n": 1}, "eh?"), A, say("None"), FAILURE], (3, "output", "last_step")),
+    "no permission": ([call("add"), fail("send", error="HTTP 403"), FAILURE], (2, "tool", "failed_call")),
     "succeeded": ([fail("get_a"), SUCCESS], (None, None, None)),
 }
 
@@ -80,7 +88,7 @@ def test_days_and_questions_are_weighted_and_ranked_by_money(audited):
         ("loop", 0.3),
         ("redundant_call", 0.015),
     ]
-    assert {"rule": "vague_thought", "checked_sessions": 0, "unchecked_sessions": 11} in answer["coverage"]
+    assert {"rule": "vague_thought", "checked_sessions": 0, "unchecked_sessions": 16} in answer["coverage"]
     printed = audited.cli("findings", "--rule", "loop", "--agent", "looper").out
     assert all(words in printed for words in ("$0.18", "Tell the model when", "got the same result 4 times"))
     assert "Did you mean 'loop'" in audited.cli("findings", "--rule", "lop").err
@@ -144,9 +152,10 @@ def test_what_is_usual_comes_from_the_days_before_however_they_arrive(audit):
     assert audit.run().rows("findings", "session_id", "rule") == [("long", "step_limit"), ("long", "unstable_output")]
 
 
-def test_answers_are_found_in_traces_and_compactions_in_transcripts(audit):
+def test_traces_transcripts_and_decisions_give_rules_what_they_need(audit):
     def said(text):
-        message = [{"role": "assistant", "parts": [{"type": "text", "content": text}], "id": "msg_4410027"}]
+        parts = [{"type": "reasoning", "content": "传感器是v7.3"}, {"type": "text", "content": text}]
+        message = [{"role": "assistant", "parts": parts, "id": "msg_4410027"}]
         asked = [{"role": "user", "parts": [{"type": "text", "content": "Weather?"}]}]
         return chat(5) | {"gen_ai.input.messages": json.dumps(asked), "gen_ai.output.messages": json.dumps(message)}
 
@@ -161,10 +170,18 @@ def test_answers_are_found_in_traces_and_compactions_in_transcripts(audit):
 
     looked = span("look", 2, 3, execute("weather") | {"gen_ai.tool.call.result": '{"c": 21.5}'}, "run")
     trace = request(span("run", 0, 9, agent()), looked, span("last", 4, 5, said('"21.5"\nand 83.7 wet'), "run"))
+
+    def shipped(order):
+        decision = {"type": "decision_point", "selected": "ship", "payload": {"order": order}}
+        done = {"type": "tool_call", "payload": {"tool": "ship", "result": "ok"}}
+        return [line | {"trace_id": "no loop"} for line in (decision, done)]
+
+    audit.write([line for order in "abc" for line in shipped(order)], "decisions")
     compaction = claude("system", 20, None, subtype="compact_boundary")
     audit.write([trace], "spans").run(*read(0), *answered(10), compaction, *read(30), *answered(40))
     assert sorted(audit.rows("findings", "evidence")) == [
         "After a compaction, this question made the user repeat T-40417",
+        "Nothing before this thought supplied v7.3",
         'Read({"file_path":"a.py"}) was fetched again after a compaction',
         "The answer states 83.7, which no step supplied",
     ]

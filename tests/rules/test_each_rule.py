@@ -1,5 +1,7 @@
 """For each rule, traces that fire it at a known step, and near misses."""
 
+import json
+
 import pytest
 
 from audit_assets.rules.builtin import RULES
@@ -36,8 +38,11 @@ when = "(?i)invest"
 ASK = user("Where is order 88231?")
 ORDER = call("get_order", {"id": 88231}, {"status": "shipped", "price": 19.99, "shipping": 4.5})
 A, B = call("get_a", result="a"), call("get_b", result="b")
+SLEEP = call("bash", {"command": "sleep 5"})
+DEEP = json.loads("[" * 600 + "]" * 600)
 PENDING = call("job", {"id": "j"}, "pending")
 TOOLS = [{"type": "function", "function": {"name": "find", "parameters": {"properties": {"q": {"type": "string"}}}}}]
+HIDDEN_ERRORS = [{"code": 500, "msg": "内部错误"}, {"statusCode": 503}, {"data": None, "errors": [{}]}, "HTTP 502"]
 PURCHASE = step("INTENT_CLASSIFIED", intent="purchase")
 STEPS = {name: call(name) for name in ("identify", "quote", "charge")}
 
@@ -59,6 +64,13 @@ CASES = {
         "reworded in Chinese": ([search("退款政策"), search("如何申请退款"), search("退款的流程")], [3]),
         "same mistake": ([fail("get_a", error="not found")] * 3, [3]),
         "polling that never ends": ([PENDING] * 4, [3]),
+        "stamped": ([call("get_a", result={"a": 1, "request_id": f"r{n}"}) for n in range(3)], [3]),
+        "thinking between": ([each for n in range(3) for each in (A, call("think", {"n": n}))], [5]),
+        "nothing logged": ([step("TOOL_CALL_END", function="get_a", status="ERROR", error="not found")] * 3, []),
+        "a clock": ([call("now", result={"timestamp": n}) for n in range(3)], []),
+        "other places": ([search(f"weather in {city}", "sunny") for city in ("Paris", "London", "Rome")], []),
+        "other files": ([call("grep", {"query": "def main", "path": path}, "none") for path in "abc"], []),
+        "waiting out an outage": ([fail("get_a"), SLEEP] * 4, []),
         "twice": ([A, A, B], []),
         "polling": ([PENDING, PENDING, PENDING, call("job", {"id": "j"}, "done")], []),
         "progress": ([call("job", result=f"{n}0%") for n in range(4)], []),
@@ -82,6 +94,7 @@ CASES = {
         "three retries": ([fail("get_a")] * 3 + [A], [4]),
         "counted by the producer": ([call("get_a", retry_count=5)], [1]),
         "of a model": ([model(status="ERROR", error="429")] * 4, [4]),
+        "backing off": ([fail("get_a"), SLEEP] * 4, [7]),
         "two retries": ([fail("get_a")] * 2 + [A], []),
         "different calls": ([fail("get_a", {"n": n}) for n in range(5)], []),
         "fixes between": ([each for n in range(4) for each in (fail("run_tests"), call("edit", {"n": n}))], []),
@@ -91,11 +104,16 @@ CASES = {
         "cut in Chinese": ([A, step("SESSION_END", reason="达到最大步数")], [2]),
         "long": ([step("INTENT_CLASSIFIED", intent="faq"), *[model()] * 14], [12]),
         "long, of another kind": ([step("INTENT_CLASSIFIED", intent="research"), *[model()] * 14], []),
+        "gave up": ([ASK, say("Sorry, need more steps to process this request.")], [2]),
+        "gave up in Chinese": ([ASK, say("已达到最大迭代次数。")], [2]),
+        "a limit of the user's": ([ASK, say("Reached the maximum number of seats.")], []),
         "another limit": ([A, step("TASK_FAILED", error="Rate limit reached")], []),
     },
     "unknown_tool": {
         "not offered": ([model(tools=TOOLS), call("teleport")], [2]),
         "refused": ([fail("teleport", error="Unknown tool: teleport")], [1]),
+        "in other words": ([fail("fly", error=why) for why in ("Tool not found: fly", "未找到工具 fly")], [1, 2]),
+        "a function in its query": ([fail("run_sql", error="no such function: median")], []),
         "offered": ([model(tools=TOOLS), call("find")], []),
         "a missing thing": ([fail("find", error="Order not found")], []),
     },
@@ -103,6 +121,9 @@ CASES = {
         "by the log": ([model(tools=TOOLS), call("find", {"q": 7})], [2]),
         "by the settings": ([call("book", {"seats": 0}), call("book", {})], [1, 2]),
         "refused": ([fail("info", {"pkg": "x"}, "unknown parameter pkg")], [1]),
+        "by Python": ([fail("info", error="TypeError: info() missing 1 required positional argument")], [1]),
+        "a bug in the tool": ([fail("info", error="TypeError: load() missing 1 required positional argument")], []),
+        "too deep to judge": ([call("book", {"seats": DEEP})], []),
         "fits": ([model(tools=TOOLS), call("find", {"q": "x"}), call("book", {"seats": 2})], []),
         "masked": ([call("book", {"seats": 2, "email": "ann@example.com"})], []),
         "remote schema": ([model(tools=[{"name": "f", "parameters": {"$ref": "file:///none"}}]), call("f")], []),
@@ -111,8 +132,12 @@ CASES = {
         "version": ([user("Update webkit"), model(thought="4.2.9 is newest"), search("webkit", "4.2.9")], [2]),
         "in Chinese": ([user("升级依赖"), model(thought="最新版本是2.31，直接安装")], [2]),
         "id": ([ASK, call("get_order", {"order_id": "ORD-77120"})], [2]),
+        "id in Chinese": ([user("取消订单"), call("取消订单", {"订单号": "20240311887"})], [2]),
+        "an amount": ([ASK, ORDER, call("refund", {"amount": 742.18}), call("refund", {"amount": 24.49})], [3]),
+        "a bare query": ([user("Update webkit"), call("search", "webkit 4.2.9 changelog")], [2]),
+        "given a prefix": ([user("It is 9502126"), call("get_order", {"order_id": "#W9502126"})], []),
         "looked up": ([user("Update webkit"), search("webkit", "v4.2.9"), model(thought="4.2.9 is newest")], []),
-        "from the user": ([ASK, call("get_order", {"order_id": "ORD-88231", "limit": 500})], []),
+        "from the user": ([ASK, call("get_order", {"order_id": "ORD-88231", "max_price": 500})], []),
         "result not logged": ([ASK, ORDER, call("list_orders", result=None), call("get_order", {"id": 77120})], []),
     },
     "ungrounded_claim": {
@@ -120,6 +145,12 @@ CASES = {
         "id": ([ASK, ORDER, say("Your tracking number is 1Z9984410.")], [3]),
         "in Chinese": ([user("查订单"), ORDER, say("共计358元，已发货。")], [3]),
         "supplied later": ([ASK, say("It cost $19.99."), ORDER], [2]),
+        "after an example": ([ASK, ORDER, say("Costs such as tax vary. You get $812.44.")], [3]),
+        "after a word like line": ([ASK, ORDER, say("Pay the airline 812.44")], [3]),
+        "given in words": ([ASK, call("f", result="125万 and $1.2 billion"), say("1,250,000 and $1,200,000,000")], []),
+        "given in wide digits": ([user("订单号是８８２３１"), say("订单88231已收到")], []),
+        "given escaped": ([ASK, call("f", result="'\\u5355\\u53f777120'"), say("单号77120")], []),
+        "given as a power": ([ASK, call("f", result="1.5e-05"), say("It is 0.000015, I am 100% sure.")], []),
         "quoted": ([ASK, ORDER, say("Order #88231 cost $19.99 and $4.50 to ship.")], []),
         "summed": ([ASK, ORDER, say("You paid $24.49, or $39.98 for two.")], []),
         "a long sum": ([ASK, call("f", result=[n * 7.07 for n in range(1, 40)]), say("The total is $1,919.19")], []),
@@ -133,6 +164,11 @@ CASES = {
         "default": ([step("FALLBACK", function="rates"), SUCCESS], [1]),
         "claimed": ([ASK, fail("cancel"), say("Your order has been cancelled.")], [2]),
         "claimed in Chinese": ([ASK, fail("cancel"), say("已为您取消订单。")], [2]),
+        "claimed politely": ([ASK, fail("refund"), say("I've issued it. Don't hesitate to write.")], [2]),
+        "claimed after a look": ([ASK, fail("send_email"), A, say("The email has been sent.")], [2]),
+        "claimed in a word": ([ASK, fail("退款"), say("退款成功。")], [2]),
+        "declined": ([ASK, fail("refund"), say("Your refund has been declined.")], []),
+        "admitted in Chinese": ([ASK, fail("退款"), say("退款没有成功。")], []),
         "recovered": ([fail("get_a"), A, SUCCESS], []),
         "reported": ([fail("get_a"), FAILURE], []),
         "admitted": ([ASK, fail("cancel"), say("Sorry, it has not been cancelled.")], []),
@@ -143,6 +179,9 @@ CASES = {
         "too early": ([fail("verify_identity"), call("refund")], [2]),
         "planned": ([step("PLAN", steps=["get_a", "get_b", "answer"]), A, say("Here")], [3]),
         "reference": ([step("TASK_STARTED", reference_actions=["get_b", "cancel"]), A, FAILURE], [2]),
+        "planned with spaces": ([step("PLAN", steps=["Get a", "get b"]), A, SUCCESS], [2]),
+        "planned in Chinese prose": ([step("PLAN", steps=["get_a", "告诉用户结果"]), A, SUCCESS], []),
+        "a deep reference": ([step("TASK_STARTED", reference_actions=[{"name": "get_a", "args": DEEP}]), FAILURE], []),
         "in order": ([PURCHASE, *STEPS.values(), call("verify_identity"), call("refund"), SUCCESS], []),
         "still running": ([PURCHASE, STEPS["identify"]], []),
         "planned again": ([step("PLAN", steps=["get_b"]), step("PLAN", steps=["get_a"]), A, SUCCESS], []),
@@ -150,6 +189,7 @@ CASES = {
     },
     "context_pressure": {
         "near": ([model(60_000, model="gpt-4o"), *[model(120_000, model="gpt-4o")] * 2], [2]),
+        "over": ([model(None, status="ERROR", error="prompt is too long: 210000 tokens")] * 2, [1]),
         "far": ([model(60_000, model="gpt-4o")], []),
         "a larger window": ([model(120_000, model="gpt-4o"), model(300_000, model="gpt-4o")], []),
     },
@@ -164,6 +204,8 @@ CASES = {
         "filler": ([ASK, model(thought="Hmm, let me think about this."), ORDER], [2]),
         "filler in Chinese": ([ASK, model(thought="让我想想下一步。"), ORDER], [2]),
         "elsewhere": ([ASK, model(thought="Penguins enjoy cold weather."), ORDER], [2]),
+        "all padding": ([ASK, model(thought="I need to consider the situation carefully."), ORDER], [2]),
+        "an aim in other words": ([ASK, model(thought="I need the pinned versions first."), ORDER], []),
         "tied": ([ASK, model(thought="I should fetch the orders."), ORDER], []),
         "in another language": ([ASK, model(thought="先查询订单状态"), ORDER], []),
     },
@@ -178,6 +220,9 @@ CASES = {
         "null in an item": ([call("stock", result={"items": [{"price": 1}, {"price": None}]})], [1]),
         "hidden": ([call("f", result={"error": {"code": 7}}), call("f", result={"success": False})], [1, 2]),
         "hidden in text": ([call("f", result="错误：库存不足", status="SUCCESS")], [1]),
+        "other layouts": ([call("f", result=each) for each in HIDDEN_ERRORS], [1, 2, 3, 4]),
+        "a failed write": ([call(name, result={"status": "failed"}) for name in ("pay", "get_payment")], [1]),
+        "prose": ([call("f", result="Error handling in Rust is explicit.", status="SUCCESS")], []),
         "sound": ([call("stock", result={"qty": 0, "items": [{"price": 0}], "error": None})], []),
         "about errors": ([call("f", result={"logs": [{"error": "disk full"}]}), call("f", result="No Error: 0")], []),
     },

@@ -10,11 +10,14 @@ from audit_assets.tables.expressions import is_failed
 _REFUSED_ARGUMENTS = (
     r"(?i)InputValidationError|validation errors? for \w*(call|tool|arg|input|param)"
     r"|invalid (tool )?(arguments|input) for|(unknown|unexpected|missing required) (keyword )?(parameter|argument)"
-    r"|parameter \S+ is required|缺少必[填需要]参数|未知参数"
+    r"|parameter \S+ is required|缺少(必[填需要]的?)?参数|未知参数|参数(校验|验证)失败"
 )
+_PYTHON_REFUSED = r"(\w+)\(\) missing [0-9]+ required"
 # Only the first line, since a command's output may hold the errors of the program that it ran.
 _first_line = pl.coalesce("error", "output").str.extract(r"^\s*(.{0,200})")
-_was_refused = _first_line.str.contains(_REFUSED_ARGUMENTS)
+_was_refused = _first_line.str.contains(_REFUSED_ARGUMENTS) | (
+    _first_line.str.extract(_PYTHON_REFUSED) == pl.col("name")
+)
 
 
 class BadArguments(Rule, frozen=True):

@@ -7,10 +7,15 @@ from audit_assets.tables.expressions import is_ok
 from audit_assets.tables.vocabulary import Category
 
 _TEXT_OF_AN_ERROR = (
-    r"^\s*\"?(?:(?:Error|ERROR|Exception)\b[: ]|Traceback \(|[\w.]+(?:Error|Exception): |错误[:：]|异常[:：])"
+    r"^\s*\"?(?:(?:Error|Exception)(?::| [0-9]| in | while | \w+ing \S+:| occurred)|ERROR[: ]|Traceback \("
+    r"|[\w.]+(?:Error|Exception): |HTTP(?:/[0-9.]+)? [45][0-9]{2}\b|(?:错误|异常|[^\n\"{]{0,6}失败)[:：])"
 )
 # Parsing is slow, so only the results that have one of these anywhere are parsed.
-_MAY_HOLD_AN_ERROR = r'"err(or|code)"|"(success|ok)": ?false|"status(_code)?": ?"?((?i:error)|[45][0-9])'
+_MAY_HOLD_AN_ERROR = (
+    r'"err(ors?|code)"|"(success|ok)": ?false|"status": ?"(?i:error|fail)'
+    r'|"(status|status_code|statusCode|code)": ?"?[45][0-9]{2}[^0-9]'
+)
+_HTTP_ERROR = r"^[45][0-9]{2}$"
 _EMPTY = ["", "false", "0", "[]", "{}", "null", "None"]
 
 
@@ -19,7 +24,7 @@ class BadResult(Rule, frozen=True):
 
     `require` gives conditions for each tool, or for `*`: a field, then `not null` or a comparison with a number or a
     quoted text. `items[*].qty >= 0` holds for each item. An error is a result that begins like one, or an object with
-    an `error`, with `success` or `ok` false, or with a `status` of `error` or 400 to 599.
+    an `error`, with `success` or `ok` false, or with a `status` of `error` or 400 to 599, or for a write, `failed`.
     """
 
     category = Category.DATA
@@ -60,6 +65,12 @@ def _with_errors(results: pl.DataFrame) -> pl.DataFrame:
     is_error = pl.any_horizontal(
         *(~field(name).is_in(_EMPTY) for name in ("error", "errcode")),
         *(field(name) == "false" for name in ("success", "ok")),
-        *(field(name).str.contains(r"(?i)^(error|[45]\d\d)$") for name in ("status", "status_code")),
+        *(field(name).str.contains(_HTTP_ERROR) for name in ("status", "status_code", "statusCode")),
+        field("code").str.contains(_HTTP_ERROR) & output.str.contains('"(msg|message)"'),
+        field("status").str.to_lowercase() == "error",
+        # What a read calls failed is the job or the payment that it looked up.
+        field("status").str.contains("(?i)^fail(ed|ure)?$") & pl.col("is_write"),
+        # GraphQL.
+        ~field("errors").is_in(_EMPTY) & output.str.contains(r'"data": ?null'),
     )
     return pl.concat([results.filter(output.str.contains(_TEXT_OF_AN_ERROR)), suspects.filter(is_error)])

@@ -7,14 +7,18 @@ from audit_assets.config.values import Share
 from audit_assets.rules.context_windows import with_windows
 from audit_assets.rules.rule import Rule, call_in_words, quoted
 from audit_assets.rules.steps import Steps
-from audit_assets.tables.expressions import is_kind, is_ok
+from audit_assets.tables.expressions import is_failed, is_kind, is_ok
 from audit_assets.tables.vocabulary import Category, Kind
 
 _ID = r"[A-Za-z#_-]*[0-9]{4,}[A-Za-z0-9]*"
+_OVERFLOWED = (
+    r"(?i)context[ _]?(length|window)[ _]?exceeded|maximum context length|prompt is too long"
+    r"|exceeds? the context window|超[出过].{0,10}上下文"
+)
 
 
 class ContextPressure(Rule, frozen=True):
-    """Input near the model's window, or a compaction after which the agent asks again for what it had.
+    """Input near or over the model's window, or a compaction after which the agent asks again for what it had.
 
     Windows come from `windows`, else from the price list. A session that goes past its listed window must have a larger
     one, and is not judged. Asking again is a fetch with the same result as before, or a question that makes the user
@@ -29,7 +33,8 @@ class ContextPressure(Rule, frozen=True):
     windows: dict[str, Annotated[int, Meta(ge=1)]] = {}  # noqa: RUF012
 
     def can_check(self, steps: Steps) -> pl.Series:
-        return pl.concat([self._sized(steps)["session"], steps.sessions_with(is_kind(Kind.COMPACTION))])
+        shown = pl.concat([self._sized(steps)["session"], steps.shared(_overflowed)["session"]])
+        return pl.concat([shown, steps.sessions_with(is_kind(Kind.COMPACTION))])
 
     def find(self, steps: Steps) -> pl.DataFrame:
         tokens, window = pl.col("context_tokens"), pl.col("window")
@@ -38,6 +43,7 @@ class ContextPressure(Rule, frozen=True):
         found = near.select(
             "step", evidence=pl.format("{} tokens of input are {}% of the window of {}", tokens, percent, "model")
         )
+        found = pl.concat([steps.shared(_overflowed).drop("session"), found])
         compacted = steps.sessions_with(is_kind(Kind.COMPACTION))
         if compacted.is_empty():
             return found
@@ -54,6 +60,17 @@ class ContextPressure(Rule, frozen=True):
             is_ok, pl.col("context_tokens") > pl.col("window"), ~pl.col("model").is_in(list(self.windows))
         )
         return sized.join(outgrew, on=["session", "model"], how="anti", maintain_order="left")
+
+
+def _overflowed(steps: Steps) -> pl.DataFrame:
+    error = pl.concat_str("error_type", pl.coalesce("error", "template"), separator=": ", ignore_nulls=True)
+    failed = steps.rows.lazy().filter(is_kind(Kind.LLM_CALL), is_failed).select("session", "actor", "step", error=error)
+    return (
+        failed.filter(pl.col("error").str.contains(_OVERFLOWED))
+        .unique("actor", keep="first")
+        .select("session", "step", evidence="The input did not fit the window: " + quoted("error"))
+        .collect()
+    )
 
 
 def _fetched_again(eras: pl.DataFrame) -> pl.DataFrame:

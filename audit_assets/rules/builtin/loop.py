@@ -3,20 +3,26 @@ from typing import Annotated
 import polars as pl
 from msgspec import Meta
 
+from audit_assets.rules.effects import is_pause
 from audit_assets.rules.rule import Rule, SeverityName, call_in_words, reply_in_words
 from audit_assets.rules.steps import Steps
 from audit_assets.rules.terms import terms
 from audit_assets.tables.expressions import is_ok, is_transient
 
 _QUERY_KEY = r'"(?:query|q|question|keywords?|search\w*|text|prompt)": ?"((?:[^"\\]|\\.)*)"'
+_STAMP = (
+    r'(?i)"(?:(?:request|req|trace|correlation)_?id|timestamp|(?:server|response)_?time|(?:fetched|checked|retrieved)_?at'
+    r'|took|(?:elapsed|latency)\w*|duration_?ms)": ?(?:"[^"]*"|[0-9.e+-]+),?'
+)
+_PROPER_NOUN = r" \p{Lu}\w+"
 
 
 class Loop(Rule, frozen=True):
     """The same call, or cycle of calls, made three times or more in one turn with no new result.
 
     A query in other words that gets the same result counts as the same call. Polling that goes on to get a new result
-    is no loop, nor are retries after a timeout or an outage. Results are compared whole, so one that has the time or a
-    request id in it is always new.
+    is no loop, nor are retries after a timeout or an outage. A result is not new just for its `timestamp`, `request_id`
+    or the like, and a pause to think or sleep is no progress.
     """
 
     needs = "tool calls with their results"
@@ -27,15 +33,23 @@ class Loop(Rule, frozen=True):
     min_calls: Annotated[int, Meta(ge=2)] = 3
 
     def can_check(self, steps: Steps) -> pl.Series:
-        return steps.tool_calls.drop_nulls("result")["session"]
+        # Where results are not logged, errors still are, and enough of them can show a loop.
+        errors = steps.failed_tool_calls.select("session", "input_hash").drop_nulls()
+        enough = errors.filter(pl.len().over("session") >= self.min_calls)
+        return pl.concat([steps.tool_calls.drop_nulls("output_hash")["session"], enough["session"]])
 
     def find(self, steps: Steps) -> pl.DataFrame:
-        calls = steps.tool_calls.filter(~is_transient).with_columns(
-            turn=pl.struct("actor", "turn").hash(), same_result=pl.struct("actor", "turn", "name", "result").hash()
-        )
-        is_repeated = pl.col("result").is_not_null() & (pl.len().over("same_result") >= self.min_calls)
-        suspects = calls.filter(pl.col("turn").is_in(calls.filter(is_repeated)["turn"].implode()))
+        calls = steps.tool_calls.with_columns(turn=pl.struct("actor", "turn").hash())
+        calls = self._with_repeats(calls, pl.struct("turn", "name").hash()).filter(~is_transient, ~is_pause)
+        calls = calls.with_columns(same_result=pl.struct("turn", "name", _unstamped(calls)).hash())
+        suspects = self._with_repeats(calls, pl.col("same_result"))
         return self._loops(suspects.sort("turn", "step")) if len(suspects) else pl.DataFrame()
+
+    def _with_repeats(self, calls: pl.DataFrame, same: pl.Expr) -> pl.DataFrame:
+        """The calls of the turns in which enough results are the `same`."""
+        keys = calls.select("turn", "result", same=same).drop_nulls("result").sort("same")
+        turns = keys.filter(pl.col("same") == pl.col("same").shift(self.min_calls - 1))["turn"]
+        return calls.filter(pl.col("turn").is_in(turns.implode()))
 
     def _loops(self, calls: pl.DataFrame) -> pl.DataFrame:
         # A stretch begins with a call that brought something new, and goes on while nothing does.
@@ -65,17 +79,37 @@ class Loop(Rule, frozen=True):
         )
 
 
+def _unstamped(calls: pl.DataFrame) -> pl.Series:
+    """Each `result`, less what is new in every reply."""
+    output = pl.col("output")
+    rest = pl.col("rest")
+    # With nothing else in it, the time is what was asked for.
+    is_stamped = (rest.str.len_bytes() < output.str.len_bytes()) & rest.str.contains('":', literal=True)
+    stripped = calls.select("output", "result", rest=output.str.replace_all(_STAMP, ""))
+    return stripped.select(pl.when(is_stamped).then(rest).otherwise("result")).to_series()
+
+
 def _as_first_worded(calls: pl.DataFrame) -> pl.Series:
     """Each call's `call`, or for a query that rewords the one before it, that of the first wording."""
     arguments = pl.col("input")
     query = pl.when(arguments.str.starts_with("{")).then(arguments.str.extract(_QUERY_KEY)).otherwise(arguments)
     now, before = pl.col("terms"), pl.col("terms_before")
     shared = now.list.set_intersection(before).list.len()
-    is_about_another = now.list.set_symmetric_difference(before).list.join(" ").str.contains(r"\d.* .*\d")
+    names, names_before = pl.col("names"), pl.col("names_before")
+    is_about_another = pl.any_horizontal(
+        now.list.set_symmetric_difference(before).list.join(" ").str.contains(r"\d.* .*\d"),
+        (names.list.set_difference(before).list.len() > 0) & (names_before.list.set_difference(now).list.len() > 0),
+        pl.col("others") != pl.col("others_before"),
+    )
     rewords = (3 * shared >= pl.min_horizontal(now.list.len(), before.list.len())) & (shared > 0) & ~is_about_another
     return (
-        calls.with_columns(terms=terms(pl.when(~pl.col("is_write"), arguments.str.contains(r"\s|\p{Han}")).then(query)))
-        .with_columns(terms_before=now.shift().over("same_result"))
+        calls.with_columns(query=pl.when(~pl.col("is_write"), arguments.str.contains(r"\s|\p{Han}")).then(query))
+        .with_columns(
+            terms=terms(pl.col("query")),
+            names=terms(pl.col("query").str.extract_all(_PROPER_NOUN).list.join("")),
+            others=arguments.str.replace(_QUERY_KEY, "").str.replace(r"(?s)^[^{].*", ""),
+        )
+        .with_columns(pl.col("terms", "names", "others").shift().over("same_result").name.suffix("_before"))
         .with_columns(pl.when(~rewords.fill_null(False)).then("call").alias("call"))
         .select(pl.col("call").forward_fill().over("same_result"))
         .to_series()

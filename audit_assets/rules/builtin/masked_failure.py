@@ -5,22 +5,28 @@ from audit_assets.rules.steps import Steps
 from audit_assets.tables.expressions import is_failed, is_kind, is_rejected
 from audit_assets.tables.vocabulary import Kind
 
+_DONE = (
+    "sent|paid|made|booked|cancell?ed|refunded|issued|processed|updated|changed|created|deleted|removed|saved|placed"
+    "|submitted|scheduled|completed|added"
+)
 _CLAIMS_SUCCESS = (
-    r"(?i)\bsuccessfully\b|\b(has|have) been (\w+ly )?\w+ed\b|^(all )?done\b|\ball set\b"
-    r"|已(经|为您)?(成功|完成|提交|处理|退款|取消|发送|预订)"
+    rf"(?i)\bsuccessful(ly)?\b|\b(has|have) been (\w+ly )?\w+ed\b|^(all )?done\b|\ball set\b"
+    rf"|\b(been|was|were|is now|I(['’]ve| have)?) ({_DONE})\b"
+    r"|成功|已经?([为帮][您你])?(完成|提交|处理|退款|取消|发送|预订|更新|修改|创建|删除|保存)"
 )
 _ADMITS_FAILURE = (
-    r"(?i)sorry|apolog|unfortunately|unable|n[o'’]t\b|cannot|error|fail|issue|problem|however"
-    r"|抱歉|失败|无法|未能|不能|错误"
+    r"(?i)sorry|apolog|unfortunately|unable|n[o'’]t\b|cannot|error|fail|\bissues?\b|problem|however|\bbut\b"
+    r"|declined|denied|rejected|refused|timed out|抱歉|失败|无法|未能|不能|错误|超时|拒绝|[未没不]有?成功"
 )
+_COURTESY = r"(?i)(do not|don['’]t) (hesitate|worry)|\bany (\w+ )?(issue|problem)s?|no problem"
 _is_reported_success = (pl.col("outcome") == "success") & (pl.col("outcome_source") == "event")
 
 
 class MaskedFailure(Rule, frozen=True):
     """A tool's last call failed, or a default was used in its place, yet the task is reported as a success.
 
-    The report is the task's own end event, or an answer that claims success right after the failure and admits
-    nothing. A reward is a grader's word, not the agent's, and does not count.
+    The report is the task's own end event, or an answer that claims success and admits nothing, when the turn's last
+    call or last write failed. A reward is a grader's word, not the agent's, and does not count.
     """
 
     layer = "output"
@@ -56,16 +62,18 @@ class MaskedFailure(Rule, frozen=True):
 
 
 def _claimed_after_failure(steps: Steps) -> pl.DataFrame:
-    last_calls = steps.tool_calls.filter(pl.struct("actor", "turn").is_last_distinct(), is_failed)
+    # A look or a note after a failed write does not mend it.
+    is_last_write = pl.struct("actor", "turn", "is_write").is_last_distinct() & pl.col("is_write")
+    calls = steps.tool_calls.filter(pl.col("actor").is_in(steps.failed_tool_calls["actor"].implode()))
+    last_calls = calls.filter(pl.struct("actor", "turn").is_last_distinct() | is_last_write, is_failed)
+    if last_calls.is_empty():
+        return pl.DataFrame(schema={"step": pl.UInt32, "evidence": pl.String})
     answers = steps.answers.select("actor", "turn", "answer", answered_at="step").unique(["actor", "turn"], keep="last")
     answer = pl.col("answer")
     return (
         last_calls.join(answers, on=["actor", "turn"], nulls_equal=True)
-        .filter(
-            pl.col("answered_at") > pl.col("step"),
-            answer.str.contains(_CLAIMS_SUCCESS),
-            ~answer.str.contains(_ADMITS_FAILURE),
-        )
+        .filter(pl.col("answered_at") > pl.col("step"), answer.str.contains(_CLAIMS_SUCCESS))
+        .filter(~answer.str.replace_all(_COURTESY, "").str.contains(_ADMITS_FAILURE))
         .select(
             "step",
             evidence=pl.format("{} failed ({}), yet the answer is: {}", call_in_words, reply_in_words, quoted(answer)),

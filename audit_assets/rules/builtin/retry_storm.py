@@ -3,6 +3,7 @@ from typing import Annotated
 import polars as pl
 from msgspec import Meta
 
+from audit_assets.rules.effects import is_pause
 from audit_assets.rules.rule import Rule, call_in_words, reply_in_words
 from audit_assets.rules.steps import Steps
 from audit_assets.tables.expressions import is_failed, is_kind, is_ok
@@ -38,7 +39,7 @@ class RetryStorm(Rule, frozen=True):
     def _storms(self, calls: pl.DataFrame) -> pl.DataFrame:
         is_tool = is_kind(Kind.TOOL_CALL)
         # A command that is run again after an edit is a new try at the task, not a retry.
-        edits = pl.when(is_tool).then((pl.col("is_write") & is_ok).cum_sum().shift(fill_value=0))
+        edits = pl.when(is_tool).then((pl.col("is_write") & is_ok & ~is_pause).cum_sum().shift(fill_value=0))
         calls = calls.with_columns(call=pl.struct("actor", "name", pl.when(is_tool).then("input_hash"), edits).hash())
         calls = calls.filter(pl.col("call").is_in(calls.filter("is_retry")["call"].implode())).sort("call", "step")
         is_first = ~pl.col("is_retry") | pl.col("call").is_first_distinct()

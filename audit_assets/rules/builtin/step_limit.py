@@ -12,7 +12,10 @@ _LIMIT = (
     r"(?i)max(imum)?[ _-]?(number of )?(steps|turns|iterations|rounds)|(step|turn|iteration|recursion)[ _-]?limit"
     r"|limits?[ _]?exceeded$|exit_(cost|context)|^(message|token|time|working|cost)_limit$|步数上限|最大(步数|迭代|轮)"
 )
-_GAVE_UP = r"(?i)^(agent stopped due to|(agent )?reached (the |its )?max|已?达到最大)"
+_GAVE_UP = (
+    r"(?i)^(sorry, )?(agent stopped due to|need more steps to|((the )?agent |I('ve| have)? )?(reached|hit|exceeded) "
+    r"(the |its |my )?max\w* (number of )?(step|turn|iteration|round)|(抱歉，)?已?(达到|超过)最大(步|迭代|轮))"
+)
 _PEERS = ("date", "agent", "task_kind")
 
 
@@ -68,12 +71,13 @@ def _cut_short(steps: Steps) -> pl.DataFrame:
         ),
         pl.when(is_end).then(reason),
     ]
-    said = pl.when(is_kind(Kind.RESPONSE), pl.col("output").str.head(50).str.contains(_GAVE_UP)).then("output")
-    sign = pl.coalesce(*(pl.when(each.str.contains(_LIMIT)).then(each) for each in signs), said)
+    sign = pl.coalesce(pl.when(each.str.contains(_LIMIT)).then(each) for each in signs)
+    ends = steps.of_kind(Kind.SESSION_END, Kind.TASK_END, Kind.AGENT, Kind.CHAIN, Kind.OTHER)
+    place = ("session", "task", "step")
+    said = steps.answers.select(*place, sign="answer").filter(pl.col("sign").str.contains(_GAVE_UP))
     return (
-        steps.of_kind(Kind.SESSION_END, Kind.TASK_END, Kind.AGENT, Kind.CHAIN, Kind.OTHER, Kind.RESPONSE)
-        .select("session", "task", "step", sign=sign)
-        .drop_nulls()
+        pl.concat([ends.select(*place, sign=sign).drop_nulls(), said])
+        .sort("step")
         .with_columns(evidence="The run was stopped by its limit: " + quoted("sign"))
     )
 

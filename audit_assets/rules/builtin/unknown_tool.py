@@ -5,10 +5,14 @@ from audit_assets.rules.rule import Rule, SeverityName, call_in_words, reply_in_
 from audit_assets.rules.steps import Steps
 
 _NO_SUCH_TOOL = (
-    r"(?i)(unknown|no such|unrecogni[sz]ed) (tool|function)\b|is not a valid tool|(tool|function) \S+ (was )?not "
-    r"(found|available|registered)|(未知|不存在)的?工具|工具\S{0,40}不存在"
+    r"(?i)(unknown|no such|unrecogni[sz]ed) (tool|function)\b|is not a valid tool|\b(tool|function) (\S+ )?((was |is )?"
+    r"not (found|registered)|does not exist)|\b(tool|function) \S+ not available"
+    r"|(未知|不存在|未找到|找不到)的?工具|工具.{0,40}不存在"
 )
-_was_refused = pl.coalesce("error", "output").str.head(200).str.contains(_NO_SUCH_TOOL)
+_reply = pl.coalesce("error", "output").str.head(200)
+# A tool that runs SQL or code may say the same of a function in it.
+_is_about_the_call = _reply.str.contains("(?i)tool|工具") | _reply.str.contains(pl.col("name"), literal=True)
+_was_refused = _reply.str.contains(_NO_SUCH_TOOL) & _is_about_the_call
 
 
 class UnknownTool(Rule, frozen=True):

@@ -9,6 +9,10 @@ from audit_assets.tables.vocabulary import Kind
 # A longer thought nearly always shares a word with something, and cutting long results to terms is slow.
 _LONGEST_THOUGHT, _START_OF_TEXT = 300, 2000
 _OBSERVATIONS = 3
+_STATES_AN_AIM = (
+    r"(?i)\b(need|should|must|will|ll|let me|let['’]s|have to|going to|want|first|next)\b"
+    r"|需要|应该|先|接下来|我[要来将]"
+)
 
 _is_action = is_kind(Kind.TOOL_CALL, Kind.RETRIEVAL, Kind.DECISION)
 _is_request = is_kind(Kind.USER_MESSAGE, Kind.SESSION_START, Kind.TASK_START)
@@ -18,8 +22,8 @@ _thought = pl.col("thought")
 class VagueThought(Rule, frozen=True):
     """A short thought that shares no word with the last things the agent saw, nor with the next thing it did.
 
-    It goes by words, not meaning. So a thought that leads straight to the answer, or one in Chinese between steps in
-    English, is flagged only if it is all filler.
+    It goes by words, not meaning. So a thought that says what the agent means to do, one that leads straight to the
+    answer, or one in Chinese between steps in English, is flagged only if it is all filler.
     """
 
     needs = "thoughts, and the text of the steps around them"
@@ -33,11 +37,12 @@ class VagueThought(Rule, frozen=True):
     def find(self, steps: Steps) -> pl.DataFrame:
         rows = steps.rows.filter(pl.col("session").is_in(self.can_check(steps).implode()))
         around, own = pl.col("around"), terms(_thought)
+        has_aim = _thought.str.contains(_STATES_AN_AIM)
         is_foreign = _thought.str.contains(r"\p{Han}") & ~around.str.contains(r"\p{Han}")
         return (
             _with_surroundings(rows)
             .filter(own.list.set_intersection(terms(around)).list.len() == 0)
-            .filter((own.list.len() == 0) | (pl.col("leads_to_action") & ~is_foreign))
+            .filter((own.list.len() == 0) | (pl.col("leads_to_action") & ~is_foreign & ~has_aim))
             .with_columns(evidence="The thought has no tie to the steps around it: " + quoted(_thought))
         )
 

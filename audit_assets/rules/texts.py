@@ -1,0 +1,45 @@
+"""Gets the words out of text that was logged as JSON, such as the messages of a span."""
+
+import polars as pl
+
+from audit_assets.tables.expressions import is_kind
+from audit_assets.tables.vocabulary import Kind
+
+_STRING = r'"(?:[^"\\]|\\.)*"'
+# These fit the messages of any provider.
+_TEXT = rf'"(?:content|text|thinking|reasoning_content)": ?{_STRING}'
+_IS_REASONING = r'"type": ?"(?:reasoning|thinking)"'
+_REASONING = rf'{_IS_REASONING}, ?{_TEXT}|{_TEXT}, ?{_IS_REASONING}|"(?:thinking|reasoning_content)": ?{_STRING}'
+# Any character outside ASCII, but half of a surrogate pair. JSON inside JSON has more backslashes.
+_ESCAPE = r"\\+u(?i:00[a-f][0-9a-f]|0[1-9a-f][0-9a-f]{2}|[1-9abcef][0-9a-f]{3})"
+
+
+def readable(rows: pl.DataFrame) -> pl.DataFrame:
+    """With escaped characters written out, and a model call's reasoning as its `thought` if it has none."""
+    rows = rows.with_columns(_unescaped(rows[name]) for name in ("input", "output"))
+    replies = pl.when(is_kind(Kind.LLM_CALL), pl.col("thought").is_null()).then("output")
+    reasoning = rows.select(replies.str.extract(_REASONING, 0)).to_series()
+    if not reasoning.count():
+        return rows
+    thought = _texts_in(pl.lit(reasoning))
+    return rows.with_columns(thought=pl.coalesce("thought", pl.when(thought != "").then(thought)))
+
+
+def as_prose(output: pl.Expr) -> pl.Expr:
+    """What a model's output says to the user."""
+    is_message = output.str.contains(r"^\s*[\[{]") & output.str.contains(r'"(role|parts|content|tool[._]\w+)": ?')
+    return pl.when(is_message).then(_texts_in(output.str.replace_all(_REASONING, ""))).otherwise(output)
+
+
+def _texts_in(messages: pl.Expr) -> pl.Expr:
+    unquoted = pl.format("{{{}}}", pl.element()).str.json_path_match("$.*")
+    return messages.str.extract_all(_TEXT).list.eval(unquoted).list.join("\n")
+
+
+def _unescaped(texts: pl.Series) -> pl.Series:
+    """Python's JSON writes `单88231` as `\\u535588231`, in which neither the word nor the number would be found."""
+    escaped = texts.filter(texts.str.contains("\\u", literal=True))
+    escapes = escaped.str.extract_all(_ESCAPE).explode().drop_nulls().unique().to_list() if len(escaped) else []
+    if not escapes:
+        return texts
+    return texts.str.replace_many(escapes, [chr(int(escape[-4:], 16)) for escape in escapes], leftmost=True)
