@@ -1,19 +1,22 @@
 """`agent-audit findings`."""
 
+from functools import partial
+
 import polars as pl
 
-from audit_assets.cli.answering import lake_settings_of, present, scope_of
+from audit_assets.cli.answering import Draw, lake_settings_of, present, scope_of
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen, cell
 from audit_assets.queries.figures import Row, count, counted, money, percent
 from audit_assets.queries.findings import findings
+from audit_assets.queries.scope import Answer
 from audit_assets.rules.catalog import catalog
 
 
 def show(rule: str | None, request: Request) -> None:
     scope = scope_of(request)
     answer = findings(scope, catalog(lake_settings_of(request)), rule)
-    draw = {
+    draw: dict[str, Draw] = {
         "summary": _summary,
         "by_rule": _rules,
         "by_tool": _tools,
@@ -21,6 +24,14 @@ def show(rule: str | None, request: Request) -> None:
         "coverage": _coverage,
         "findings": _findings,
     }
+    if rule is not None:
+        # The summary and the first faults are of all rules, and would be read as this one's.
+        draw |= {
+            "summary": lambda screen, _: _one_rule(screen, rule, answer),
+            "first_faults": lambda *_: None,
+            "coverage": lambda *_: None,
+            "findings": partial(_findings, hint=""),
+        }
     present(answer, scope, request, "Findings", draw, main="findings")
 
 
@@ -43,6 +54,20 @@ def _summary(screen: Screen, rows: pl.DataFrame) -> None:
             "Logic faults": share("logic_share", "logic_steps", "steps", "steps"),
         }.items()
     )
+
+
+def _one_rule(screen: Screen, rule: str, answer: Answer) -> None:
+    screen.line()
+    if answer["coverage"].is_empty():
+        screen.line(f"Not checked: {rule} was not on. `agent-audit rules {rule}` shows its settings.")
+        return
+    row = answer["coverage"].row(0, named=True)
+    facts = {"Checked": counted(row["checked_sessions"], "session")}
+    if row["unchecked_sessions"]:
+        facts["Not checked"] = f"{_unchecked(row)}. `agent-audit rules {rule}` says what it needs."
+    if row["checked_sessions"] and answer["findings"].is_empty():
+        facts["Findings"] = "none"
+    screen.facts(facts.items())
 
 
 _NUMBERS = {
@@ -80,8 +105,8 @@ def _unchecked(row: Row) -> str:
     return f"{count(row['unchecked_sessions'])} of {sessions}"
 
 
-def _findings(screen: Screen, rows: pl.DataFrame) -> None:
-    screen.heading("The worst. Open one with `agent-audit session ID`, or list a rule's with --rule.")
+def _findings(screen: Screen, rows: pl.DataFrame, hint: str = ", or list a rule's with --rule") -> None:
+    screen.heading(f"The worst. Open one with `agent-audit session ID`{hint}.")
     for row in rows.head(screen.limit).to_dicts():
         wasted = f", {money(row['wasted_usd'])} wasted" if row["wasted_usd"] else ""
         screen.line(f"{row['rule']}, session {row['session_id']}, step {row['seq']}{wasted}", "cyan")

@@ -60,6 +60,9 @@ def show(session_id: str, is_full: bool, request: Request) -> None:
         is_heard |= event["kind"] == Kind.LLM_CALL
     if len(shown) < len(events):
         screen.line(f"\n{counted(len(events) - len(shown), 'other event')} hidden. --full shows all.", "dim")
+    for audit in answer["audit"].to_dicts():
+        if audit["unchecked_rules"]:
+            screen.line(f"\nNot checked, for lack of data: {', '.join(audit['unchecked_rules'])}", "dim")
     output.write(screen.text())
 
 

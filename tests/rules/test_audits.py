@@ -68,7 +68,8 @@ def test_the_first_fault_has_its_step_layer_and_cause(audited):
         name: fault for name, (_, fault) in FIRST_FAULTS.items()
     }
     assert audited.rows("session_audits", "first_fault_line", session_id="outage") == [2]
-    assert "FIRST FAULT, in the tool layer" in audited.cli("session", "outage").out
+    printed = audited.cli("session", "outage").out
+    assert all(words in printed for words in ("FIRST FAULT, in the tool layer", "Not checked, for lack of data: "))
 
 
 def test_no_dollar_is_counted_by_two_rules(audited):
@@ -91,6 +92,8 @@ def test_days_and_questions_are_weighted_and_ranked_by_money(audited):
     assert {"rule": "vague_thought", "checked_sessions": 0, "unchecked_sessions": 16} in answer["coverage"]
     printed = audited.cli("findings", "--rule", "loop", "--agent", "looper").out
     assert all(words in printed for words in ("$0.18", "Tell the model when", "got the same result 4 times"))
+    assert "Redundancy" not in printed
+    assert "Not checked: sensitive_read was not on" in audited.cli("findings", "--rule", "sensitive_read").out
     assert "Did you mean 'loop'" in audited.cli("findings", "--rule", "lop").err
 
 
