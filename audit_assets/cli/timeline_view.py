@@ -39,7 +39,8 @@ def show(session_id: str, is_full: bool, request: Request) -> None:
 
     screen = Screen(lake.timezone)
     events = answer["events"].to_dicts()
-    _header(screen, answer["summary"].row(0, named=True), events[0] if events else None)
+    unchecked = [rule for rules in answer["audit"]["unchecked_rules"] for rule in rules]
+    _header(screen, answer["summary"].row(0, named=True), events[0] if events else None, unchecked)
     if not events:
         screen.line("\nIts events have been pruned.", "dim")
     remarks = _remarks(answer)
@@ -60,9 +61,6 @@ def show(session_id: str, is_full: bool, request: Request) -> None:
         is_heard |= event["kind"] == Kind.LLM_CALL
     if len(shown) < len(events):
         screen.line(f"\n{counted(len(events) - len(shown), 'other event')} hidden. --full shows all.", "dim")
-    for audit in answer["audit"].to_dicts():
-        if audit["unchecked_rules"]:
-            screen.line(f"\nNot checked, for lack of data: {', '.join(audit['unchecked_rules'])}", "dim")
     output.write(screen.text())
 
 
@@ -82,7 +80,7 @@ def _is_plumbing(event: Row) -> bool:
     return event["kind"] in _PLUMBING and event["status"] not in FAILED and not event["is_aggregate"]
 
 
-def _header(screen: Screen, row: Row, first_event: Row | None) -> None:
+def _header(screen: Screen, row: Row, first_event: Row | None, unchecked_rules: list[str]) -> None:
     failures = row["failed_llm_calls"] + row["failed_tool_calls"]
     tags = ", ".join(f"{key}={value}" for key, value in msgspec.json.decode(row["tags"] or "{}").items())
     facts = {
@@ -95,6 +93,7 @@ def _header(screen: Screen, row: Row, first_event: Row | None) -> None:
         "Calls": f"{count(row['llm_calls'])} model, {count(row['tool_calls'])} tool, {count(failures)} failed",
         "Cost": total_cost(row),
         "Tags": tags,
+        "Not checked": ", ".join(unchecked_rules),
         "Log": first_event and f"{first_event['source_file']}:{first_event['source_line']}",
     }
     screen.line(f"Session {row['session_id']}", "bold")

@@ -69,7 +69,7 @@ def test_the_first_fault_has_its_step_layer_and_cause(audited):
     }
     assert audited.rows("session_audits", "first_fault_line", session_id="outage") == [2]
     printed = audited.cli("session", "outage").out
-    assert all(words in printed for words in ("FIRST FAULT, in the tool layer", "Not checked, for lack of data: "))
+    assert all(words in printed for words in ("FIRST FAULT, in the tool layer", "Not checked ", "low_confidence"))
 
 
 def test_no_dollar_is_counted_by_two_rules(audited):
