@@ -42,6 +42,7 @@ class Search:
     model: str | None = None
     failed: bool = False
     error_class: str | None = None
+    template: str | None = None
     rule: str | None = None
     text: str | None = None
     after: datetime | None = None
@@ -122,6 +123,7 @@ def _calls(scope: Scope, wanted: Search, tasks: pl.DataFrame | None) -> pl.LazyF
     names = {Kind.TOOL_CALL: None if wanted.rule else wanted.tool, Kind.LLM_CALL: wanted.model}
     conditions = [is_kind(kind) & _is("name", name) for kind, name in names.items() if name]
     conditions += [pl.col("error_class") == wanted.error_class] if wanted.error_class else []
+    conditions += [_is("template", wanted.template)] if wanted.template else []
     conditions += [is_failed] if wanted.failed else []
     if not conditions:
         return None

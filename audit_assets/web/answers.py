@@ -10,6 +10,8 @@ from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+import polars as pl
+
 from audit_assets.config import Masking, Settings
 from audit_assets.governance.masking import Masker
 from audit_assets.lake.annotations import annotation_files
@@ -18,10 +20,12 @@ from audit_assets.lake.manifest import MANIFEST
 from audit_assets.pipeline.remembered import given_or_remembered
 from audit_assets.queries.scope import Scope
 from audit_assets.tables import Table
+from audit_assets.tables.columns import QUOTE_NAMES
 
 T = TypeVar("T")
 
 _KEPT_ANSWERS = 256
+_QUOTES = {*QUOTE_NAMES, "template", "reasons"}
 # Polars uses every core, so few slow questions run at once, and they never hold up the quick ones.
 _QUICK, _SLOW = ThreadPoolExecutor(4), ThreadPoolExecutor(2)
 
@@ -36,6 +40,18 @@ class Snapshot:
         self._answers: OrderedDict[Hashable, Future[Any]] = OrderedDict()
         self._lock = threading.Lock()
         self._slow: WeakSet[Future[Any]] = WeakSet()
+
+    def masked_quotes(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Evidence and the like are stored masked by the lake's settings, and must not give away what a step hides."""
+        if self.settings.masking.personal_data or "full" not in self.settings.payload_modes:
+            return rows
+        return rows.with_columns(self._masked(rows[name]) for name in _QUOTES.intersection(rows.columns))
+
+    def _masked(self, texts: pl.Series) -> pl.Series:
+        if texts.dtype == pl.String:
+            return self.masker.mask(texts)
+        distinct = texts.explode().drop_nulls().unique()
+        return texts.list.eval(pl.element().replace(distinct, self.masker.mask(distinct)))
 
     def answer(self, key: Hashable, start: Callable[[], Future[T]]) -> Future[T]:
         with self._lock:

@@ -18,7 +18,8 @@ _DAILY_REPORT = timedelta(28)
 def report(scope: Scope, settings: Settings) -> str:
     asker, links = Asker(Snapshot(scope.lake, settings), scope), Links(scope.lake.timezone)
     topics = [(name, topic, topic.gather(asker, links)) for name, topic in TOPICS.items()] if scope.period() else []
-    return render("report.html", links, scope=scope, settings=asker.snapshot.settings, topics=topics)
+    shared = {"scope": scope, "settings": asker.snapshot.settings, "masked_quotes": asker.snapshot.masked_quotes}
+    return render("report.html", links, topics=topics, **shared)
 
 
 def write_report(lake: Lake, settings: Settings) -> str:

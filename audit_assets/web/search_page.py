@@ -12,7 +12,7 @@ pages = Blueprint("search", __name__)
 
 _PAGE = 50
 _LONGEST_TEXT = 500
-_NAMES = ("version", "outcome", "task_kind", "task_outcome", "tool", "model", "error_class", "rule")
+_NAMES = ("version", "outcome", "task_kind", "task_outcome", "tool", "model", "error_class", "template", "rule")
 _IN_SIGHT = {*SCOPE, "text", "outcome", "sort", "page"}
 
 

@@ -59,7 +59,7 @@ def session() -> AnyResponse:
     size = _STEPS_ON_A_PAGE[view]
     page = visit.number("page") or (events["seq"].index_of(step) or 0) // size + 1
     shown = events.slice((page - 1) * size, size)
-    by_event = {name: _by_event(rows) for name, rows in remarks.items()}
+    by_event = {name: _by_event(visit.snapshot.masked_quotes(rows)) for name, rows in remarks.items()}
     if view == "tree":
         steps = replay.on_time_axis(shown).to_dicts()
     else:

@@ -20,6 +20,8 @@ from audit_assets.web.rendering import ROWS, render
 
 _PATIENCE_S = 0.7
 _MOST_ROWS = 1000
+# These come from links and lists, so a space at either end is part of the name.
+_EXACT = ("id", "agent", "tool", "model", "template", "baseline", "candidate")
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,9 @@ class Visit:
         self._deadline = time.monotonic() + _PATIENCE_S
         self.snapshot = self.site.lake.now()
         self.lake, self.settings = self.snapshot.lake, self.snapshot.settings
-        self.arguments: Mapping[str, str] = {name: text.strip() for name, text in request.args.items() if text.strip()}
+        self.arguments: Mapping[str, str] = {
+            name: text if name in _EXACT else text.strip() for name, text in request.args.items() if text.strip()
+        }
         self.links = Links(self.lake.timezone, request.path, self.arguments)
 
     @cached_property
@@ -87,6 +91,7 @@ class Visit:
             "scope": self.scope,
             "whole_period": Scope(self.lake).period(),
             "settings": self.settings,
+            "masked_quotes": self.snapshot.masked_quotes,
             "choices": self.choices,
             "is_unmasked": self.site.is_unmasked,
             "limit": min(self.number("limit") or ROWS, _MOST_ROWS),

@@ -11,13 +11,14 @@ from tests.privacy.world import conversation
 from tests.web.pages import PAGES, browse, elements, links, read, words
 
 TOKEN = "a-token-for-the-tests"
-MARKUP = """"'><img src=x onerror=alert(1)></title></style>{{ 7 * 7 }}"""
+MARKUP = """ "'><img src=x onerror=alert(1)></title></style>{{ 7 * 7 }}"""
 
 
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
-    audit = Audit(tmp_path_factory.mktemp("whole")).configure('payloads = "full"')
-    return audit.run(*conversation("ann"), event("MEMORY_WRITE", 4, "ann", key="phone", value="4155550132"))
+    audit = Audit(tmp_path_factory.mktemp("whole")).configure('payloads = "full"\nmasking.personal_data = false')
+    loop = (tool("mail", 4 + t / 10, "ann", arguments={"to": "ann@example.com"}, result="sent") for t in range(1, 7))
+    return audit.run(*conversation("ann"), *loop, event("MEMORY_WRITE", 4, "ann", key="phone", value="4155550132"))
 
 
 def test_text_from_logs_never_becomes_markup(audit):
@@ -37,7 +38,7 @@ def test_text_from_logs_never_becomes_markup(audit):
         client.get("/session", query_string={"id": MARKUP, "view": view}).text for view in ("turns", "tree", "step")
     ]
     for page in (*pages, audit.cli("report", "--out", "-").out):
-        assert MARKUP in words(page) or "Name a session" in page
+        assert MARKUP.strip() in words(page) or "Name a session" in page
         assert [tag for tag, named in elements(page) if tag in ("img", "script") or "onerror" in named] == []
         assert all(url.startswith(("/", "#")) and not url.startswith("//") for url in links(page))
 
@@ -53,7 +54,8 @@ def test_only_a_web_address_becomes_a_link(url):
 
 def test_whole_text_is_masked_on_the_way_out_and_search_does_not_give_it_away(whole):
     client = browse(whole)
-    assert "ann@example.com" in whole.table("payloads").write_ndjson()
+    for table in ("payloads", "findings", "error_distribution"):
+        assert "ann@example.com" in whole.table(table).write_ndjson()
     pages = [*PAGES, "/session?id=ann", "/session?id=ann&view=step&step=2"]
     shown = " ".join(client.get(page).text for page in pages) + whole.cli("report", "--out", "-").out
     assert ("write to [EMAIL]" in shown, "ann@example" in shown, "4155550132" in shown) == (True, False, False)

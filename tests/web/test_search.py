@@ -48,6 +48,7 @@ def shop(tmp_path_factory):
         ("model=*", "other#1 early#6"),
         ("model=(none)&failed=1", "early#6"),
         ("error_class=timeout", "early#3"),
+        ("template=HTTP+<n>&tool=*", "night#2"),
         ("rule=*&agent=bank", "other"),
         ("rule=missing_step&tool=sign", "other"),
         ("rule=loop&tool=sign", ""),
