@@ -10,9 +10,16 @@ from audit_assets.tables.vocabulary import Kind
 
 _FAULT = pl.Schema({"step": pl.UInt32, "layer": pl.String, "cause": pl.String})
 # These cost money or look bad, but do not by themselves make a task fail.
-_HARMLESS = ("redundant_call", "vague_thought", "sensitive_read", "masked_failure")
+_HARMLESS = ("redundant_call", "vague_thought", "sensitive_read", "masked_failure", "over_budget")
 # These show where a task went wrong only if nothing else does.
-_SYMPTOMS = ("step_limit", "context_pressure", "low_confidence", "missing_step", "ungrounded_claim")
+_SYMPTOMS = (
+    "missing_deliverable",
+    "step_limit",
+    "context_pressure",
+    "low_confidence",
+    "missing_step",
+    "ungrounded_claim",
+)
 _STATES_A_COUNT = (
     r"(?i)(\b(there are|(we|you) (currently )?have|a total of)|共有?|一共)[ *]*[0-9]{1,3}(\b[^.,]|[个件种条])"
 )
