@@ -85,9 +85,6 @@ def readable_payloads(lake: Lake, days: Iterable[date]) -> pl.LazyFrame:
         return lake.scan("payloads", [])
 
 
-_payloads = readable_payloads
-
-
 def find_session(lake: Lake, name: str) -> pl.DataFrame:
     every = lake.scan("sessions").select("session_id", "date")
     found = every.filter(pl.col("session_id").str.starts_with(name)).sort("session_id").head(2).collect()

@@ -21,6 +21,11 @@ def whole(tmp_path_factory):
     return audit.run(*conversation("ann"), *loop, event("MEMORY_WRITE", 4, "ann", key="phone", value="4155550132"))
 
 
+@pytest.fixture(scope="module")
+def client(whole):
+    return browse(whole)
+
+
 def test_text_from_logs_never_becomes_markup(audit):
     about = {"agent": MARKUP, "user_id": MARKUP, "tags": {MARKUP: MARKUP}, "agent_version": MARKUP}
     audit.run(
@@ -52,8 +57,7 @@ def test_only_a_web_address_becomes_a_link(url):
     assert text.web_address("HTTPS://traces.example/t/1?a=b") == "HTTPS://traces.example/t/1?a=b"
 
 
-def test_whole_text_is_masked_on_the_way_out_and_search_does_not_give_it_away(whole):
-    client = browse(whole)
+def test_whole_text_is_masked_on_the_way_out_and_search_does_not_give_it_away(whole, client):
     for table in ("payloads", "findings", "error_distribution"):
         assert "ann@example.com" in whole.table(table).write_ndjson()
     pages = [*PAGES, "/session?id=ann", "/session?id=ann&view=step&step=2"]
@@ -86,8 +90,8 @@ def test_unmasked_text_is_shown_only_once_its_view_is_recorded(whole, monkeypatc
     ("host", "status"),
     [("localhost:8377", 200), ("127.0.0.1", 200), ("[::1]:1", 200), ("site.example", 403), ("localhost.example", 403)],
 )
-def test_without_a_token_only_loopback_names_are_served(whole, host, status):
-    response = browse(whole).get("/errors", headers={"Host": host})
+def test_without_a_token_only_loopback_names_are_served(client, host, status):
+    response = client.get("/errors", headers={"Host": host})
     assert response.status_code == status
     assert response.headers["Content-Security-Policy"].startswith("default-src 'none'")
 
@@ -99,8 +103,8 @@ def test_without_a_token_only_loopback_names_are_served(whole, host, status):
         *({"Origin": origin} for origin in ("http://site.example", "http://localhost:1", "null")),
     ],
 )
-def test_another_site_cannot_write(whole, headers):
-    response = browse(whole).post("/label", data={"session_id": "ann", "label": "success"}, headers=headers)
+def test_another_site_cannot_write(whole, client, headers):
+    response = client.post("/label", data={"session_id": "ann", "label": "success"}, headers=headers)
     assert response.status_code == 403
     assert not (whole.lake / "annotations" / "labels").exists()
 
@@ -108,9 +112,9 @@ def test_another_site_cannot_write(whole, headers):
 @pytest.mark.parametrize(
     ("destination", "status"), [("document", 200), ("image", 403), ("iframe", 403), ("empty", 403)]
 )
-def test_another_site_may_link_to_a_page_but_not_load_it(whole, destination, status):
+def test_another_site_may_link_to_a_page_but_not_load_it(client, destination, status):
     headers = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": destination}
-    assert browse(whole).get("/errors", headers=headers).status_code == status
+    assert client.get("/errors", headers=headers).status_code == status
 
 
 @pytest.mark.builds("sessions")

@@ -30,6 +30,11 @@ def shop(tmp_path_factory):
     )
 
 
+@pytest.fixture(scope="module")
+def client(shop):
+    return browse(shop)
+
+
 @pytest.mark.parametrize(
     ("query", "expected"),
     [
@@ -62,8 +67,8 @@ def shop(tmp_path_factory):
         ("page=2", ""),
     ],
 )
-def test_a_search_finds_sessions_at_the_step_that_matched(shop, query, expected):
-    found = [parse_qs(urlsplit(url).query) for url in links(browse(shop).get(f"/sessions?{query}"), "/session?")]
+def test_a_search_finds_sessions_at_the_step_that_matched(client, query, expected):
+    found = [parse_qs(urlsplit(url).query) for url in links(client.get(f"/sessions?{query}"), "/session?")]
     steps = [each["id"] + (each.get("step", []) if "#" in expected else []) for each in found]
     assert " ".join(map("#".join, steps)) == expected
 
