@@ -44,7 +44,7 @@ def _among(wanted: pl.LazyFrame, given: pl.DataFrame) -> pl.Series:
     row = pl.lit(listed["order"]).search_sorted(in_one_order(_value - _slack)).clip(0, len(listed) - 1)
     session, value, step = (pl.lit(listed[name]).gather("row") for name in ("session", "value", "step"))
     is_found = ((value - _value).abs() <= _slack) & (session == pl.col("session")) & (step <= pl.col("step"))
-    return wanted.filter(_value > 0, len(listed) > 0).collect().with_columns(row=row).filter(is_found)["claim"]
+    return wanted.filter(_value > 0).collect().with_columns(row=row).filter(is_found)["claim"]
 
 
 def _restated(claims: pl.DataFrame) -> pl.LazyFrame:

@@ -214,3 +214,9 @@ def test_a_write_is_told_by_its_name():
     writes = ["updateOrder", "mcp__search__send_mail", "Bash", "str_replace_editor", "set_status", "取消订单"]
     looks = ["get_update", "refund_status", "email_search", "forecast", "查询退款", "Read"]
     assert [name for name in writes + looks if is_write(name, {})] == writes
+
+
+@pytest.mark.builds("findings")
+def test_a_figure_is_judged_in_a_lake_that_has_no_other(audit):
+    audit.run(*session("s", [user("Where is my order?"), call("find", result="none"), say("It is order 88812")]))
+    assert audit.rows("findings", "evidence") == ["The answer states 88812, which no step supplied"]
