@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from audit_assets.rules.builtin import RULES
 from benchmarks import sides, totals
 from benchmarks.comparison import Comparison, Target
 from benchmarks.logs import folders, variants
@@ -45,6 +46,14 @@ def claude(space: Workspace) -> Rows:
     yield Comparison(f"{lines:,} Claude Code lines, first run", first_run, peer, Target(ratio=4), Target(ratio=2))
     question = sides.cost_question(lake, expected)
     yield Comparison("the same, `cost` on the built lake", question, peer, Target(ratio=1), Target(ratio=1 / 3))
+
+
+def rules(space: Workspace) -> Rows:
+    logs, settings = space.logs(folders.native_days, space.scaled(_EVENTS)), space.scratch / "no-rules.toml"
+    settings.write_text("".join(f"rules.{name}.enabled = false\n" for name in RULES))
+    without = _native_run(space, logs, "every rule off")
+    without = replace(without, command=[*without.command, "--config", settings])
+    yield Comparison("the default rules", _native_run(space, logs), without, Target(ratio=1.25), Target(ratio=1.1))
 
 
 def big_day(space: Workspace) -> Rows:
@@ -138,7 +147,7 @@ def questions(space: Workspace) -> Rows:
 CASES: dict[str, Callable[[Workspace], Rows]] = {
     case.__name__.replace("_", "-"): case
     for case in (
-        *(native, otlp, claude, big_day, rerun, new_day, small_files, small_files_s3),
+        *(native, otlp, claude, rules, big_day, rerun, new_day, small_files, small_files_s3),
         *(bad_lines, long_session, big_document, start_up, questions),
     )
 }

@@ -40,6 +40,8 @@ def _among(wanted: pl.LazyFrame, given: pl.DataFrame) -> pl.Series:
         # All sessions' figures on one line, so that a binary search does the work of a sort and a join.
         return pl.col("session") * 128.0 + value.clip(1e-20, 1e20).log()
 
+    if given.is_empty():
+        return pl.Series("claim", dtype=pl.UInt32)
     listed = given.with_columns(order=in_one_order(_value)).sort("order")
     row = pl.lit(listed["order"]).search_sorted(in_one_order(_value - _slack)).clip(0, len(listed) - 1)
     session, value, step = (pl.lit(listed[name]).gather("row") for name in ("session", "value", "step"))

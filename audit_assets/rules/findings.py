@@ -12,14 +12,12 @@ from audit_assets.rules.steps import Steps
 from audit_assets.tables.expressions import is_kind, known_sum
 from audit_assets.tables.vocabulary import Kind
 
-_STEP = pl.UInt32
 _FOUND = pl.Schema(
-    {
-        "step": _STEP,
-        "related_step": _STEP,
-        "wasted_steps": pl.List(_STEP),
-        **dict.fromkeys(("rule", "evidence", "tool", "category", "severity", "layer"), pl.String),
-    }
+    [
+        *((name, pl.UInt32) for name in ("step", "related_step")),
+        ("wasted_steps", pl.List(pl.UInt32)),
+        *((name, pl.String) for name in ("rule", "evidence", "tool", "category", "severity", "layer")),
+    ]
 )
 _COVERAGE = pl.Schema({"session": pl.UInt32, "rule": pl.String, "is_checked": pl.Boolean})
 

@@ -25,16 +25,12 @@ HISTORY_DAYS = 7
 """How far back a rule may look for what is usual."""
 
 STEP_SCHEMA = pl.Schema(
-    {
-        **EVENTS.schema,
-        **PAYLOADS.schema,
-        "cost_usd": pl.Float64,
-        "is_retry": pl.Boolean,
-        "is_write": pl.Boolean,
-        "outcome": pl.String,
-        "outcome_source": pl.String,
-        "task_kind": pl.String,
-    }
+    [
+        *(EVENTS.schema | PAYLOADS.schema).items(),
+        ("cost_usd", pl.Float64),
+        *((name, pl.Boolean) for name in ("is_retry", "is_write")),
+        *((name, pl.String) for name in ("outcome", "outcome_source", "task_kind")),
+    ]
 )
 
 
