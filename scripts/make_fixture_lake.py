@@ -20,6 +20,7 @@ hash_key = "fixture"
 timezone = "Asia/Shanghai"
 prices = [{model = "house-model", input_mtok = 10, output_mtok = 20}]
 agents.clinic.payloads = "hashes"
+contracts = [{agent = "shop", since = 2026-03-01, forbidden_tools = ["delete_*"]}]
 """
 
 
@@ -68,6 +69,8 @@ def _write(folder: Path) -> None:
     deliver("first.jsonl", *_native("pruned", 2, "shop", "u-1"), *_native("kept", 3, "shop", "u-1"), "no record")
     deliver("late.jsonl", *_native("hashed", 3, "clinic", "u-2"), *_native("erased", 3, "shop", "u-3"))
     deliver("trace.json", _trace())
+    command("review", "label", "kept", "failure", "--note", "Wrong order", "--by", "reviewer")
+    command("set-standing", "shop", "supervised", "--note", "On trial", "--by", "owner")
     command("forget", "--user", "u-3")
     age = datetime.now(ZoneInfo("Asia/Shanghai")).date() - date(2026, 3, 3)
     config.write_text(f"{SETTINGS}retention.events_days = {age.days}")

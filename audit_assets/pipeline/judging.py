@@ -20,19 +20,17 @@ from audit_assets.pipeline.workers import Unit
 from audit_assets.pricing.rates import PriceList
 
 
-def judge_stages(settings: Settings, timezone: str) -> list[Stage]:
+def judge_stage(settings: Settings) -> Stage:
     """The stage is there even with no judge, so that its tables have files and pruned days keep their verdicts."""
     judge = settings.judge
-    return [
-        Stage(
-            ("verdicts", "judge_calls"),
-            "quality",
-            (Input("sessions"), Input("events"), Input("payloads")),
-            partial(_units, settings),
-            settings=judge and replace(judge, paused=False),
-            unfinished=partial(waiting_days, settings),
-        )
-    ]
+    return Stage(
+        ("verdicts", "judge_calls"),
+        "quality",
+        (Input("sessions"), Input("events"), Input("payloads")),
+        partial(_units, settings),
+        settings=judge and replace(judge, paused=False),
+        unfinished=partial(waiting_days, settings),
+    )
 
 
 def _units(settings: Settings, lake: Lake, stage: Stage, days: Sequence[date]) -> Iterator[Unit[Rows]]:

@@ -20,9 +20,9 @@ from audit_assets.metrics.support import support
 from audit_assets.pipeline.alerting import alert_stages
 from audit_assets.pipeline.auditing import findings_stage
 from audit_assets.pipeline.conversations import event_units
-from audit_assets.pipeline.judging import judge_stages
+from audit_assets.pipeline.judging import judge_stage
 from audit_assets.pipeline.stage import Input, Stage
-from audit_assets.pipeline.standing import dossier_stages
+from audit_assets.pipeline.standing import dossier_stage
 from audit_assets.pipeline.units import ledger_units, table_units
 from audit_assets.pricing.rates import PriceList
 from audit_assets.rules.audits import decision_quality
@@ -84,9 +84,9 @@ def stages(settings: Settings, timezone: str) -> list[Stage]:
         ),
         findings_stage(settings),
         _table("findings", partial(decision_quality), Input("session_audits")),
-        *judge_stages(settings, timezone),
+        judge_stage(settings),
         *alert_stages(settings, timezone),
-        *dossier_stages(settings, timezone),
+        dossier_stage(settings),
     ]
 
 

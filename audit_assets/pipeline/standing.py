@@ -25,22 +25,20 @@ from audit_assets.tables.dossiers import CONTRACT_VERSIONS, DEMOTIONS, DOSSIERS,
 _RECORDED_BY = "agent-audit"
 
 
-def dossier_stages(settings: Settings, timezone: str) -> list[Stage]:
+def dossier_stage(settings: Settings) -> Stage:
     """It is there with no contract too, since the published file also says who has an open alert."""
     contracts = stored_contracts(settings)
     inputs = ["support", "alerts", "call_health"]
     inputs += ["findings"] if any(each.demotion.on_major_incident != "none" for each in contracts) else []
     # A decision changes the table and the file, though no input shows it. So does `forget`, when it edits a note.
     decisions = read_annotations(Store(locate(settings.lake)), STANDING_DECISIONS).rows()
-    return [
-        Stage(
-            (DOSSIERS.name,),
-            ALERT_GROUP,
-            tuple(Input(table, is_whole=True) for table in inputs),
-            partial(_units, settings),
-            (contracts, decisions, settings.tools, settings.support.task_kind_tag),
-        )
-    ]
+    return Stage(
+        (DOSSIERS.name,),
+        ALERT_GROUP,
+        tuple(Input(table, is_whole=True) for table in inputs),
+        partial(_units, settings),
+        (contracts, decisions, settings.tools, settings.support.task_kind_tag),
+    )
 
 
 def _units(settings: Settings, lake: Lake, stage: Stage, days: Sequence[date]) -> Iterator[Unit[Rows]]:

@@ -25,6 +25,11 @@ def assert_whole(audit):
     ]
     assert audit.ask("cost")["summary"]["cost_usd"] == pytest.approx(0.1)
     assert "Words of kept" in audit.cli("session", "kept").out
+    found = audit.ask("sql", "SELECT session_id FROM findings WHERE rule = 'masked_failure' ORDER BY 1")
+    assert [row["session_id"] for row in found] == ["erased", "hashed", "kept", "pruned"]
+    said = audit.ask("sql", "SELECT note FROM labels UNION ALL SELECT note FROM standing_decisions ORDER BY 1")
+    assert [row["note"] for row in said] == ["On trial", "Wrong order"]
+    assert "supervised" in audit.cli("dossier", "shop").out
     for gone in ("Words of pruned", "Words of hashed", "Words of erased", '"u-3"'):
         assert files_with(audit.lake, gone) == set()
 
