@@ -73,7 +73,7 @@ def _ratio(result: Result) -> str:
 def _verdict(result: Result, target: Target | None) -> str:
     if target is None:
         return ""
-    time = " or ".join(f"{limit:.2g}{unit}" for limit, unit in ((target.ratio, "x"), (target.seconds, " s")) if limit)
+    time = " or ".join(f"{limit:.3g}{unit}" for limit, unit in ((target.ratio, "x"), (target.seconds, " s")) if limit)
     limits = " and ".join(filter(None, (time, f"{target.gb:g} GB" if target.gb else "")))
     return f"{limits}: {'met' if result.meets(target) else '**missed**'}"
 

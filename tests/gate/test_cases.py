@@ -139,7 +139,7 @@ def test_an_empty_lake_gives_an_empty_set_and_no_comparison(audit):
 
 def test_a_file_that_is_no_set_is_not_overwritten(sample, tmp_path):
     (tmp_path / "notes.jsonl").write_text("mine")
-    assert sample.cli("export-cases", "--output", tmp_path / "notes.jsonl").code == 2
+    assert sample.cli("export-cases", "--out", tmp_path / "notes.jsonl").code == 2
     assert (tmp_path / "notes.jsonl").read_text() == "mine"
 
 

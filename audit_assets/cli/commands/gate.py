@@ -34,7 +34,7 @@ def compare(
 
 @commands.command()
 def export_cases(
-    output: Annotated[str, typer.Option(metavar="FILE", help="The set to write, or to add to.")] = "cases.jsonl",
+    out: Annotated[str, typer.Option(metavar="FILE", help="The set to write, or to add to.")] = "cases.jsonl",
     must_pass: Annotated[list[str] | None, typer.Option(metavar="ID", help=(
         "Make this case, session, task or kind of task a must-pass case. Repeat it for more."
     ))] = None,
@@ -48,5 +48,5 @@ def export_cases(
     """Turn failures and thumbs-downs into a versioned evaluation set."""
     from audit_assets.cli import cases_view
 
-    cases_view.show(output, must_pass or [], held_out, adversarial, Request(lake, config, since, until, agent, json))
+    cases_view.show(out, must_pass or [], held_out, adversarial, Request(lake, config, since, until, agent, json))
 # fmt: on
