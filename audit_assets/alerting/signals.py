@@ -15,12 +15,19 @@ _LATENCY_BIN = math.log(1.1)
 def signals(low_confidence: float, timezone: str, **tables: pl.LazyFrame) -> pl.DataFrame:
     """Each signal's rows are in order of time, and the same input gives the same order."""
     parts = [pl.DataFrame(schema=SIGNALS.schema)]
-    lazy = sources(tables, low_confidence, timezone)
-    in_order = (rows.drop("event_id").sort("ts", maintain_order=True) for rows in lazy.values())
-    for rows in pl.collect_all(in_order, engine="in-memory"):
-        # Most logs lack most signals, and even an empty query takes a millisecond.
-        parts += (_counted(name, rows, timezone) for name in DEFINITIONS if name in rows and rows[name].count())
+    # One source at a time, since a big day's calls fill memory.
+    for source in sources(tables, low_confidence, timezone).values():
+        parts += _of_source(source, timezone)
     return pl.concat(parts)
+
+
+def _of_source(source: pl.LazyFrame, timezone: str) -> list[pl.DataFrame]:
+    # A session is only told from others, which a number does in less space.
+    session = pl.when(pl.col("session_id").is_not_null()).then(pl.col("session_id").hash())
+    rows = source.drop("event_id").with_columns(session_id=session).collect(engine="streaming")
+    rows = rows.sort("ts", maintain_order=True)
+    # Most logs lack most signals, and even an empty query takes a millisecond.
+    return [_counted(name, rows, timezone) for name in DEFINITIONS if name in rows and rows[name].count()]
 
 
 def _counted(name: str, rows: pl.DataFrame, timezone: str) -> pl.DataFrame:

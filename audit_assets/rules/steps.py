@@ -114,7 +114,8 @@ def steps_of(tables: Mapping[str, pl.LazyFrame], history: History, settings: Set
     events = sparse(tables["events"].drop_nulls("session_id").collect()).rechunk()
     texts = _masked(sparse(tables["payloads"].select("event_id", "kept_as", *TEXT_NAMES).collect()), settings.masking)
     costs = pl.concat(tables[name].select("event_id", "cost_usd", "is_retry") for name in ("llm_calls", "tool_calls"))
-    tasks = history.tasks.select(*TASK_KEY, "outcome", "outcome_source", "task_kind")
+    is_own = pl.col("session_id").is_in(events["session_id"].unique().implode())
+    tasks = history.tasks.filter(is_own).select(*TASK_KEY, "outcome", "outcome_source", "task_kind")
     writes = [name for name in events["name"].unique().drop_nulls() if is_write(name, settings.tools)]
     numbers = (
         events.select("task_number", "subagent", step=pl.row_index(), session=pl.col("session_id").rle_id())

@@ -3,6 +3,7 @@ from typing import Annotated
 import polars as pl
 from msgspec import Meta
 
+from audit_assets.metrics.intervals import weighted_quantile
 from audit_assets.rules.rule import Rule, quoted
 from audit_assets.rules.steps import HISTORY_DAYS, Steps
 from audit_assets.tables.expressions import is_kind
@@ -52,7 +53,7 @@ class StepLimit(Rule, frozen=True):
     def find(self, steps: Steps) -> pl.DataFrame:
         too_many = pl.max_horizontal(self.factor * pl.col("usual"), 2 * pl.col("p90"), self.min_steps).floor()
         limit = pl.min_horizontal(pl.when(self._has_peers).then(too_many), pl.lit(self.max_steps, pl.Int64))
-        usually = pl.format("; the median of {} like it is {}", "peers", pl.col("usual").round().cast(pl.Int64))
+        usually = pl.format("; the median of {} like it is {}", "peers", "usual")
         long = steps.shared(_against_peers).filter(pl.col("number") == limit + 1)
         long = long.select(
             "task", "step", evidence=pl.format("The task took {} steps{}", "steps", usually.fill_null(""))
@@ -88,10 +89,13 @@ def _against_peers(steps: Steps) -> pl.DataFrame:
     usual = (
         steps.history.tasks.select(*_PEERS, "steps")
         .filter(pl.col("steps") > 0)
+        # Counted first, since each part of a big day reads all of that day's tasks.
+        .group_by(*_PEERS, "steps")
+        .agg(weight=pl.len())
         .with_columns(date=informs)
         .explode("date")
         .group_by(_PEERS)
-        .agg(peers=pl.len(), usual=pl.col("steps").median(), p90=pl.col("steps").quantile(0.9, "lower"))
+        .agg(peers=pl.col("weight").sum(), usual=weighted_quantile("steps", 0.5), p90=weighted_quantile("steps", 0.9))
     )
     return (
         steps.rows.lazy()
