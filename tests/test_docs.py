@@ -2,6 +2,7 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import msgspec
@@ -86,3 +87,10 @@ def test_links_lead_to_pages_that_exist():
     for page in (ROOT / "README.md", *DOCS.glob("*.md")):
         for target in re.findall(r"\]\((?!https://)([\w/.-]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_no_file_of_the_project_is_ignored_and_so_left_out_of_the_wheel():
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    listing = ["git", "ls-files", "--cached", "--ignored", "--exclude-from=.gitignore"]
+    assert subprocess.run(listing, cwd=ROOT, capture_output=True, text=True, check=True).stdout == ""
