@@ -24,6 +24,8 @@ _ANY_PHONE = "|".join(personal_data.PHONES)
 _ANY_PERSONAL_DATA = "|".join((personal_data.EMAIL, personal_data.CARD, _ANY_PHONE))
 _ANYTHING_SENSITIVE = f"{CREDENTIAL_HINT}|{_ANY_PERSONAL_DATA}"
 
+ANY_MARKER = r"\[(?:SECRET|EMAIL|PHONE|CARD|MASKED)\]"
+"""What masking leaves in place of a value."""
 _MARKER = re.compile(r"\[(?:SECRET|PHONE|CARD|MASKED)\]")
 _MARKER_FOR_A_NUMBER = rf"[:,\[]{BLANKS}{_MARKER.pattern}{BLANKS}[,}}\]]"
 _STRING_OR_MARKER = re.compile(rf'"(?:[^"\\]+|\\.)*"?|{_MARKER.pattern}')

@@ -30,7 +30,7 @@ class Input:
 class Stage:
     outputs: tuple[str, ...]
     group: str
-    """Its place in the flow: `ingest`, `events`, `sessions`, `metrics`, `quality` or `alerts`."""
+    """Its place in the flow: `ingest`, `events`, `sessions`, `metrics`, `quality`, `findings` or `alerts`."""
     inputs: tuple[Input, ...]
     units: Callable[[Lake, "Stage", Sequence[date]], Iterator[Unit[Rows]]]
     """Cuts the work of building some days into units."""

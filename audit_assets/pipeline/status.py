@@ -18,6 +18,7 @@ from audit_assets.pipeline.run import records_too_late
 from audit_assets.pipeline.stages import stages
 from audit_assets.pipeline.staleness import stale_days
 from audit_assets.tables.declaration import TIMESTAMP
+from audit_assets.tables.expressions import updates_tables
 from audit_assets.tables.journal import PIPELINE_RUNS, QUALITY_CHECKS, RESTATEMENTS
 
 _STALE_DAY = pl.Schema({"date": pl.Date(), "stage": pl.String()})
@@ -65,7 +66,7 @@ def _runs(steps: pl.DataFrame) -> pl.DataFrame:
     """Those that update the tables, oldest first, each with the first of its stages that did not end well."""
     unsound = pl.col("status") != "ok"
     return (
-        steps.filter(pl.col("command").is_in(["run", "dagster"]))
+        steps.filter(updates_tables)
         .sort("started_at")
         .group_by("run_id", "command", maintain_order=True)
         .agg(

@@ -17,8 +17,6 @@ from audit_assets.queries.sessions import readable_payloads
 from audit_assets.tables.alerts import ALERT_RESPONSES
 from audit_assets.tables.expressions import day_of
 
-STATUSES = ("open", "acknowledged", "muted", "ended", "closed")
-
 _DAYS_SEARCHED = 3
 _MOST_SESSIONS = 200
 

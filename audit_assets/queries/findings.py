@@ -9,7 +9,7 @@ from audit_assets.lake.lake import Lake
 from audit_assets.queries.scope import Answer, Scope, side_by_side
 from audit_assets.rules.audits import COUNTS, SHARES
 from audit_assets.rules.catalog import Entry
-from audit_assets.tables.expressions import ratio, weighted
+from audit_assets.tables.expressions import known_sum, ratio, weighted
 from audit_assets.tables.vocabulary import Category, Severity
 
 _SEVERITIES = [str(each) for each in Severity]
@@ -55,9 +55,7 @@ def findings(scope: Scope, entries: Sequence[Entry], rule: str | None = None) ->
 
 
 def summary(scope: Scope) -> pl.DataFrame:
-    totals = [
-        pl.when(pl.col(name).count() > 0).then(pl.col(name).sum()) for name in ("sessions", *COUNTS, "wasted_usd")
-    ]
+    totals = [known_sum(name) for name in ("sessions", *COUNTS, "wasted_usd")]
     flagged = scope.rows("session_audits").select(flagged_sessions=weighted(pl.col("findings") > 0))
     return side_by_side(scope.rows("decision_quality").select(totals).with_columns(**SHARES), flagged)
 

@@ -13,6 +13,7 @@ from audit_assets.queries.alerts import alerts
 from audit_assets.queries.prometheus_gauges import Gauges
 from audit_assets.queries.scope import Scope
 from audit_assets.tables.alerts import ALERTS
+from audit_assets.tables.expressions import updates_tables
 from audit_assets.tables.journal import PIPELINE_RUNS
 
 _started_at, _has_failed = pl.col("started_at"), pl.col("has_failed")
@@ -65,7 +66,7 @@ def _event_times(scope: Scope, now: datetime) -> pl.LazyFrame:
 
 def _runs(scope: Scope) -> pl.LazyFrame:
     """One that is still going has neither succeeded nor failed."""
-    steps = read_journal(scope.lake, PIPELINE_RUNS).lazy().filter(pl.col("command").is_in(["run", "dagster"]))
+    steps = read_journal(scope.lake, PIPELINE_RUNS).lazy().filter(updates_tables)
     status = pl.col("status")
     return steps.group_by("run_id").agg(
         _started_at.min(), is_ok=(status == "ok").all(), has_failed=(status == "failed").any()

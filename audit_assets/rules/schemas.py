@@ -5,12 +5,13 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from audit_assets.governance.masking import ANY_MARKER
 from audit_assets.readers.values import parsed
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
 
-_MARKER = re.compile(r"\[(?:SECRET|EMAIL|PHONE|CARD|MASKED)\]")
+_MARKER = re.compile(ANY_MARKER)
 
 
 def misfit(schema: str, arguments: str) -> str | None:

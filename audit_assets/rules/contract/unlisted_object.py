@@ -5,13 +5,14 @@ from typing import Any
 import polars as pl
 
 from audit_assets.config.contracts import Contract
+from audit_assets.governance.masking import ANY_MARKER
 from audit_assets.recorder.terms import unlisted_objects
 from audit_assets.rules.contract.contract_rule import ContractRule
 from audit_assets.rules.contract.objects import may_mention, sessions_with_arguments, with_fault
 from audit_assets.rules.rule import SeverityName, quoted
 from audit_assets.rules.steps import Steps
 
-_HIDDEN = re.compile(r"\[(?:EMAIL|SECRET|PHONE|CARD|MASKED)\]|…\[cut ")
+_HIDDEN = re.compile(rf"{ANY_MARKER}|…\[cut ")
 
 
 class UnlistedObject(ContractRule, frozen=True):
