@@ -25,7 +25,24 @@ def failure_of(error: BaseException | None) -> dict[str, Any]:
     return {"status": "timeout" if is_timeout else "error", "error_type": name, "error": error}
 
 
-class Call:
+class Scope:
+    """Where a wrapped function runs. By itself it records nothing."""
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+
+    def returned(self, result: T) -> T:
+        """The function has returned this."""
+        return result
+
+    def yielded(self, item: Any) -> None:
+        """The generator has yielded this."""
+
+    def end(self, error: BaseException | None = None) -> None:
+        """It has raised, or has no more to yield."""
+
+
+class Call(Scope):
     """Its start is written when it is made, so that a call which never returns is seen as unfinished."""
 
     _START: ClassVar[str]
@@ -33,7 +50,7 @@ class Call:
 
     def __init__(self, session: "Session", details: Mapping[str, Any]) -> None:
         self._session, self._id, self._parent_id = session, session._writer.new_id(), session._parent_id()
-        self.place = Place(session, self._id)
+        super().__init__(Place(session, self._id))
         self._has_ended = False
         session._write(self._START, details, self._id, self._parent_id)
         self._started_s = time.perf_counter()
@@ -43,14 +60,6 @@ class Call:
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         self.end(error)
-
-    def returned(self, result: T) -> T:
-        """A decorated function has returned this."""
-        raise NotImplementedError
-
-    def yielded(self, item: Any) -> None:
-        """A decorated generator has yielded this."""
-        raise NotImplementedError
 
     def end(self, error: BaseException | None = None) -> None:
         if self._has_ended:

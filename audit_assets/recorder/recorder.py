@@ -14,7 +14,7 @@ from audit_assets.recorder.encoding import label, members, tags_of
 from audit_assets.recorder.place import Places
 from audit_assets.recorder.session import Session
 from audit_assets.recorder.standing import StandingFile
-from audit_assets.recorder.wrapping import recorded
+from audit_assets.recorder.wrapping import wrapped
 from audit_assets.recorder.writer import Writer
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -119,7 +119,7 @@ class Recorder:
         if function is None:
             return functools.partial(self.tool, name=name, **details)
         tool = name or _name_of(function)
-        return recorded(function, lambda arguments: ToolCall(self.current, tool, arguments, details), self._places.here)
+        return wrapped(function, lambda arguments: ToolCall(self.current, tool, arguments, details), self._places.here)
 
     @overload
     def llm(self, function: F, /, *, model: str | None = None, **details: Any) -> F: ...
@@ -135,7 +135,7 @@ class Recorder:
             asked = {"messages": messages, "tools": arguments.get("tools")}
             return LlmCall(self.current, arguments.get("model", model), asked | details)
 
-        return recorded(function, begin, self._places.here)
+        return wrapped(function, begin, self._places.here)
 
     def heartbeat(self) -> None:
         """Say that an always-on agent is alive. Call it from the agent's own loop, so that a hang shows."""

@@ -1,14 +1,14 @@
 """One conversation or run, and what an agent can say about it."""
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
-from audit_assets.recorder.calls import LlmCall, ToolCall, failure_of
+from audit_assets.recorder.calls import LlmCall, Scope, ToolCall, failure_of
 from audit_assets.recorder.conduct import NOTED, Conduct
 from audit_assets.recorder.encoding import Encoded, event_line, label, members, named_value
 from audit_assets.recorder.faults import ignoring, is_from_signal
 from audit_assets.recorder.place import Place
+from audit_assets.recorder.wrapping import wrapped
 from audit_assets.recorder.writer import Route
 
 if TYPE_CHECKING:
@@ -71,18 +71,9 @@ class Session:
         self._writer.keep(self._route)
 
     def bind(self, function: Callable[P, R]) -> Callable[P, R]:
-        """The function, made to run in this session on whichever thread calls it."""
-        place, here = Place(self, self._parent_id()), self._places.here
-
-        @functools.wraps(function)
-        def bound(*args: P.args, **kwargs: P.kwargs) -> R:
-            token = here.set(place)
-            try:
-                return function(*args, **kwargs)
-            finally:
-                here.reset(token)
-
-        return bound
+        """The function, coroutine or generator, made to run in this session on whichever thread or loop runs it."""
+        scope = Scope(Place(self, self._parent_id()))
+        return wrapped(function, lambda _: scope, self._places.here)
 
     def llm_call(self, model: str | None = None, messages: Any = None, **details: Any) -> LlmCall:
         """For a `with` block around a model call. Pass what the provider returns through `read`."""

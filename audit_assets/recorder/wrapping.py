@@ -1,4 +1,4 @@
-"""Wraps a function of any kind in one of the same kind, which records its calls and changes nothing else."""
+"""Wraps a function of any kind in one of the same kind, which runs each call in a scope and changes nothing else."""
 
 import functools
 import inspect
@@ -9,18 +9,18 @@ from contextvars import ContextVar
 from types import CoroutineType
 from typing import Any
 
-from audit_assets.recorder.calls import Call
+from audit_assets.recorder.calls import Scope
 from audit_assets.recorder.place import Place
 
 Function = Callable[..., Any]
-Begin = Callable[[dict[str, Any]], Call]
+Begin = Callable[[dict[str, Any]], Scope]
 """Starts a call, given its arguments by name."""
 _Start = Callable[[tuple[Any, ...], dict[str, Any]], "_Running"]
 
 
-def recorded(function: Function, begin: Begin, here: ContextVar[Place | None]) -> Function:
+def wrapped(function: Function, begin: Begin, here: ContextVar[Place | None]) -> Function:
     if isinstance(function, staticmethod | classmethod):
-        return type(function)(recorded(function.__func__, begin, here))
+        return type(function)(wrapped(function.__func__, begin, here))
     if not callable(function):
         raise TypeError(f"{function!r} is not a function. To give a name, use a keyword, such as name= or model=.")
     by_name = _namer(function)
@@ -63,11 +63,11 @@ class _Running:
     A generator enters it for each step, so that its caller's events between the steps are not its children.
     """
 
-    __slots__ = ("_here", "_inner", "_token", "call")
+    __slots__ = ("_here", "_inner", "_token", "scope")
 
-    def __init__(self, call: Call, here: ContextVar[Place | None]) -> None:
-        self.call, self._here = call, here
-        self._inner: Place | None = call.place
+    def __init__(self, scope: Scope, here: ContextVar[Place | None]) -> None:
+        self.scope, self._here = scope, here
+        self._inner: Place | None = scope.place
 
     def __enter__(self) -> None:
         self._token = self._here.set(self._inner)
@@ -78,12 +78,12 @@ class _Running:
         with suppress(ValueError):
             self._here.reset(self._token)
         if error is not None:
-            self.call.end(error)
+            self.scope.end(error)
 
     async def awaiting(self, result: Awaitable[Any]) -> Any:
         with self:
             value = await result
-        return self.call.returned(value)
+        return self.scope.returned(value)
 
 
 def _function(function: Function, start: _Start) -> Function:
@@ -91,7 +91,7 @@ def _function(function: Function, start: _Start) -> Function:
         with (running := start(args, kwargs)):
             result = function(*args, **kwargs)
         # Behind another decorator, a coroutine function looks like a plain one.
-        return running.awaiting(result) if type(result) is CoroutineType else running.call.returned(result)
+        return running.awaiting(result) if type(result) is CoroutineType else running.scope.returned(result)
 
     return wrapper
 
@@ -100,7 +100,7 @@ def _coroutine(function: Function, start: _Start) -> Function:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
         with (running := start(args, kwargs)):
             result = await function(*args, **kwargs)
-        return running.call.returned(result)
+        return running.scope.returned(result)
 
     return wrapper
 
@@ -115,12 +115,12 @@ def _generator(function: Function, start: _Start) -> Function:
                 try:
                     item = resume(given)
                 except StopIteration as stop:
-                    running.call.end()
+                    running.scope.end()
                     return stop.value
                 finally:
                     # What was thrown refers to this frame. As a cycle, it would keep the generator's files open.
                     given = None
-            running.call.yielded(item)
+            running.scope.yielded(item)
             try:
                 resume, given = generator.send, (yield item)
             except BaseException as thrown:
@@ -139,11 +139,11 @@ def _async_generator(function: Function, start: _Start) -> Function:
                 try:
                     item = await step
                 except StopAsyncIteration:
-                    running.call.end()
+                    running.scope.end()
                     return
                 finally:
                     del step
-            running.call.yielded(item)
+            running.scope.yielded(item)
             try:
                 step = generator.asend((yield item))
             except BaseException as thrown:

@@ -171,6 +171,7 @@ def test_the_quick_search_passes_over_nothing_that_a_pattern_matches(number):
     matches = list(filter(re.compile(pattern).search, (example_of(parsed, chance) for _ in range(SAMPLES))))
     assert len(matches) > SAMPLES * 0.6
     matches += [f"{before} {text}" for before in ("." * 200, "ß" * 50) for text in matches[:5]]
+    matches += [f"so {word} {text}" for word in ("a", "İ", "the  ") for text in matches[: SAMPLES // 5]]
     matches += [first + second for first, second in pairwise(matches[: SAMPLES // 10])]
     assert [text for text in matches if mask(text) != masked_the_slow_way(text)] == []
 

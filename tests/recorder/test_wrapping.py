@@ -186,6 +186,27 @@ def test_threads_keep_their_own_sessions_and_lose_nothing(audit, recorder):
     assert {end["session_id"] + end["result"] for end in finished} == {"aa", "bb", "cc", "dd"}
 
 
+def test_what_is_bound_stays_in_its_session_whenever_it_runs(recorder):
+    async def later():
+        await asyncio.sleep(0)
+        return recorder.current.id
+
+    def items():
+        yield recorder.current.id
+
+    async def async_items():
+        yield recorder.current.id
+
+    async def run_elsewhere():
+        with recorder.session("other"):
+            seen = [await waits(), await hidden(), *yields(), *[item async for item in yields_async()]]
+            return [*seen, recorder.current.id]
+
+    with recorder.session("own") as session:
+        waits, hidden, yields, yields_async = map(session.bind, (later, lambda: later(), items, async_items))
+        assert asyncio.run(run_elsewhere()) == ["own", "own", "own", "own", "other"]
+
+
 def test_a_thread_joins_the_only_session_but_does_not_guess_between_two(recorder):
     def seen():
         with ThreadPoolExecutor(1) as pool:
