@@ -12,6 +12,11 @@ class CheckFailedError(AuditError):
     """The lake failed one of its own checks."""
 
 
+def cause_of(error: Exception) -> str:
+    """What may be recorded and sent. Another library's message may quote the logs."""
+    return str(error) if isinstance(error, AuditError) else type(error).__name__
+
+
 def unknown_name(what: str, name: str, known: Iterable[str], otherwise: str = "") -> AuditError:
     """The error for a name that does not exist, with the nearest one that does."""
     names = sorted(set(known))

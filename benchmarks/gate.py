@@ -14,7 +14,7 @@ import polars as pl
 from audit_assets.config.compare import Compare
 from audit_assets.gate.pairing import design
 from audit_assets.gate.readings import readings
-from audit_assets.gate.verdicts import Verdict, judge
+from audit_assets.gate.verdicts import Verdict, verdicts_on
 from benchmarks.gate_worlds import Regression, World, tables
 
 WORLDS = {
@@ -50,7 +50,7 @@ def tally(world: World, regression: Regression, seeds: Iterable[int]) -> Tally:
     for seed in seeds:
         both = tables(world, regression, seed)
         chosen = design(both["sessions"], both["tasks"], may_pair=True)
-        runs.append(judge(readings(both, chosen, ()), (0, 0), Compare()).with_columns(seed=seed))
+        runs.append(verdicts_on(readings(both, chosen, ()), (0, 0), Compare()).with_columns(seed=seed))
     holds_zero = (pl.col("difference_low").fill_null(0) <= 0) & (pl.col("difference_high").fill_null(0) >= 0)
     is_tested = pl.col("p_value").is_not_null()
     shares = pl.concat(runs).select(

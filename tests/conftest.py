@@ -8,7 +8,7 @@ import certifi
 import pytest
 from hypothesis import HealthCheck, settings
 
-from audit_assets.pipeline.checks import all_results
+from audit_assets.pipeline.checks.check import all_results
 from tests.faults.servers import running_minio
 from tests.harness import Audit, build_only
 

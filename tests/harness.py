@@ -14,7 +14,7 @@ from audit_assets.cli.main import exit_code
 from audit_assets.lake.lake import open_lake
 from audit_assets.lake.store import Store
 from audit_assets.pipeline import run as pipeline
-from audit_assets.pipeline.checks import all_results
+from audit_assets.pipeline.checks.check import all_results
 from audit_assets.tables import TABLES
 
 ABOUT_THE_PIPELINE = {"source_files", "quarantine", "record_counts", "pipeline_runs", "quality_checks", "restatements"}

@@ -15,8 +15,8 @@ from audit_assets.cli.screen import Screen, cell
 from audit_assets.config import Defaults
 from audit_assets.errors import AuditError, unknown_name
 from audit_assets.lake.lake import open_lake
+from audit_assets.pipeline.alerts.responding import mute
 from audit_assets.pipeline.remembered import drops_settings
-from audit_assets.pipeline.responding import mute
 from audit_assets.queries.alerts_record import proposed_rules, rule_record
 from audit_assets.queries.figures import count, counted
 

@@ -10,8 +10,8 @@ from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen
 from audit_assets.errors import AuditError, unknown_name
 from audit_assets.lake.lake import find_lake, open_lake
-from audit_assets.pipeline.delivery import DEFAULT_CHANNEL, try_routes
-from audit_assets.pipeline.responding import acknowledge, close
+from audit_assets.pipeline.alerts.delivery import DEFAULT_CHANNEL, try_routes
+from audit_assets.pipeline.alerts.responding import acknowledge, close
 from audit_assets.queries.alerts import alert, alerts, find_alert
 from audit_assets.queries.alerts_record import rule_record
 from audit_assets.queries.figures import Row, counted, duration

@@ -11,8 +11,8 @@ from audit_assets.cli.progress import progress_bar
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen, cell
 from audit_assets.errors import CheckFailedError
-from audit_assets.pipeline.checks import failing, in_words, is_failure
-from audit_assets.pipeline.verification import verify
+from audit_assets.pipeline.checks.check import failing, in_words, is_failure
+from audit_assets.pipeline.checks.verification import verify
 from audit_assets.queries.figures import count, counted
 
 _STATUSES = ("passed", "failed", "skipped")

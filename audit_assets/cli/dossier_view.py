@@ -11,7 +11,7 @@ from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Cell, Screen, cell, plain
 from audit_assets.lake.lake import open_lake
 from audit_assets.lake.standing_state import STANDING_FILE
-from audit_assets.pipeline.deciding import decide
+from audit_assets.pipeline.standing.deciding import decide
 from audit_assets.queries.dossier import dossier, dossiers
 from audit_assets.queries.figures import Row, count, rate
 from audit_assets.tables.vocabulary import NONE

@@ -9,8 +9,8 @@ from audit_assets.cli.answering import lake_settings_of
 from audit_assets.cli.progress import progress_bar
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen, cell
-from audit_assets.pipeline.forget import forget
-from audit_assets.pipeline.prune import prune
+from audit_assets.pipeline.privacy.forget import forget
+from audit_assets.pipeline.privacy.prune import prune
 from audit_assets.queries.figures import count, counted
 
 

@@ -15,8 +15,9 @@ from audit_assets.errors import AuditError
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.manifest import LEDGER, RECORDS
 from audit_assets.lake.sources import list_sources
+from audit_assets.pipeline.alerts.watching import alert_failure, reporting_failure
 from audit_assets.pipeline.build import update
-from audit_assets.pipeline.checks import all_results
+from audit_assets.pipeline.checks.check import all_results
 from audit_assets.pipeline.ingest import ingest
 from audit_assets.pipeline.progress import silent
 from audit_assets.pipeline.remembered import drops_settings
@@ -25,7 +26,6 @@ from audit_assets.pipeline.run_log import Run, running
 from audit_assets.pipeline.stage import Input, Stage
 from audit_assets.pipeline.stages import stages
 from audit_assets.pipeline.staleness import due_days
-from audit_assets.pipeline.watching import alert_failure, reporting_failure
 from audit_assets.tables import TABLES
 
 CATCH_UP_TAG = "agent_audit/catch_up"

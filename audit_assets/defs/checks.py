@@ -8,9 +8,9 @@ import polars as pl
 
 from audit_assets.lake.journal import note
 from audit_assets.lake.lake import Lake
-from audit_assets.pipeline.accounting import CHECKS
-from audit_assets.pipeline.checks import all_results, in_words, is_failure
-from audit_assets.pipeline.verification import expectation_results, new_validator
+from audit_assets.pipeline.checks.accounting import CHECKS
+from audit_assets.pipeline.checks.check import all_results, in_words, is_failure
+from audit_assets.pipeline.checks.verification import expectation_results, new_validator
 from audit_assets.tables.journal import QUALITY_CHECKS
 
 _DESCRIBED = 5

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import dagster as dg
 
 from audit_assets.defs.assets import FRESHNESS, open_run
-from audit_assets.pipeline.alerting import ALERT_GROUP
-from audit_assets.pipeline.watching import watch
+from audit_assets.pipeline.alerts.stages import ALERT_GROUP
+from audit_assets.pipeline.alerts.watching import watch
 
 
 def notices_asset(assets: Sequence[dg.AssetsDefinition], days: dg.DailyPartitionsDefinition) -> dg.AssetsDefinition:

@@ -1,7 +1,5 @@
 """An evaluation set: JSON Lines, a case on each line."""
 
-# msgspec gives each instance its own copy of an empty default.
-
 import base64
 import codecs
 import hashlib

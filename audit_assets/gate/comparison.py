@@ -10,7 +10,7 @@ from audit_assets.gate.metrics import require_known_metrics
 from audit_assets.gate.pairing import Design, design
 from audit_assets.gate.readings import Tables, readings
 from audit_assets.gate.regressions import worse_sessions
-from audit_assets.gate.verdicts import Verdict, judge
+from audit_assets.gate.verdicts import Verdict, verdicts_on
 from audit_assets.tables.expressions import ratio, weighted
 
 
@@ -28,7 +28,7 @@ def comparison(
     chosen = design(tables["sessions"], tables["tasks"], may_pair)
     read = readings(tables, chosen, held_out)
     baseline, candidate = (_side(chosen, name) for name in ("baseline", "candidate"))
-    judged = judge(
+    judged = verdicts_on(
         read, (baseline["baseline_unpriced_share"] or 0, candidate["candidate_unpriced_share"] or 0), settings
     )
     verdicts = judged["verdict"].to_list()

@@ -52,7 +52,7 @@ _CLEARLY_MORE = 1.25
 Key = tuple[str, str | None]
 
 
-def judge(readings: pl.DataFrame, unpriced: tuple[float, float], settings: Compare) -> pl.DataFrame:
+def verdicts_on(readings: pl.DataFrame, unpriced: tuple[float, float], settings: Compare) -> pl.DataFrame:
     """A row for each metric and subject. `unpriced` is each side's share of model calls that have no price."""
     order = list(metrics(settings))
     groups: dict[Key, pl.DataFrame] = {

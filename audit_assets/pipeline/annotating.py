@@ -9,7 +9,7 @@ from audit_assets.config import Settings
 from audit_assets.errors import AuditError
 from audit_assets.lake.annotations import annotate
 from audit_assets.lake.lake import Lake
-from audit_assets.pipeline.privacy import policy_of
+from audit_assets.pipeline.privacy.enforcement import policy_of
 from audit_assets.tables import Table
 
 

@@ -14,9 +14,9 @@ from audit_assets.lake.manifest import Manifest, Partition
 from audit_assets.lake.pieces import Piece, draft_pieces
 from audit_assets.lake.publish import Publication
 from audit_assets.lake.store import Store
-from audit_assets.pipeline.accounting import CHECKS
-from audit_assets.pipeline.checks import all_results, in_words, is_failure
-from audit_assets.pipeline.integrity import files_intact, require_intact
+from audit_assets.pipeline.checks.accounting import CHECKS
+from audit_assets.pipeline.checks.check import all_results, in_words, is_failure
+from audit_assets.pipeline.checks.integrity import files_intact, require_intact
 from audit_assets.pipeline.restatements import restate
 from audit_assets.pipeline.run_log import Run, Step
 from audit_assets.pipeline.stage import Rows, Stage

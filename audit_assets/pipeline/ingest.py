@@ -10,12 +10,12 @@ from audit_assets.lake.lake import Lake
 from audit_assets.lake.ledger import Reading, file_id
 from audit_assets.lake.manifest import LEDGER, RECORDS, Partition
 from audit_assets.lake.sources import SourceFile
-from audit_assets.pipeline.privacy import enforce, policy_of, tighten_conversations
+from audit_assets.pipeline.privacy.enforcement import enforce, policy_of, tighten_conversations
+from audit_assets.pipeline.privacy.sealed import seal_copies
 from audit_assets.pipeline.progress import Progress
 from audit_assets.pipeline.remembered import remember
 from audit_assets.pipeline.revision import Revision
 from audit_assets.pipeline.run_log import Run
-from audit_assets.pipeline.sealed import seal_copies
 
 _UNIT_BYTES = 32 * 2**20
 _UNIT_FILES = 5000

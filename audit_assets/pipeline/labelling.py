@@ -9,8 +9,8 @@ from audit_assets.errors import AuditError, unknown_name
 from audit_assets.lake.annotations import read_annotations
 from audit_assets.lake.lake import Lake
 from audit_assets.pipeline.annotating import as_recorded, record
-from audit_assets.pipeline.privacy import policy_of
-from audit_assets.review.labels import Label, standing
+from audit_assets.pipeline.privacy.enforcement import policy_of
+from audit_assets.review.labels import Label, latest
 from audit_assets.tables.labels import LABELS, REVIEW_SAMPLES
 from audit_assets.tables.vocabulary import OUTCOMES
 
@@ -47,8 +47,8 @@ def record_labels(lake: Lake, settings: Settings, labels: Sequence[Label], by: s
     rows = [_checked(label, stored, known, steps) for label, stored in zip(labels, ids, strict=True)]
     new = pl.DataFrame(as_recorded(lake, settings, rows, by), schema=LABELS.schema)
     _require_one_mind(new, labels)
-    already = standing(read_annotations(lake.store, LABELS))
-    new = standing(new).join(already, on=_SAID, how="anti", nulls_equal=True, maintain_order="left")
+    already = latest(read_annotations(lake.store, LABELS))
+    new = latest(new).join(already, on=_SAID, how="anti", nulls_equal=True, maintain_order="left")
     return record(lake, settings, LABELS, new.to_dicts())
 
 

@@ -13,7 +13,7 @@ from audit_assets.lake.lake import find_lake
 from audit_assets.lake.ledger import file_id, load_ledger
 from audit_assets.lake.sources import SourceFile, list_sources, opened
 from audit_assets.pipeline.ingest import unread
-from audit_assets.pipeline.privacy import is_enforced
+from audit_assets.pipeline.privacy.enforcement import is_enforced
 from audit_assets.pipeline.reading import read_file, undated_day
 from audit_assets.pipeline.stages import stages
 from audit_assets.pipeline.staleness import stale_days

@@ -12,19 +12,19 @@ from audit_assets.lake.filesystems import locate
 from audit_assets.lake.lake import Lake, find_lake
 from audit_assets.lake.manifest import RECORDS
 from audit_assets.lake.sources import list_sources
-from audit_assets.pipeline.alerting import ALERT_GROUP
+from audit_assets.pipeline.alerts.delivery import Delivery
+from audit_assets.pipeline.alerts.stages import ALERT_GROUP
+from audit_assets.pipeline.alerts.watching import reporting_failure, watch
 from audit_assets.pipeline.build import update
-from audit_assets.pipeline.checks import is_failure
-from audit_assets.pipeline.delivery import Delivery
-from audit_assets.pipeline.feed_checks import check_feed
+from audit_assets.pipeline.checks.check import is_failure
+from audit_assets.pipeline.checks.feed import check_feed
 from audit_assets.pipeline.ingest import Ingested, ingest
+from audit_assets.pipeline.privacy.sealed import require_sealed_files
 from audit_assets.pipeline.progress import Progress, silent
 from audit_assets.pipeline.remembered import drops_settings, given_or_remembered
 from audit_assets.pipeline.run_log import Run, running
-from audit_assets.pipeline.sealed import require_sealed_files
 from audit_assets.pipeline.stages import stages
 from audit_assets.pipeline.staleness import due_days
-from audit_assets.pipeline.watching import reporting_failure, watch
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import msgspec
 import polars as pl
 
 from audit_assets.config import Settings
-from audit_assets.errors import AuditError
+from audit_assets.errors import AuditError, cause_of
 from audit_assets.governance.masking import Masker
 from audit_assets.lake.journal import file_notes, note_json
 from audit_assets.lake.lake import Lake
@@ -68,7 +68,7 @@ class Run:
                 self.lake.commit()
             yield step
         except Exception as error:
-            step.error = _cause(error)
+            step.error = cause_of(error)
             self._end(step, began)
             raise
         self._end(step, began)
@@ -102,17 +102,12 @@ def running(
             lake.roll_back()
             if not any(step.error for step in run.steps):
                 with run.step(command, has_work=False) as between_stages:
-                    between_stages.error = _cause(error)
+                    between_stages.error = cause_of(error)
             # What stopped the run may stop this too, and is the error worth reporting.
             with suppress(AuditError):
                 _close(run)
             raise
         _close(run)
-
-
-def _cause(error: Exception) -> str:
-    # Another library's message may quote the logs.
-    return str(error) if isinstance(error, AuditError) else type(error).__name__
 
 
 def _close(run: Run) -> None:

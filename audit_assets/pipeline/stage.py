@@ -3,15 +3,26 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 
 import polars as pl
 
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.pieces import Merge
+from audit_assets.lake.store import Store
 from audit_assets.pipeline.workers import Unit
 
 Rows = Mapping[str, pl.DataFrame]
 """What a unit of work gives, by table name."""
+
+
+def as_unit(table: str, rows: pl.DataFrame) -> Unit[Rows]:
+    """For rows that the holder of the lock has built, since building them must not happen twice."""
+    return partial(_given, {table: rows})
+
+
+def _given(rows: Rows, store: Store) -> Rows:
+    return rows
 
 
 @dataclass(frozen=True)

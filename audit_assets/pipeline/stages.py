@@ -17,12 +17,12 @@ from audit_assets.metrics.health import call_health
 from audit_assets.metrics.incidents import incidents
 from audit_assets.metrics.reliability import reliability
 from audit_assets.metrics.support import support
-from audit_assets.pipeline.alerting import alert_stages
+from audit_assets.pipeline.alerts.stages import alert_stages
 from audit_assets.pipeline.auditing import findings_stage
 from audit_assets.pipeline.conversations import event_units
-from audit_assets.pipeline.judging import judge_stage
+from audit_assets.pipeline.judge.stage import judge_stage
 from audit_assets.pipeline.stage import Input, Stage
-from audit_assets.pipeline.standing import dossier_stage
+from audit_assets.pipeline.standing.stage import dossier_stage
 from audit_assets.pipeline.units import ledger_units, table_units
 from audit_assets.pricing.rates import PriceList
 from audit_assets.rules.audits import decision_quality

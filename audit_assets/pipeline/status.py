@@ -12,8 +12,8 @@ from audit_assets.lake.alert_state import NOTICES
 from audit_assets.lake.journal import read_journal
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.ledger import as_table, load_ledger
-from audit_assets.pipeline.checks import failing
-from audit_assets.pipeline.feed_checks import last_event_at
+from audit_assets.pipeline.checks.check import failing
+from audit_assets.pipeline.checks.feed import last_event_at
 from audit_assets.pipeline.run import records_too_late
 from audit_assets.pipeline.stages import stages
 from audit_assets.pipeline.staleness import stale_days

@@ -6,7 +6,7 @@ from audit_assets.lake.annotations import read_annotations
 from audit_assets.lake.lake import Lake
 from audit_assets.queries.scope import Answer, Scope, side_by_side
 from audit_assets.review.agreement import agreement, corrected_success
-from audit_assets.review.labels import consensus, standing
+from audit_assets.review.labels import consensus, latest
 from audit_assets.review.sampling import labelled_sample
 from audit_assets.tables.expressions import ratio, weighted
 from audit_assets.tables.labels import LABELS, REVIEW_SAMPLES
@@ -16,13 +16,13 @@ from audit_assets.tables.verdicts import JUDGE_KEY
 def session_labels(lake: Lake, session_id: str) -> pl.DataFrame:
     """The rows of `labels` that stand: those on the whole session, and then those on its steps."""
     own = read_annotations(lake.store, LABELS).filter(session_id=session_id)
-    return standing(own).sort("seq", "recorded_at")
+    return latest(own).sort("seq", "recorded_at")
 
 
 def labels(scope: Scope, with_replaced: bool = False) -> pl.DataFrame:
     """Those on the scope's sessions, the latest first."""
     every = read_annotations(scope.lake.store, LABELS)
-    rows = (every if with_replaced else standing(every)).reverse()
+    rows = (every if with_replaced else latest(every)).reverse()
     if scope == Scope(scope.lake):
         return rows
     return rows.lazy().join(scope.rows("sessions"), on="session_id", how="semi", maintain_order="left").collect()

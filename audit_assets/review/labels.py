@@ -18,7 +18,7 @@ class Label(NamedTuple):
     """Where it was written, such as a row of a file, to begin an error with."""
 
 
-def standing(labels: pl.DataFrame) -> pl.DataFrame:
+def latest(labels: pl.DataFrame) -> pl.DataFrame:
     """Each person's latest label on each session and step. `labels` are oldest first."""
     return labels.filter(
         pl.struct("session_id", "event_id", pl.col("recorded_by").str.to_lowercase()).is_last_distinct()
@@ -41,4 +41,4 @@ def failure_notes(labels: pl.DataFrame) -> pl.DataFrame:
 
 
 def _on_sessions(labels: pl.DataFrame) -> pl.DataFrame:
-    return standing(labels).filter(pl.col("event_id").is_null())
+    return latest(labels).filter(pl.col("event_id").is_null())

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from flask import Blueprint, Response, redirect, request
 from werkzeug import Response as AnyResponse
 
-from audit_assets.pipeline.responding import acknowledge, close
+from audit_assets.pipeline.alerts.responding import acknowledge, close
 from audit_assets.queries.alerts import alert, find_alert
 from audit_assets.tables.alerts import CONCLUSIONS
 from audit_assets.web.visit import Visit

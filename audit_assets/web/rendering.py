@@ -13,7 +13,7 @@ import jinja2
 from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
-from audit_assets.pipeline.checks import in_words
+from audit_assets.pipeline.checks.check import in_words
 from audit_assets.queries import figures
 from audit_assets.web import text
 from audit_assets.web.links import Links

@@ -145,7 +145,7 @@ def test_logs_in_any_order_give_the_same_alerts_and_a_new_day_reads_only_its_own
 
 def test_alerts_are_raised_told_and_answered_in_a_bucket(audit, bucket, receiver):
     lake = ("--lake", f"{bucket[1]}/lake")
-    audit.write(logged(START, 5, "FAILED")).configure("alerts.max_age_hours = 1e6")
+    audit.write(logged(START, 5, "FAILED")).configure("alerts.max_notice_age_hours = 1e6")
     assert [cli("run", audit.logs, *lake, "--config", audit.config).code for _ in range(2)] == [0, 0]
     [name] = [message["message"].split()[-1] for _, message in receiver.received if "find" in message["title"]]
     assert cli("alerts", "ack", name, *lake).out == f"Acknowledged {name}.\n"

@@ -15,8 +15,8 @@ from audit_assets.integrations import notifying
 from audit_assets.lake.alert_state import OWN_ALERTS
 from audit_assets.lake.lake import open_lake
 from audit_assets.lake.writing import writing
-from audit_assets.pipeline.delivery import deliver
-from audit_assets.pipeline.watching import watch
+from audit_assets.pipeline.alerts.delivery import deliver
+from audit_assets.pipeline.alerts.watching import watch
 from audit_assets.tables.alerts import ALERT_RESPONSES, ALERTS
 from tests.alerts.stories import calls, logged, minute, minutes_ago, raised
 from tests.harness import cli

@@ -7,7 +7,7 @@ import pytest
 from audit_assets.config import load_settings
 from audit_assets.lake.lake import open_lake
 from audit_assets.lake.store import Store
-from audit_assets.pipeline.feed_checks import FEED_CHECKS, judge_feed
+from audit_assets.pipeline.checks.feed import FEED_CHECKS, judge_feed
 from audit_assets.tables.journal import QUALITY_CHECKS
 from tests.logs import DAY, HOUR, at, day, event, tool
 

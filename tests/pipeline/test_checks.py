@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 
 from audit_assets.metrics import attribution
-from audit_assets.pipeline import accounting, stager, stages
+from audit_assets.pipeline import stager, stages
+from audit_assets.pipeline.checks import accounting
 from audit_assets.sessions import events, summary
 from tests.logs import DAY, chat, day, event, llm, request, span
 

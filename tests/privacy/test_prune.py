@@ -4,7 +4,8 @@ import shutil
 import pytest
 from polars.testing import assert_frame_equal
 
-from audit_assets.pipeline import gatherer, prune
+from audit_assets.pipeline import gatherer
+from audit_assets.pipeline.privacy import prune
 from tests.harness import Audit, cli
 from tests.logs import DAY, MIDNIGHT, START, day, event, llm
 from tests.privacy.world import answers, conversation, files_with, keep, pruned

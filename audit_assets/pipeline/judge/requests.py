@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from audit_assets.config.judge import Judge
-from audit_assets.pipeline.judge_ledger import JudgeLedger
+from audit_assets.pipeline.judge.ledger import JudgeLedger
 from audit_assets.pricing.costs import price_calls
 from audit_assets.pricing.rates import PriceList
 from audit_assets.review.rubric import Ruling, reply_schema, rulings

@@ -12,7 +12,7 @@ from audit_assets.lake.lake import Lake
 from audit_assets.lake.standing_state import read_changes
 from audit_assets.pipeline.annotating import record
 from audit_assets.pipeline.remembered import remembered
-from audit_assets.pipeline.standing_file import publish_standing
+from audit_assets.pipeline.standing.published import publish_standing
 from audit_assets.recorder.terms import STANDINGS
 from audit_assets.tables.dossiers import STANDING_DECISIONS
 from audit_assets.tables.vocabulary import NONE

@@ -15,9 +15,9 @@ from audit_assets.lake.filesystems import locate
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.standing_state import read_changes
 from audit_assets.lake.store import Store
-from audit_assets.pipeline.alerting import ALERT_GROUP
-from audit_assets.pipeline.stage import Input, Rows, Stage
-from audit_assets.pipeline.standing_file import publish_standing
+from audit_assets.pipeline.alerts.stages import ALERT_GROUP
+from audit_assets.pipeline.stage import Input, Rows, Stage, as_unit
+from audit_assets.pipeline.standing.published import publish_standing
 from audit_assets.pipeline.units import rounded
 from audit_assets.pipeline.workers import Unit
 from audit_assets.tables.dossiers import CONTRACT_VERSIONS, DEMOTIONS, DOSSIERS, STANDING_DECISIONS
@@ -52,9 +52,5 @@ def _units(settings: Settings, lake: Lake, stage: Stage, days: Sequence[date]) -
         found = new_demotions(contracts, read_changes(store), support, lake.scan("alerts"), findings, lake.timezone)
         annotate(store, DEMOTIONS, found, _RECORDED_BY)
         built = dossiers(support, read_changes(store), contracts, list(lake.manifest.of("support")), lake.timezone)
-        yield partial(_ready, built.filter(pl.col("date").is_in(days)))
+        yield as_unit(DOSSIERS.name, rounded(built.filter(pl.col("date").is_in(days))))
     publish_standing(lake, settings)
-
-
-def _ready(rows: pl.DataFrame, store: Store) -> Rows:
-    return {DOSSIERS.name: rounded(rows)}

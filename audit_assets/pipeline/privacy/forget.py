@@ -11,7 +11,7 @@ from audit_assets.errors import AuditError
 from audit_assets.lake.batches import scan_threads
 from audit_assets.lake.lake import Lake, open_lake
 from audit_assets.lake.writing import require_same_identity
-from audit_assets.pipeline.privacy import enforce, policy_of
+from audit_assets.pipeline.privacy.enforcement import enforce, policy_of
 from audit_assets.pipeline.progress import Progress, silent
 from audit_assets.pipeline.remembered import remembered
 from audit_assets.pipeline.revision import Revision

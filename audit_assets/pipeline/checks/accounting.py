@@ -11,7 +11,7 @@ from audit_assets.lake.lake import Lake
 from audit_assets.lake.ledger import load_ledger
 from audit_assets.lake.manifest import RECORDS
 from audit_assets.metrics.attribution import DIMENSIONS
-from audit_assets.pipeline.checks import Check, Comparison
+from audit_assets.pipeline.checks.check import Check, Comparison
 from audit_assets.tables import TABLES
 from audit_assets.tables.expressions import known_sum, weighted
 

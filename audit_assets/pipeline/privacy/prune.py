@@ -19,7 +19,7 @@ from audit_assets.lake.publish import edit_day
 from audit_assets.lake.writing import require_same_identity
 from audit_assets.pipeline.conversations import conversations_on
 from audit_assets.pipeline.pending import pending_days
-from audit_assets.pipeline.privacy import REPORT, enforce, policy_of
+from audit_assets.pipeline.privacy.enforcement import REPORT, enforce, policy_of
 from audit_assets.pipeline.progress import Progress, silent
 from audit_assets.pipeline.remembered import given_or_remembered, remembered
 from audit_assets.pipeline.revision import Revision

@@ -12,7 +12,7 @@ from audit_assets.errors import AuditError, unknown_name
 from audit_assets.lake.lake import Lake
 from audit_assets.pipeline.annotating import record
 from audit_assets.pipeline.remembered import remembered
-from audit_assets.pipeline.standing_file import publish_standing
+from audit_assets.pipeline.standing.published import publish_standing
 from audit_assets.tables.alerts import ALERT_RESPONSES, CONCLUSIONS
 
 Alert = Mapping[str, Any]

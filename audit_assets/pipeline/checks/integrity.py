@@ -13,7 +13,7 @@ from audit_assets.lake.lake import Lake, file_of
 from audit_assets.lake.ledger import load_ledger
 from audit_assets.lake.manifest import RECORDS
 from audit_assets.lake.publish import digest_of
-from audit_assets.pipeline.checks import Check, Comparison, is_failure
+from audit_assets.pipeline.checks.check import Check, Comparison, is_failure
 from audit_assets.tables import TABLES
 from audit_assets.tables.journal import QUALITY_CHECKS
 

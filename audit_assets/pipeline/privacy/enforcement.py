@@ -11,8 +11,8 @@ from audit_assets.lake.annotations import edit_annotations
 from audit_assets.lake.journal import file_notes
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.publish import edit_day
+from audit_assets.pipeline.privacy.sealed import require_sealed_files, sealed_days
 from audit_assets.pipeline.revision import Revision
-from audit_assets.pipeline.sealed import require_sealed_files, sealed_days
 from audit_assets.pipeline.staleness import fingerprint
 from audit_assets.sessions.ordering import conversation_of_session
 from audit_assets.sessions.threads import with_conversations

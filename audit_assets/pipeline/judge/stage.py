@@ -10,11 +10,10 @@ from msgspec.structs import replace
 
 from audit_assets.config import Settings
 from audit_assets.lake.lake import Lake
-from audit_assets.lake.store import Store
-from audit_assets.pipeline.grading import Grader
-from audit_assets.pipeline.judge_ledger import JudgeLedger
-from audit_assets.pipeline.judge_requests import BUDGET, Requests, most_cost
-from audit_assets.pipeline.stage import Input, Rows, Stage
+from audit_assets.pipeline.judge.grading import Grader
+from audit_assets.pipeline.judge.ledger import JudgeLedger
+from audit_assets.pipeline.judge.requests import BUDGET, Requests, most_cost
+from audit_assets.pipeline.stage import Input, Rows, Stage, as_unit
 from audit_assets.pipeline.units import UNIT_EVENTS
 from audit_assets.pipeline.workers import Unit
 from audit_assets.pricing.rates import PriceList
@@ -42,12 +41,8 @@ def _units(settings: Settings, lake: Lake, stage: Stage, days: Sequence[date]) -
             grader = Grader(lake, settings, judge, ledger, requests)
             # If the budget runs out, it has gone to the latest days.
             for group in reversed(list(lake.manifest.in_groups("events", days, UNIT_EVENTS))):
-                yield partial(_ready, "verdicts", grader.verdicts(group))
-    yield partial(_ready, "judge_calls", ledger.calls.filter(pl.col("date").is_in(days)))
-
-
-def _ready(table: str, rows: pl.DataFrame, store: Store) -> Rows:
-    return {} if rows.is_empty() else {table: rows}
+                yield as_unit("verdicts", grader.verdicts(group))
+    yield as_unit("judge_calls", ledger.calls.filter(pl.col("date").is_in(days)))
 
 
 def waiting_days(settings: Settings, lake: Lake) -> list[date]:

@@ -11,18 +11,18 @@ from audit_assets.alerting import own
 from audit_assets.alerting.notices import NOTICE
 from audit_assets.alerting.responses import with_status
 from audit_assets.config import Settings
-from audit_assets.errors import AuditError
+from audit_assets.errors import AuditError, cause_of
 from audit_assets.governance.masking import Masker
 from audit_assets.lake.alert_state import NOTICES, OWN_ALERTS, all_alerts
 from audit_assets.lake.journal import read_journal
 from audit_assets.lake.lake import Lake, find_lake
 from audit_assets.lake.lock import acquire, holder_of
-from audit_assets.pipeline.checks import is_failure
-from audit_assets.pipeline.delivery import Delivery, deliver, routes
-from audit_assets.pipeline.feed_checks import last_event_at
-from audit_assets.pipeline.privacy import policy_of
+from audit_assets.pipeline.alerts.delivery import Delivery, deliver, routes
+from audit_assets.pipeline.checks.check import is_failure
+from audit_assets.pipeline.checks.feed import last_event_at
+from audit_assets.pipeline.privacy.enforcement import policy_of
 from audit_assets.pipeline.remembered import given_or_remembered
-from audit_assets.pipeline.standing_file import publish_standing
+from audit_assets.pipeline.standing.published import publish_standing
 from audit_assets.tables.alerts import ALERT_RESPONSES, ALERTS
 from audit_assets.tables.journal import QUALITY_CHECKS
 
@@ -56,8 +56,7 @@ def reporting_failure(settings: Settings) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        # Another library's message may quote the logs.
-        cause = str(error) if isinstance(error, AuditError) else type(error).__name__
+        cause = cause_of(error)
         try:
             _report(settings, cause)
         except _UNUSABLE:

@@ -15,10 +15,10 @@ from audit_assets.errors import AuditError
 from audit_assets.lake.journal import file_notes, note
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.manifest import RECORDS
-from audit_assets.pipeline.accounting import CHECKS, unique_keys
-from audit_assets.pipeline.checks import Check, Comparison, all_results, is_failure
-from audit_assets.pipeline.feed_checks import judge_feed
-from audit_assets.pipeline.integrity import STRAYS, files_intact
+from audit_assets.pipeline.checks.accounting import CHECKS, unique_keys
+from audit_assets.pipeline.checks.check import Check, Comparison, all_results, is_failure
+from audit_assets.pipeline.checks.feed import judge_feed
+from audit_assets.pipeline.checks.integrity import STRAYS, files_intact
 from audit_assets.pipeline.progress import Progress, silent
 from audit_assets.pipeline.run_log import Run, running
 from audit_assets.pipeline.status import all_stale_days

@@ -10,8 +10,8 @@ from audit_assets.config import Masking, Settings
 from audit_assets.config.judge import Judge
 from audit_assets.governance.masking import Masker
 from audit_assets.lake.lake import Lake
-from audit_assets.pipeline.judge_ledger import JudgeLedger
-from audit_assets.pipeline.judge_requests import Requests
+from audit_assets.pipeline.judge.ledger import JudgeLedger
+from audit_assets.pipeline.judge.requests import Requests
 from audit_assets.pipeline.staleness import fingerprint
 from audit_assets.review.rubric import Ruling, messages
 from audit_assets.review.sampling import lot, sampled_weight

@@ -52,7 +52,7 @@ def deliver(
     timezone: str,
 ) -> Delivery:
     """A notice is saved once it is sent, so a run that is killed between the two repeats it rather than lose it."""
-    delivery, max_age = Delivery(), timedelta(hours=settings.max_age_hours)
+    delivery, max_age = Delivery(), timedelta(hours=settings.max_notice_age_hours)
     for route in routes(settings):
         notices, problem = due(alerts, sent.filter(channel=route.name), route.channel, now, max_age), None
         others = sent.filter(~is_waiting | (pl.col("channel") != route.name))

@@ -1,0 +1,1 @@
+"""Builds the alerts, tells people of them, and records what they answer."""

@@ -1,0 +1,1 @@
+"""Has a model grade a sample of sessions, within a budget."""

@@ -1,0 +1,1 @@
+"""Keeps each agent's standing: demotions, decisions, and the file that runtimes read."""
