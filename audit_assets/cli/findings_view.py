@@ -51,7 +51,7 @@ def _summary(screen: Screen, rows: pl.DataFrame) -> None:
             "Wasted": money(row["wasted_usd"]),
             "Redundancy": share("redundancy", "redundant_calls", "checked_calls", "tool calls brought nothing new"),
             "Traceability": share("traceability", "traced_facts", "facts", "facts in answers have a source"),
-            "Logic faults": share("logic_share", "logic_steps", "steps", "steps"),
+            "Logic faults": share("logic_share", "logic_steps", "audited_steps", "steps"),
         }.items()
     )
 

@@ -97,7 +97,7 @@ def _tally(result: RunResult) -> dict[str, int]:
         "files_unchanged": result.ingested.files_unchanged,
         "records": sum(reading.records for reading in read),
         "quarantined": sum(reading.quarantined for reading in read),
-        "records_before_first_day": result.records_before_first_day,
+        "records_too_early": result.records_too_early,
         "records_too_late": result.records_too_late,
         "days_built": len(result.days_built),
         "notices_sent": result.delivery.sent,
@@ -164,8 +164,8 @@ def _left_out(screen: Screen, answer: Answer, result: RunResult) -> None:
         facts.append(("Dropped", f"{counted(dropped, 'event')}, by the agents' own account"))
     for setting, logged in answer["likely_typos"].iter_rows():
         facts.append(("Unmatched", f"the settings name '{setting}', but the logs have '{logged}'"))
-    if result.records_before_first_day:
-        facts.append(("Too early", f"{counted(result.records_before_first_day, 'record')} before `first_day`"))
+    if result.records_too_early:
+        facts.append(("Too early", f"{counted(result.records_too_early, 'record')} before `first_day`"))
     if result.records_too_late:
         facts.append(
             ("Too late", f"{counted(result.records_too_late, 'record')} for sealed days; see table record_counts")

@@ -55,9 +55,9 @@ def records(context: dg.AssetExecutionContext) -> dg.MaterializeResult:  # type:
             "files_read": sum(reading.status == "read" for reading in found.readings),
             "files_skipped": sum(reading.status == "skipped" for reading in found.readings),
             "quarantined": sum(reading.quarantined for reading in found.readings),
-            "records_before_first_day": records_before(lake, settings.first_day),
+            "records_too_early": records_before(lake, settings.first_day),
         }
-        for name in ("files_skipped", "quarantined", "records_before_first_day"):
+        for name in ("files_skipped", "quarantined", "records_too_early"):
             if figures[name]:
                 context.log.warning(f"{name}: {figures[name]}")
         total = sum(partition.rows for partition in lake.manifest.of(RECORDS).values())

@@ -18,7 +18,7 @@ _HEADLINES: dict[str, list[pl.Expr]] = {
         pl.col("records", "quarantined").sum(),
         (pl.col("status") == "skipped").sum().alias("skipped_files"),
     ],
-    "record_counts": [pl.col("used", "duplicates", "late").sum()],
+    "record_counts": [pl.col("used", "duplicates", "too_late").sum()],
     "events": [pl.col("session_id").drop_nulls().n_unique().alias("sessions")],
     "llm_calls": [known_sum("cost_usd"), pl.col("is_unpriced").sum().alias("unpriced_calls")],
     "tool_calls": [is_failed.sum().alias("failed_tool_calls")],

@@ -13,7 +13,7 @@ Tables = Mapping[str, pl.DataFrame]
 """The rows of both sides, told apart by `is_candidate`, with the columns in `COLUMNS`."""
 
 _OF_A_CALL = ("status", "duration_ms", "is_cache_hit")
-_AUDITED = ("steps", "tool_calls", "redundant_calls", "logic_steps", "facts", "traced_facts", "checked_rules")
+_AUDITED = ("audited_steps", "tool_calls", "redundant_calls", "logic_steps", "facts", "traced_facts", "checked_rules")
 COLUMNS = {
     "sessions": ("agent", "weight", "tasks", "tasks_succeeded", "llm_calls", "cost_usd", "unpriced_calls"),
     "tasks": ("agent", "task_number", "task_id", "case_hash", "outcome", "steps", "active_s"),
@@ -143,5 +143,5 @@ def _audits(audits: pl.DataFrame, findings: pl.DataFrame) -> Iterator[pl.DataFra
     yield _read("findings", audits.join(totals, on="session", how="left"), pl.col("len").fill_null(0))
     yield _read("findings", checks, "len", subject=pl.col("rule"))
     yield _read("redundancy", audits, "redundant_calls", "tool_calls")
-    yield _read("logic_share", audits, "logic_steps", "steps")
+    yield _read("logic_share", audits, "logic_steps", "audited_steps")
     yield _read("traceability", audits, "traced_facts", "facts")

@@ -20,7 +20,7 @@ def sustained_failures(
     support: pl.DataFrame, contracts: Sequence[Contract], decisions: pl.DataFrame, timezone: str
 ) -> pl.DataFrame:
     """The days on which a kind of task met the term, with the `standing` that follows and the `reason`."""
-    days = support.filter(pl.col("observed_failed") + pl.col("observed_succeeded") > 0).with_columns(
+    days = support.filter(pl.col("observed_tasks_failed") + pl.col("observed_tasks_succeeded") > 0).with_columns(
         pl.col("task_kind").fill_null(NONE),
         # An agent that states no version would otherwise never have a second release.
         release=pl.coalesce("agent_version", pl.col("date").dt.strftime("week %G-W%V")),
@@ -49,20 +49,20 @@ def _evidence(days: pl.DataFrame) -> pl.DataFrame:
         return amount.cum_sum().over(_RELEASE)
 
     known, failure_rate = pl.col("tasks_failed") + pl.col("tasks_succeeded"), pl.col("failure_rate")
-    low, _ = wilson(failure_rate, effective_trials(failure_rate, pl.col("observed_failed"), pl.col("observed")))
+    low, _ = wilson(failure_rate, effective_trials(failure_rate, pl.col("observed_tasks_failed"), pl.col("observed")))
     # So that 1.10 follows 1.9, when both first appear on one day.
     in_natural_order = pl.col("release").str.replace_all(r"\d+", "000000000$0").str.replace_all(r"0*(\d{10})", "$1")
     return (
         days.sort("date")
         .with_columns(
-            so_far(pl.col("observed_failed")),
-            observed=so_far(pl.col("observed_failed") + pl.col("observed_succeeded")),
+            so_far(pl.col("observed_tasks_failed")),
+            observed=so_far(pl.col("observed_tasks_failed") + pl.col("observed_tasks_succeeded")),
             failure_rate=so_far(pl.col("tasks_failed")) / so_far(known),
             limit=so_far(known * pl.col("max_failure_rate")) / so_far(known),
             first_day=pl.col("date").min().over(_RELEASE),
         )
         .with_columns(low=low, is_enough=pl.col("observed") >= pl.col("min_tasks"))
-        .with_columns(is_over=(pl.col("observed_failed") > 0) & (pl.col("low") > pl.col("limit")))
+        .with_columns(is_over=(pl.col("observed_tasks_failed") > 0) & (pl.col("low") > pl.col("limit")))
         .sort("date", "first_day", in_natural_order)
     )
 

@@ -23,8 +23,8 @@ def support_totals() -> dict[str, pl.Expr]:
         "unknown_intents": weighted(pl.col("has_unknown_intent").fill_null(False)),
         **{name: weighted(name) for name in ("thumbs_up", "thumbs_down", "turns", "cost_usd", "unpriced_calls")},
         "observed_tasks": pl.len(),
-        "observed_succeeded": _is_success.sum(),
-        "observed_failed": _is_failure.sum(),
+        "observed_tasks_succeeded": _is_success.sum(),
+        "observed_tasks_failed": _is_failure.sum(),
     }
 
 

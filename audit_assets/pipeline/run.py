@@ -31,7 +31,7 @@ from audit_assets.pipeline.staleness import due_days
 class RunResult:
     ingested: Ingested
     days_built: list[date]
-    records_before_first_day: int
+    records_too_early: int
     records_too_late: int
     dropped_settings: bool
     warnings: list[str]
@@ -96,4 +96,4 @@ def records_too_late(lake: Lake) -> int:
     """Those left out because their day had been pruned."""
     if not lake.manifest.pruned_through:
         return 0
-    return int(lake.scan("record_counts").select(pl.col("late").sum()).collect().item())
+    return int(lake.scan("record_counts").select(pl.col("too_late").sum()).collect().item())

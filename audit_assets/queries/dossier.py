@@ -69,11 +69,14 @@ def dossier(scope: Scope, settings: Settings) -> Answer:
 
 def _failures() -> list[pl.Expr]:
     """Over rows of `support`. The rate is of the tasks whose outcome is known."""
-    failed, observed_failed = pl.col("tasks_failed").sum(), pl.col("observed_failed").sum()
-    known, observed = failed + pl.col("tasks_succeeded").sum(), observed_failed + pl.col("observed_succeeded").sum()
+    failed, observed_tasks_failed = pl.col("tasks_failed").sum(), pl.col("observed_tasks_failed").sum()
+    known, observed = (
+        failed + pl.col("tasks_succeeded").sum(),
+        observed_tasks_failed + pl.col("observed_tasks_succeeded").sum(),
+    )
     return [
         pl.col("tasks", "tasks_failed", "tasks_unknown").sum(),
-        *rate("failure_rate", failed, known, observed_failed, observed),
+        *rate("failure_rate", failed, known, observed_tasks_failed, observed),
     ]
 
 

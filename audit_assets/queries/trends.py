@@ -119,13 +119,13 @@ def success_trend(scope: Scope, steps: Steps) -> pl.DataFrame:
 
 
 def _task_figures() -> list[pl.Expr]:
-    succeeded, seen = pl.sum("tasks_succeeded"), pl.sum("observed_succeeded")
+    succeeded, seen = pl.sum("tasks_succeeded"), pl.sum("observed_tasks_succeeded")
     known = succeeded + pl.sum("tasks_failed")
     return [
         pl.sum("tasks_succeeded", "tasks_failed", "tasks_unknown"),
         known.alias("known_tasks"),
         ratio(pl.sum("handoffs"), pl.sum("tasks")).alias("handoff_rate"),
-        *rate("success_rate", succeeded, known, seen, seen + pl.sum("observed_failed")),
+        *rate("success_rate", succeeded, known, seen, seen + pl.sum("observed_tasks_failed")),
     ]
 
 

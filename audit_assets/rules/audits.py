@@ -13,11 +13,20 @@ from audit_assets.rules.steps import Steps
 from audit_assets.tables.expressions import is_kind, known_sum, ratio, weighted
 from audit_assets.tables.vocabulary import Category, Kind
 
-COUNTS = ("steps", "tool_calls", "checked_calls", "redundant_calls", "logic_steps", "facts", "traced_facts", "findings")
+COUNTS = (
+    "audited_steps",
+    "tool_calls",
+    "checked_calls",
+    "redundant_calls",
+    "logic_steps",
+    "facts",
+    "traced_facts",
+    "findings",
+)
 SHARES = {
     "redundancy": ratio("redundant_calls", "checked_calls"),
     "traceability": ratio("traced_facts", "facts"),
-    "logic_share": ratio("logic_steps", "steps"),
+    "logic_share": ratio("logic_steps", "audited_steps"),
 }
 _REPEATS = ["loop", "redundant_call"]
 _is_step = is_kind(Kind.LLM_CALL, Kind.TOOL_CALL, Kind.THOUGHT, Kind.DECISION, Kind.RESPONSE)
@@ -55,7 +64,7 @@ def _facts(steps: Steps, sessions: pl.Series) -> pl.DataFrame:
 def _own_counts(steps: Steps) -> pl.DataFrame:
     return steps.rows.group_by("session").agg(
         pl.col("date", "session_id", "agent", "agent_version", "weight").first(),
-        steps=_is_step.sum(),
+        audited_steps=_is_step.sum(),
         tool_calls=is_kind(Kind.TOOL_CALL).sum(),
     )
 

@@ -38,7 +38,7 @@ class Entry:
 
     @property
     def advice(self) -> str:
-        return self.default.fix if isinstance(self.default, Where) else self.default.advice
+        return self.default.advice
 
     def blamed(self) -> AbstractContextManager[None]:
         return self.plugin.blamed() if self.plugin else nullcontext()

@@ -10,7 +10,7 @@ class Where(Rule, frozen=True, kw_only=True):
 
     where: str
     description: str = ""
-    fix: str = ""
+    advice: str = ""  # type: ignore[misc]  # Here it is a setting, not a class attribute.
     is_safety: bool = False
 
     def __post_init__(self) -> None:

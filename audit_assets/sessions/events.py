@@ -29,7 +29,7 @@ _LAYERS = {
     "reasoning": (Kind.LLM_CALL, Kind.THOUGHT),
     "output": (Kind.RESPONSE, Kind.PROGRESS),
 }
-_FATES = ("used", "duplicates", "excluded", "late")
+_FATES = ("used", "duplicates", "too_early", "too_late")
 
 
 class Sessionized(NamedTuple):
@@ -77,9 +77,9 @@ def sessionize(records: pl.DataFrame, settings: Settings, timezone: str) -> Sess
     )
     late = records.filter(~is_excluded, "is_late")
     others = [
-        *(("used", kept.filter(is_sealed)), ("duplicates", copies), ("excluded", records.filter(is_excluded))),
+        *(("used", kept.filter(is_sealed)), ("duplicates", copies), ("too_early", records.filter(is_excluded))),
         ("duplicates", late.join(kept, on="record_id", how="semi")),
-        *(("late", late.join(kept, on="record_id", how="anti")), ("late", remarks)),
+        *(("too_late", late.join(kept, on="record_id", how="anti")), ("too_late", remarks)),
     ]
     return Sessionized(events, numbered, others)
 

@@ -59,7 +59,7 @@ FACTS = Table(
 )
 
 _STEP_COUNTS = (
-    ("steps", "Model calls, tool calls, thoughts, decisions and answers."),
+    ("audited_steps", "Model calls, tool calls, thoughts, decisions and answers."),
     ("tool_calls", "Tool calls."),
     ("checked_calls", "The same, or null if the session could not be checked for repeats."),
     ("redundant_calls", "Those that a `loop` or a `redundant_call` shows to have brought nothing new."),
@@ -80,7 +80,7 @@ SESSION_AUDITS = Table(
     row="What the rules make of one session.",
     filed_under=c.SESSION_DAY,
     key=("session_id",),
-    required=("session_id", "outcome", "weight", "steps", "findings"),
+    required=("session_id", "outcome", "weight", "audited_steps", "findings"),
     columns=(
         c.DATE,
         c.SESSION_ID,
@@ -108,7 +108,7 @@ DECISION_QUALITY = Table(
     row="A day, agent and version. Counts are weighted.",
     filed_under="the day the sessions started",
     key=("date", "agent", "agent_version"),
-    required=("sessions", "steps"),
+    required=("sessions", "audited_steps"),
     columns=(
         c.DATE,
         c.AGENT,

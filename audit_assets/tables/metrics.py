@@ -130,8 +130,8 @@ SUPPORT = Table(
         c.COST,
         number("unpriced_calls", c.UNPRICED_CALLS.meaning),
         count("observed_tasks", "Attempts in the logs."),
-        count("observed_succeeded", "Successes in the logs."),
-        count("observed_failed", "Failures in the logs."),
+        count("observed_tasks_succeeded", "Successes in the logs."),
+        count("observed_tasks_failed", "Failures in the logs."),
     ),
 )
 

@@ -25,7 +25,7 @@ def days_demoted(rows, decisions=NO_DECISIONS, **terms):
     """Each row is a day, a version, failures, successes, and perhaps the weight of a success and a kind of task."""
 
     def filed(number, version, failed, succeeded, weight=1, kind="refund"):
-        observed = {"observed_failed": failed, "observed_succeeded": succeeded}
+        observed = {"observed_tasks_failed": failed, "observed_tasks_succeeded": succeeded}
         key = {"date": day(number), "agent": "a", "agent_version": version, "task_kind": kind}
         return key | observed | {"tasks_failed": failed, "tasks_succeeded": succeeded * weight}
 

@@ -83,7 +83,9 @@ def test_a_model_call_is_shared_by_the_tools_it_asked_for(audited):
 
 
 def test_days_and_questions_are_weighted_and_ranked_by_money(audited):
-    assert audited.rows("decision_quality", "sessions", "steps", "wasted_usd", agent="looper") == [(2, 16, 0.18)]
+    assert audited.rows("decision_quality", "sessions", "audited_steps", "wasted_usd", agent="looper") == [
+        (2, 16, 0.18)
+    ]
     answer = audited.ask("findings")
     assert [(row["rule"], row["wasted_usd"]) for row in answer["by_rule"][:2]] == [
         ("loop", 0.3),
@@ -112,7 +114,7 @@ def test_rules_are_tuned_by_agent_switched_off_and_added(audit):
         severity = "critical"
         [rules.walrus]
         where = "kind = 'tool_call' AND output LIKE '%walrus%' AND seq < 4"
-        fix = "Ask about seals."
+        advice = "Ask about seals."
     """).run(*(line for name in ("plain", "patient", "strict") for line in session(name, LOOP, agent=name)))
     assert sorted(audit.rows("findings", "agent", "rule", "severity")) == [
         ("patient", "walrus", "medium"),

@@ -42,7 +42,7 @@ def _files_accounted_for(lake: Lake, days: Sequence[date]) -> Iterator[Compariso
 
 
 def _records_accounted_for(lake: Lake, days: Sequence[date]) -> Iterator[Comparison]:
-    fates = pl.sum_horizontal("used", "duplicates", "excluded", "late")
+    fates = pl.sum_horizontal("used", "duplicates", "too_early", "too_late")
     placed, staged = _daily(lake.scan("record_counts", days), fates.sum()), lake.manifest.of(RECORDS)
     for day in days:
         yield Comparison(day, "records used, dropped as copies or left out", placed.get(day), staged[day].rows or None)
