@@ -99,10 +99,9 @@ def _describe_as_masked(events: pl.DataFrame, settings: Settings) -> pl.DataFram
 
 
 def _identify(events: pl.DataFrame) -> pl.DataFrame:
-    after_restart = pl.when(pl.col("restart") > 0).then(pl.format("{} {}", "record_id", "restart"))
-    return events.with_columns(event_id=pl.coalesce(digest(after_restart), "record_id")).with_columns(
-        parent_id=pl.col("event_id").gather("parent_row")
-    )
+    """Records that share an identity but no conversation never meet as copies. Their threads tell them apart."""
+    event_id = digest(pl.concat_str("record_id", "thread", "restart"))
+    return events.with_columns(event_id=event_id).with_columns(parent_id=pl.col("event_id").gather("parent_row"))
 
 
 def _fill_defaults(events: pl.DataFrame) -> pl.DataFrame:
