@@ -12,14 +12,6 @@ Records = list[Record | BadRecord]
 _T = TypeVar("_T")
 
 
-def object_in(holder: Any, *path: str) -> Row:
-    """The object at the end of the path. Empty if there is none."""
-    found = values.parsed(holder)
-    for key in path:
-        found = values.parsed(found.get(key)) if isinstance(found, dict) else None
-    return found if isinstance(found, dict) else {}
-
-
 def list_in(row: Mapping[str, Any], key: str) -> list[Any]:
     found = values.parsed(row.get(key))
     return found if isinstance(found, list) else []

@@ -1,6 +1,7 @@
-"""Numbers and times as spreadsheets and people write them. `values` turns here only once the usual spellings fail."""
+"""Names, numbers and times as spreadsheets and people write them. `values` turns here once the usual ways fail."""
 
 import re
+from functools import lru_cache
 
 NULLS = frozenset(("", "null", "NULL", "None", "NaN", "nan", "N/A", "n/a", "#N/A", "<NA>", "NaT", "\\N"))
 """What databases and data frames write in a text cell for no value."""
@@ -16,6 +17,12 @@ _YEAR_FIRST = re.compile(
 )
 _ZONE = re.compile(r"(?:UTC|GMT|Z)?([+-]\d\d(?::?\d\d)?)?(?:(?<=\d)(?: [A-Z]{2,5}|\[.*\]))?")
 _ROUNDED = re.compile(r"\d[.,]\d{0,8}E\+?\d+")
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])")
+
+
+@lru_cache(maxsize=1024)
+def snake_case(name: str) -> str:
+    return _WORD_BREAK.sub("_", name).strip("_").lower()
 
 
 def is_either(text: str) -> bool:

@@ -48,9 +48,11 @@ def parsed(value: Any) -> Any:
     return value
 
 
-def object_at(holder: Any, key: str) -> dict[str, Any]:
-    """The object under `key`. Empty if there is none, or if `holder` is no object itself."""
-    found = holder.get(key) if isinstance(holder, dict) else None
+def object_at(holder: Any, *path: str) -> dict[str, Any]:
+    """The object at the end of the path, any step of which may be JSON text. Empty if there is none."""
+    found = parsed(holder)
+    for key in path:
+        found = parsed(found.get(key)) if isinstance(found, dict) else None
     return found if isinstance(found, dict) else {}
 
 

@@ -74,7 +74,7 @@ class _SweAgentLog:
         attempts = document.get("attempts") or [document]
         steps = [step for attempt in attempts for step in attempt.get("trajectory") or ()]
         info, config = values.object_at(document, "info"), values.parsed(attempts[0].get("replay_config"))
-        model = values.label(values.object_at(values.object_at(config, "agent"), "model").get("name"))
+        model = values.label(values.object_at(config, "agent", "model").get("name"))
         problem = values.object_at(config, "problem_statement")
         task_id = values.label(document.get("instance_id") or problem.get("id"))
         request = _first_said(attempts[0], "user")
@@ -107,7 +107,7 @@ def _first_said(attempt: dict[str, Any], role: str) -> str | None:
 
 
 def _total(attempts: list[Any], key: str, convert: Any) -> Any:
-    stated = [field_of(values.object_at(attempt.get("info"), "model_stats"), key, convert) for attempt in attempts]
+    stated = [field_of(values.object_at(attempt, "info", "model_stats"), key, convert) for attempt in attempts]
     return None if stated.count(None) == len(stated) else sum(filter(None, stated))
 
 

@@ -7,9 +7,9 @@ from audit_assets.readers import values
 from audit_assets.readers.evaluations.inspect_texts import Texts
 from audit_assets.readers.evaluations.trial import Trial
 from audit_assets.readers.record import Record
-from audit_assets.readers.rows import Records, Row, field_of, list_in, object_in, read_each, required
+from audit_assets.readers.rows import Records, Row, field_of, list_in, read_each, required
 from audit_assets.readers.usage import include_parts
-from audit_assets.readers.values import count, label, text, word
+from audit_assets.readers.values import count, label, object_at, text, word
 from audit_assets.tables.vocabulary import REJECTED, Kind, Status
 
 SCORER = "scorer"
@@ -56,7 +56,7 @@ class Transcript:
                 name = f"{event.get('type')}_limit"
                 records = [self._record(Kind.GUARDRAIL, event, name=name, output=text(event.get("message")))]
             case "error":
-                message = text(object_in(event, "error").get("message"))
+                message = text(object_at(event, "error").get("message"))
                 records = [self._record(Kind.OTHER, event, name="error", error=message)]
             case "span_begin" | "step":
                 self._enter(event)
@@ -100,12 +100,12 @@ class Transcript:
         return record
 
     def _model(self, event: Row) -> list[Record]:
-        output = object_in(event, "output")
-        reply = object_in(next(iter(list_in(output, "choices")), None), "message")
+        output = object_at(event, "output")
+        reply = object_at(next(iter(list_in(output, "choices")), None), "message")
         call = self._record(Kind.LLM_CALL, event, operation="chat", model=label(output.get("model")))
         call.is_cache_hit = word(event["cache"]) == "read" if event.get("cache") else None
         # A reply from Inspect's own cache repeats the counts of the call that it copies.
-        set_model_usage(call, label(event.get("model")), {} if call.is_cache_hit else object_in(output, "usage"))
+        set_model_usage(call, label(event.get("model")), {} if call.is_cache_hit else object_at(output, "usage"))
         call.name, call.tags = call.model, values.tags({"model_role": event.get("role")})
         call.error = text(event.get("error") or output.get("error") or None)
         call.status = Status.ERROR if call.error else Status.UNFINISHED if event.get("pending") else Status.OK
@@ -143,7 +143,7 @@ class Transcript:
         call.output = self._texts.said(event.get("result"))
         call.status = Status.UNFINISHED if event.get("pending") else Status.OK
         # `failed` alone is an exception that the model was not told of, and that ended the sample.
-        if (error := object_in(event, "error")) or values.flag(event.get("failed")):
+        if (error := object_at(event, "error")) or values.flag(event.get("failed")):
             cause = label(error.get("type"))
             call.status = Status.TIMEOUT if word(cause) == "timeout" else Status.ERROR
             call.error = self._texts.said(error.get("message"))
@@ -152,7 +152,7 @@ class Transcript:
 
     def _approval(self, event: Row) -> Record:
         kind = Kind.CONFIRMATION if word(event.get("approver")) == "human" else Kind.GUARDRAIL
-        record = self._record(kind, event, name=label(object_in(event, "call").get("function")))
+        record = self._record(kind, event, name=label(object_at(event, "call").get("function")))
         record.output, decision = self._texts.said(event.get("explanation")), word(event.get("decision"))
         if decision != "escalate":
             record.status = Status.OK if decision in ("approve", "modify") else Status.ERROR

@@ -11,9 +11,9 @@ from audit_assets.readers.evaluations.trial import LAST_POSITION, Trial
 from audit_assets.readers.json_text.pieces import Level
 from audit_assets.readers.reader import LogFile, Reader
 from audit_assets.readers.record import Record
-from audit_assets.readers.rows import Records, Row, list_in, object_in, read_each, required
+from audit_assets.readers.rows import Records, Row, list_in, read_each, required
 from audit_assets.readers.spans.tags import SpanTags
-from audit_assets.readers.values import label, text, word
+from audit_assets.readers.values import label, object_at, text, word
 from audit_assets.tables.vocabulary import Kind
 
 # Correct, partial, incorrect and no answer, and the other words that Inspect's metrics turn into numbers.
@@ -24,7 +24,7 @@ def _read(file: LogFile, log: Any) -> Records:
     if not _recognises(log):
         raise ValueError("not an Inspect log")
     samples = list_in(log, "samples")
-    if not samples and object_in(log, "stats", "model_usage"):
+    if not samples and object_at(log, "stats", "model_usage"):
         raise ValueError("an Inspect log without its samples, so its calls cannot be counted")
     return read_each(partial(_read_sample, file, log["eval"]), samples)
 
@@ -36,7 +36,7 @@ def _read_sample(file: LogFile, run: Row, sample: Row) -> Records:
     trial, texts = Trial(session_id, task, label(run.get("model"))), Texts(sample)
     # Of an attempt that crashed and was tried again, the log keeps the events from its last model call on.
     events = [event for retry in list_in(sample, "error_retries") for event in list_in(retry, "events")]
-    own_events = list_in(sample, "events") or list_in(object_in(sample, "transcript"), "events")
+    own_events = list_in(sample, "events") or list_in(object_at(sample, "transcript"), "events")
     records = read_each(Transcript(trial, texts).read, events + own_events)
 
     times = _times(sample, events + own_events, records) or [required(run, "created", values.timestamp)]
@@ -46,12 +46,12 @@ def _read_sample(file: LogFile, run: Row, sample: Row) -> Records:
     start.goal, start.case_hash = prompt.input, values.content_hash(prompt.input)
     start.context = _said_by("system", list_in(sample, "messages"), texts)
     start.attributes = text({"target": sample["target"]}) if sample.get("target") else None
-    metadata = object_in(run, "metadata") | object_in(sample, "metadata")
+    metadata = object_at(run, "metadata") | object_at(sample, "metadata")
     start.session_tags = SpanTags({}, file.tag_attributes).of({"metadata": metadata, "tag.tags": run.get("tags")})
 
-    closing = _scores(trial, attempt, run, object_in(sample, "scores"), texts)
+    closing = _scores(trial, attempt, run, object_at(sample, "scores"), texts)
     if not own_events:
-        closing += read_each(partial(_total, trial, attempt), object_in(sample, "model_usage").items())
+        closing += read_each(partial(_total, trial, attempt), object_at(sample, "model_usage").items())
     for record in closing:
         if isinstance(record, Record):
             record.ts, record.position = max(times), LAST_POSITION
@@ -61,7 +61,7 @@ def _read_sample(file: LogFile, run: Row, sample: Row) -> Records:
 def _times(sample: Row, events: list[Any], records: Records) -> list[int]:
     """Older samples do not say when they began and ended."""
     stated = [sample.get("started_at"), sample.get("completed_at")]
-    stated += [object_in(event).get("timestamp") for event in events[:1] + events[-1:]]
+    stated += [object_at(event).get("timestamp") for event in events[:1] + events[-1:]]
     times = [time for record in records if isinstance(record, Record) for time in (record.ts, record.ended_at)]
     for time in stated:
         with suppress(ValueError):
@@ -75,14 +75,14 @@ def _input(sample: Row, texts: Texts) -> str | None:
 
 
 def _said_by(role: str, messages: list[Any], texts: Texts) -> str | None:
-    said = (texts.said(each.get("content")) for each in messages if word(object_in(each).get("role")) == role)
+    said = (texts.said(each.get("content")) for each in messages if word(object_at(each).get("role")) == role)
     return "\n".join(filter(None, said)) or None
 
 
 def _scores(trial: Trial, attempt: str, run: Row, scores: Row, texts: Texts) -> Records:
     """The task's headline score, else its first, is the reward. The others are measures."""
-    headline = object_in(run, "headline_metric")
-    declared = [headline.get("scorer"), *(object_in(scorer).get("name") for scorer in list_in(run, "scorers"))]
+    headline = object_at(run, "headline_metric")
+    declared = [headline.get("scorer"), *(object_at(scorer).get("name") for scorer in list_in(run, "scorers"))]
     main = next((name for name in (*declared, *scores) if isinstance(name, str) and scores.get(name)), None)
 
     def read(scorer: str) -> Records:

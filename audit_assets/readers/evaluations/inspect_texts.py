@@ -6,7 +6,8 @@ from typing import Any
 
 from audit_assets.readers import values
 from audit_assets.readers.messages import text_of
-from audit_assets.readers.rows import Row, list_in, object_in
+from audit_assets.readers.rows import Row, list_in
+from audit_assets.readers.values import object_at
 
 _ATTACHMENT_SCHEMES = ("attachment", "tc")
 # References can make a small sample stand for any amount of text. Past this much, its events are kept without theirs.
@@ -16,8 +17,8 @@ _MOST_NEW_MESSAGES = 200
 
 class Texts:
     def __init__(self, sample: Row) -> None:
-        self._attachments = object_in(sample, "attachments") or object_in(sample, "transcript", "content")
-        self._messages = list_in(object_in(sample, "events_data"), "messages")
+        self._attachments = object_at(sample, "attachments") or object_at(sample, "transcript", "content")
+        self._messages = list_in(object_at(sample, "events_data"), "messages")
         self._room = MOST_CHARACTERS
 
     def resolved(self, value: Any) -> Any:

@@ -12,8 +12,8 @@ from audit_assets.readers.evaluations.trial import LAST_POSITION, Trial
 from audit_assets.readers.json_text.pieces import Level
 from audit_assets.readers.reader import Reader
 from audit_assets.readers.record import Record
-from audit_assets.readers.rows import Records, Row, field_of, list_in, object_in, read_each, required
-from audit_assets.readers.values import label, number, text
+from audit_assets.readers.rows import Records, Row, field_of, list_in, read_each, required
+from audit_assets.readers.values import label, number, object_at, text
 from audit_assets.tables.vocabulary import Kind
 
 # The orchestrator opens every conversation with this, in the agent's name.
@@ -25,7 +25,7 @@ def _read(value: Any) -> Records:
         raise ValueError("not a tau2-bench result")
     if "task_id" in value:
         return _read_simulation({}, {}, value)
-    info = object_in(value, "info")
+    info = object_at(value, "info")
     tasks = {text(task.get("id")): task for task in list_in(value, "tasks") if isinstance(task, dict)}
     if simulations := list_in(value, "simulations"):
         return read_each(partial(_read_simulation, info, tasks), simulations)
@@ -34,19 +34,19 @@ def _read(value: Any) -> Records:
 
 
 def _trial(info: Row, simulation: Row) -> Trial:
-    return Trial(required(simulation, "id", label), "tau2-bench", label(object_in(info, "agent_info").get("llm")))
+    return Trial(required(simulation, "id", label), "tau2-bench", label(object_at(info, "agent_info").get("llm")))
 
 
 def _start(info: Row, tasks: dict[str | None, Row], simulation: Row) -> Record:
-    task_id, environment = required(simulation, "task_id", label), object_in(info, "environment_info")
+    task_id, environment = required(simulation, "task_id", label), object_at(info, "environment_info")
     start = _trial(info, simulation).record(Kind.TASK_START, "start", task_id=task_id, position=0)
     task = tasks.get(task_id, {})
     start.ts = field_of(simulation, "start_time", values.timestamp)
     # Every domain numbers its tasks from zero.
     start.intent = start.case_hash = label(environment.get("domain_name"))
     start.session_tags = values.tags({"domain": start.intent})
-    start.goal = text(object_in(task, "user_scenario").get("instructions") or task.get("ticket"))
-    start.reference_actions = text(object_in(task, "evaluation_criteria").get("actions"))
+    start.goal = text(object_at(task, "user_scenario").get("instructions") or task.get("ticket"))
+    start.reference_actions = text(object_at(task, "evaluation_criteria").get("actions"))
     start.context = text(simulation.get("policy") or environment.get("policy"))
     start.tool_definitions = text(environment.get("tool_defs"))
     return start
@@ -63,7 +63,7 @@ def _read_simulation(info: Row, tasks: dict[str | None, Row], simulation: Row) -
     ended_at, reason = field_of(simulation, "end_time", values.timestamp), label(simulation.get("termination_reason"))
     end = trial.record(Kind.SESSION_END, "end", name=reason, ts=ended_at, position=LAST_POSITION + 1)
     end.model, end.reported_cost_usd = trial.model, field_of(simulation, "agent_cost", number) or None
-    reward = field_of(object_in(simulation, "reward_info"), "reward", number)
+    reward = field_of(object_at(simulation, "reward_info"), "reward", number)
     # The benchmark leaves a trial that could not run out of its metrics.
     if reward is None or str(reason).lower() == "infrastructure_error":
         return [start, *said, end]
@@ -84,7 +84,7 @@ def _read_message(conversation: Conversation, message: Row) -> list[Record]:
         return conversation.read(message)
 
     # `usage` has only two totals. Later versions keep the provider's whole response too.
-    response = object_in(message, "raw_data")
+    response = object_at(message, "raw_data")
     stated = {key: response[key] for key in ("model", "usage", "service_tier") if response.get(key)}
     records = conversation.read(message | stated)
     if message.get("content") == _GREETING and not message.get("usage") and records[0].source_index == 1:
@@ -102,7 +102,7 @@ def _read_message(conversation: Conversation, message: Row) -> list[Record]:
 
 def _thought(response: Row) -> str | None:
     choice = next(iter(list_in(response, "choices")), response)
-    return text(object_in(choice, "message").get("reasoning_content") or None)
+    return text(object_at(choice, "message").get("reasoning_content") or None)
 
 
 def _read_tick(conversation: Conversation, tick: Row) -> list[Record]:
@@ -124,7 +124,7 @@ def _recognises(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
     if "simulations" in value or "simulation_index" in value:
-        return "agent_info" in object_in(value, "info")
+        return "agent_info" in object_at(value, "info")
     return "termination_reason" in value and {"id", "task_id", "start_time", "reward_info"} <= value.keys()
 
 

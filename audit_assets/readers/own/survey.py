@@ -10,6 +10,7 @@ from audit_assets.readers import spellings, values
 from audit_assets.readers.failures import status_of
 from audit_assets.readers.own.mapping import KINDS_BY_WORD
 from audit_assets.readers.record import Record
+from audit_assets.readers.spellings import snake_case
 from audit_assets.readers.tabular.cells import is_null, structure
 from audit_assets.readers.usage import set_usage
 from audit_assets.tables.vocabulary import Kind
@@ -132,10 +133,6 @@ def _mostly(sample: Sequence[Any], test: Callable[[Any], object]) -> bool:
         with suppress(ValueError, TypeError, AttributeError):
             passed += bool(test(value))
     return 2 * passed > len(sample[:50])
-
-
-def snake_case(name: str) -> str:
-    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
 
 
 def guess_kind(word: str) -> str:

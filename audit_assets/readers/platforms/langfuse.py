@@ -1,14 +1,15 @@
 """Langfuse: a trace with its observations, a page of the API, or a row of an exported table."""
 
-import re
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 from audit_assets.readers import values
 from audit_assets.readers.platforms.langfuse_spans import TYPES, observation_record, trace_record
 from audit_assets.readers.platforms.scores import join_trace, score_record
 from audit_assets.readers.reader import LogFile, Reader
-from audit_assets.readers.rows import Records, Row, field_of, list_in, object_in, read_each, required
+from audit_assets.readers.rows import Records, Row, field_of, list_in, read_each, required
+from audit_assets.readers.spellings import snake_case
+from audit_assets.readers.values import object_at
 
 _TRACE_MARKS = {"observations", "bookmarked", "html_path", "htmlPath"}
 _OBSERVATION_MARKS = {"parent_observation_id", "parentObservationId", "usage_details", "usageDetails", "level"}
@@ -46,7 +47,7 @@ def _read_trace(file: LogFile, trace: Row) -> Records:
 
 def _read_score(row: Row) -> Records:
     # Version 3 of the API names one subject in place of the three ids.
-    if subject := _respelt(object_in(row, "subject")):
+    if subject := _respelt(object_at(row, "subject")):
         row = row | {"trace_id": subject.get("trace_id"), f"{subject.get('kind')}_id": subject.get("id")}
     # A category's value is its index, and a text's is 0.
     has_number = str(row.get("data_type") or "numeric").lower() in ("numeric", "boolean")
@@ -70,12 +71,7 @@ def _read_score(row: Row) -> Records:
 
 def _respelt(row: Row) -> Row:
     """The API and the UI write camel case, the exports snake case, and the Python SDK a mixture."""
-    return {_snake_case(key): value for key, value in row.items()}
-
-
-@lru_cache(maxsize=1024)
-def _snake_case(key: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()
+    return {snake_case(key): value for key, value in row.items()}
 
 
 def _is_row(value: Any) -> bool:

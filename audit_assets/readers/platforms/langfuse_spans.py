@@ -11,10 +11,10 @@ from audit_assets.readers.platforms.replies import is_result_of, read_reply, rea
 from audit_assets.readers.platforms.tokens import set_buckets
 from audit_assets.readers.reader import LogFile
 from audit_assets.readers.record import Record
-from audit_assets.readers.rows import Row, field_of, list_in, object_in, required
+from audit_assets.readers.rows import Row, field_of, list_in, required
 from audit_assets.readers.spans.attributes import kind_of
 from audit_assets.readers.spans.span import Resource, Span, span_record
-from audit_assets.readers.values import label
+from audit_assets.readers.values import label, object_at
 from audit_assets.tables.vocabulary import Kind, Status
 
 # Each type of observation, by OpenInference's name for it.
@@ -56,11 +56,11 @@ def observation_record(file: LogFile, row: Row) -> Record:
     # The older SDKs let a client log a result and never call `end`.
     if record.status is Status.UNFINISHED and (record.output or record.output_tokens or record.kind is Kind.OTHER):
         record.status = Status.OK
-    metadata = object_in(row, "metadata")
+    metadata = object_at(row, "metadata")
     if record.kind is Kind.LLM_CALL:
         read_reply(record, record.output)
         record.requested_tools = sorted(set(map(str, list_in(row, "tool_call_names")))) or record.requested_tools
-        record.tool_definitions = values.text(object_in(row, "tool_definitions") or None) or record.tool_definitions
+        record.tool_definitions = values.text(object_at(row, "tool_definitions") or None) or record.tool_definitions
         record.provider = record.provider or label(metadata.get("ls_provider"))
     elif record.kind is Kind.TOOL_CALL:
         record.input = values.arguments(record.input)
@@ -76,7 +76,7 @@ def _root_of(trace_id: str) -> str:
 
 
 def _span(row: Row) -> Span:
-    trace_id, metadata = required(row, "trace_id", label), object_in(row, "metadata")
+    trace_id, metadata = required(row, "trace_id", label), object_at(row, "metadata")
     # A row that carries its trace's fields is from an export that has no traces.
     root = None if "session_id" in row or "trace_name" in row else _root_of(trace_id)
     span = Span(
@@ -104,7 +104,7 @@ def _span(row: Row) -> Span:
 
 def _record(file: LogFile, row: Row, span: Span) -> Record:
     """What the span's own attributes say, overruled by what Langfuse made of them."""
-    metadata = object_in(row, "metadata")
+    metadata = object_at(row, "metadata")
     own = {key: value for key, value in metadata.items() if key.partition(".")[0] not in (*_OTEL_KEYS, "tags")}
     # Every row has an environment, and the one that nobody chose would hide the trace's.
     environment = {} if row.get("environment") in (None, "default") else {"environment": row["environment"]}
@@ -121,7 +121,7 @@ def _section(metadata: Row, name: str) -> Row:
     """Exports hold metadata as a map of strings, with an object as JSON text or spread over dotted keys."""
     prefix = name + "."
     spread = {key.removeprefix(prefix): value for key, value in metadata.items() if key.startswith(prefix)}
-    return spread | object_in(metadata, name)
+    return spread | object_at(metadata, name)
 
 
 def _text(stated: Any) -> str | None:
@@ -138,15 +138,15 @@ def _prompt_version(row: Row) -> str | None:
 
 
 def _read_usage(record: Record, row: Row) -> None:
-    usage = object_in(row, "usage_details")
+    usage = object_at(row, "usage_details")
     if not usage and row.get("usage_details") not in (None, "", "{}", {}, []):
         raise ValueError("usage_details is not an object")
     # The first API had three counts and a unit, and gives zeros for what is unknown.
-    older = object_in(row, "usage") or {"input": row.get("prompt_tokens"), "output": row.get("completion_tokens")}
+    older = object_at(row, "usage") or {"input": row.get("prompt_tokens"), "output": row.get("completion_tokens")}
     usage = usage or {key: field_of(older, key, values.count) or None for key in ("input", "output", "total")}
     if any(usage.values()) and str(older.get("unit") or row.get("unit") or "tokens").lower() == "tokens":
         set_buckets(record, usage)
     # A model that Langfuse has no price for costs 0.
     costs = (field_of(row, key, values.number) for key in ("total_cost", "calculated_total_cost"))
-    total = field_of(object_in(row, "cost_details"), "total", values.number)
+    total = field_of(object_at(row, "cost_details"), "total", values.number)
     record.reported_cost_usd = total or next(filter(None, costs), record.reported_cost_usd)

@@ -13,10 +13,10 @@ from audit_assets.readers.platforms.scores import join_trace, score_record
 from audit_assets.readers.platforms.tokens import set_parts
 from audit_assets.readers.reader import LogFile, Reader
 from audit_assets.readers.record import Record
-from audit_assets.readers.rows import Records, Row, field_of, list_in, object_in, read_each, required
+from audit_assets.readers.rows import Records, Row, field_of, list_in, read_each, required
 from audit_assets.readers.spans.span import Resource, Span, span_record
 from audit_assets.readers.usage import include_parts, set_usage
-from audit_assets.readers.values import label
+from audit_assets.readers.values import label, object_at
 from audit_assets.tables.vocabulary import Kind, Status
 
 # OpenInference has the same names for these. Every other run is a chain.
@@ -72,7 +72,7 @@ def _span(run: Row, parent: Span | None) -> Span:
 
 
 def _metadata(run: Row) -> Row:
-    return object_in(run, "extra", "metadata") or object_in(run, "metadata")
+    return object_at(run, "extra", "metadata") or object_at(run, "metadata")
 
 
 def _record(file: LogFile, run: Row, span: Span) -> Record:
@@ -104,43 +104,43 @@ def _read_totals(record: Record, run: Row) -> None:
     tokens = [field_of(run, key, values.count) for key in ("prompt_tokens", "completion_tokens")]
     if any(tokens):
         record.input_tokens, record.output_tokens = tokens
-        set_parts(record, object_in(run, "prompt_token_details") | object_in(run, "completion_token_details"))
+        set_parts(record, object_at(run, "prompt_token_details") | object_at(run, "completion_token_details"))
     record.reported_cost_usd = field_of(run, "total_cost", values.number) or None
 
 
 def _read_model_call(call: Record, run: Row, outputs: Any) -> None:
-    metadata, result = _metadata(run), object_in(outputs)
+    metadata, result = _metadata(run), object_at(outputs)
     message = next(iter(messages_of(outputs)), {})
-    request, response = object_in(run, "extra", "invocation_params"), object_in(message, "response_metadata")
+    request, response = object_at(run, "extra", "invocation_params"), object_at(message, "response_metadata")
     models = (
         *(response.get("model_name"), response.get("model"), result.get("model"), metadata.get("ls_model_name")),
-        *(request.get("model"), request.get("model_name"), object_in(run, "inputs").get("model")),
+        *(request.get("model"), request.get("model_name"), object_at(run, "inputs").get("model")),
     )
     call.model = next((model for model in models if model and isinstance(model, str)), None)
     call.provider = label(metadata.get("ls_provider"))
     call.service_tier = label(response.get("service_tier") or result.get("service_tier")) or call.service_tier
     call.prompt_version = label(metadata.get("lc_hub_commit_hash"))
-    call.tool_definitions = values.text(request.get("tools") or object_in(run, "inputs").get("tools") or None)
+    call.tool_definitions = values.text(request.get("tools") or object_at(run, "inputs").get("tools") or None)
     read_reply(call, outputs)
     # A bulk export has no columns for cached and reasoning tokens. The usage that the client logged has them.
-    usages = (object_in(holder, "usage_metadata") for holder in (message, result, metadata))
+    usages = (object_at(holder, "usage_metadata") for holder in (message, result, metadata))
     if usage := next(filter(None, usages), None):
         call.input_tokens = field_of(usage, "input_tokens", values.count)
         call.output_tokens = field_of(usage, "output_tokens", values.count)
-        set_parts(call, object_in(usage, "input_token_details") | object_in(usage, "output_token_details"))
-    elif usage := object_in(result, "llm_output", "token_usage") or object_in(result, "usage"):
+        set_parts(call, object_at(usage, "input_token_details") | object_at(usage, "output_token_details"))
+    elif usage := object_at(result, "llm_output", "token_usage") or object_at(result, "usage"):
         set_usage(call, usage)
 
 
 def _feedback(run: Row, span: Span) -> Records:
     def read(key: str) -> Records:
-        mean = field_of(object_in(run, "feedback_stats", key), "avg", values.number)
+        mean = field_of(object_at(run, "feedback_stats", key), "avg", values.number)
         score = score_record(f"langsmith\t{span.span_id}\t{key}", key, mean)
         score.ts = span.ended_at or span.started_at
         join_trace(score, span.trace_id, span.span_id)
         return [score]
 
-    return read_each(read, object_in(run, "feedback_stats"))
+    return read_each(read, object_at(run, "feedback_stats"))
 
 
 def _is_run(value: Any) -> bool:

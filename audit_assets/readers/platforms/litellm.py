@@ -11,10 +11,10 @@ from audit_assets.readers.failures import has_error_flag, status_of
 from audit_assets.readers.platforms.replies import read_reply
 from audit_assets.readers.reader import LogFile, Reader
 from audit_assets.readers.record import Record
-from audit_assets.readers.rows import Row, field_of, list_in, object_in, required
+from audit_assets.readers.rows import Row, field_of, list_in, required
 from audit_assets.readers.spans.tags import SpanTags
 from audit_assets.readers.usage import include_parts, set_usage
-from audit_assets.readers.values import label
+from audit_assets.readers.values import label, object_at
 from audit_assets.tables.vocabulary import Kind, Status
 
 # Requests that manage files, batches and the like. They are model calls only if they state tokens.
@@ -26,10 +26,10 @@ class _Payloads:
         self._tags = SpanTags({}, file.tag_attributes)
 
     def __call__(self, payload: Row) -> list[Record]:
-        record, metadata = _request(payload), object_in(payload, "metadata")
+        record, metadata = _request(payload), object_at(payload, "metadata")
         _identify_caller(record, payload, metadata)
         record.tags = self._tags.of(_tag_attributes(payload, metadata))
-        if tool := object_in(metadata, "mcp_tool_call_metadata"):
+        if tool := object_at(metadata, "mcp_tool_call_metadata"):
             record.kind, record.name = Kind.TOOL_CALL, label(tool.get("name"))
             record.input = values.arguments(tool.get("arguments"))
             record.output = values.text(tool.get("result")) or record.output
@@ -75,32 +75,32 @@ def _tag_attributes(payload: Row, metadata: Row) -> Row:
     }
     stated = {key: value for key, value in of_proxy.items() if value}
     return {
-        "metadata": stated | object_in(metadata, "requester_metadata") | object_in(metadata, "spend_logs_metadata"),
+        "metadata": stated | object_at(metadata, "requester_metadata") | object_at(metadata, "spend_logs_metadata"),
         # The proxy adds two tags of its own for the client's user agent.
         "tag.tags": [tag for tag in list_in(payload, "request_tags") if not str(tag).startswith("User-Agent: ")],
     }
 
 
 def _read_model_call(call: Record, payload: Row, metadata: Row) -> None:
-    response = object_in(payload, "response")
+    response = object_at(payload, "response")
     # The proxy may answer under the alias that the client asked for, which says nothing of the price.
     answered_as = None if response.get("model") == payload.get("model_group") else label(response.get("model"))
     call.name = call.model = answered_as or label(payload.get("model"))
     call.provider = label(payload.get("custom_llm_provider"))
-    call.service_tier = label(response.get("service_tier") or object_in(payload, "cost_breakdown").get("service_tier"))
-    call.tool_definitions = values.text(object_in(payload, "model_parameters").get("tools"))
-    call.prompt_version = label(object_in(metadata, "prompt_management_metadata").get("prompt_id"))
+    call.service_tier = label(response.get("service_tier") or object_at(payload, "cost_breakdown").get("service_tier"))
+    call.tool_definitions = values.text(object_at(payload, "model_parameters").get("tools"))
+    call.prompt_version = label(object_at(metadata, "prompt_management_metadata").get("prompt_id"))
     read_reply(call, response)
     # A reply from LiteLLM's own cache repeats the counts of the call that it copies. A failure has zeros.
     tokens = [field_of(payload, key, values.count) for key in ("prompt_tokens", "completion_tokens")]
     if any(tokens) and not call.is_cache_hit:
-        set_usage(call, object_in(metadata, "usage_object") or object_in(response, "usage"))
+        set_usage(call, object_at(metadata, "usage_object") or object_at(response, "usage"))
         call.input_tokens, call.output_tokens = tokens
         include_parts(call, payload.get("total_tokens"))
 
 
 def _read_status(record: Record, payload: Row) -> None:
-    failure = object_in(payload, "error_information")
+    failure = object_at(payload, "error_information")
     error = values.text(payload.get("error_str") or failure.get("error_message") or None)
     record.status = status_of(payload.get("status")) or (Status.ERROR if error else Status.OK)
     if record.status is not Status.OK:

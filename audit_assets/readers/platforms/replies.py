@@ -6,7 +6,8 @@ from audit_assets.readers import values
 from audit_assets.readers.failures import has_error_flag
 from audit_assets.readers.messages import messages_in
 from audit_assets.readers.record import Record
-from audit_assets.readers.rows import Row, list_in, object_in
+from audit_assets.readers.rows import Row, list_in
+from audit_assets.readers.values import object_at
 from audit_assets.tables.vocabulary import Status
 
 
@@ -17,13 +18,13 @@ def messages_of(output: Any) -> list[Row]:
         # LangChain has a list of generations for each prompt.
         choices = list_in(reply, "choices") or list_in(reply, "generations")
         choices = [each for choice in choices for each in (choice if isinstance(choice, list) else [choice])]
-        reply = [object_in(choice, "message") for choice in choices] or [reply]
+        reply = [object_at(choice, "message") for choice in choices] or [reply]
     return [_unwrapped(message) for message in reply if isinstance(message, dict)] if isinstance(reply, list) else []
 
 
 def _unwrapped(message: Row) -> Row:
     """LangChain serializes a message as a call of its constructor."""
-    return object_in(message, "kwargs") if "lc" in message else message
+    return object_at(message, "kwargs") if "lc" in message else message
 
 
 def read_reply(call: Record, output: Any) -> None:
@@ -33,20 +34,20 @@ def read_reply(call: Record, output: Any) -> None:
     names = {requested.name for parts in replies for requested in parts.calls if requested.name}
     call.requested_tools = sorted(names) or call.requested_tools
     call.thought = "\n".join(thought for parts in replies for thought in parts.thoughts) or call.thought
-    if replies and (list_in(object_in(output), "choices") or list_in(object_in(output), "generations")):
+    if replies and (list_in(object_at(output), "choices") or list_in(object_at(output), "generations")):
         said = [parts.text or ", ".join(f"{it.name}({it.arguments})" for it in parts.calls) for parts in replies]
         call.output = "\n".join(filter(None, said)) or call.output
 
 
 def is_result_of(tool: str | None, output: Any) -> bool:
     """Whether the output is the message in which LangChain returns that tool's result."""
-    message = _unwrapped(object_in(output))
+    message = _unwrapped(object_at(output))
     return "tool_call_id" in message and message.get("name") == tool
 
 
 def read_result(call: Record, output: Any) -> None:
     """A LangChain tool that handles its own error ends normally, and says so only in the message it returns."""
-    message = _unwrapped(object_in(output))
+    message = _unwrapped(object_at(output))
     if "tool_call_id" in message:
         call.call_id = call.call_id or values.label(message["tool_call_id"])
         call.output = values.text(message.get("content"))

@@ -54,7 +54,7 @@ def _read_trace(file: LogFile, value: Any) -> Records:
         raise ValueError("an MLflow trace has no spans: export it with them")
     stated: dict[str, Any] = {}
     for key in ("tags", "request_metadata", "trace_metadata"):
-        stated |= part if isinstance(part := values.parsed(info.get(key)), dict) else {}
+        stated |= values.object_at(info, key)
     own = {key: it for key, it in stated.items() if not key.startswith("mlflow.") and key not in _OF_THE_TRACE}
     of_root = {key: own.pop(key) for key in _OF_THE_ROOT if key in own}
     # The trace's totals are sums over its spans, unless those were left without their own.

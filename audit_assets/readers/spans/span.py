@@ -114,8 +114,7 @@ def _read_model_call(record: Record, rest: dict[str, Any]) -> None:
         record.tool_definitions = record.tool_definitions or values.text(flattened.get("tools"))
     record.requested_tools = requested_tools(flattened.get("output") or record.output, rest) or None
     if record.model is None:
-        parameters = values.parsed(rest.get("llm.invocation_parameters"))
-        record.model = values.label(parameters.get("model")) if isinstance(parameters, dict) else None
+        record.model = values.label(values.object_at(rest, "llm.invocation_parameters").get("model"))
     read_provider_metadata(record, rest)
 
 

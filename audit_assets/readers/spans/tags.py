@@ -37,7 +37,7 @@ class SpanTags:
         return self._of_resource_alone
 
     def _merged(self, attributes: dict[str, Any]) -> str | None:
-        stated = self._resource | _metadata(attributes)
+        stated = self._resource | values.object_at(attributes, "metadata")
         for key in filter(_may_be_tag, attributes):
             if key == "tag.tags":
                 listed = values.parsed(attributes[key])
@@ -61,10 +61,5 @@ def session_in_metadata(attributes: dict[str, Any]) -> str | None:
     """LangChain and LangGraph pass their conversation's id as metadata."""
     if "metadata" not in attributes:
         return None
-    metadata = _metadata(attributes)
+    metadata = values.object_at(attributes, "metadata")
     return text(metadata.get("session_id") or metadata.get("conversation_id") or metadata.get("thread_id") or None)
-
-
-def _metadata(attributes: dict[str, Any]) -> dict[str, Any]:
-    metadata = values.parsed(attributes.get("metadata"))
-    return metadata if isinstance(metadata, dict) else {}

@@ -56,7 +56,7 @@ def read_provider_metadata(call: Record, attributes: dict[str, Any]) -> None:
         return
     usage = _anthropic_usage(call, values.object_at(metadata, "anthropic"))
     provided = Record("", Kind.LLM_CALL)
-    set_usage(provided, usage or values.object_at(values.object_at(metadata, "bedrock"), "usage"))
+    set_usage(provided, usage or values.object_at(metadata, "bedrock", "usage"))
     # The output is not taken: for a stream, the metadata has the count at its first token.
     for name in ("input_tokens", "cache_read_tokens", "cache_write_tokens", "cache_write_1h_tokens"):
         counts = [count for count in (getattr(call, name), getattr(provided, name)) if count is not None]
@@ -65,7 +65,7 @@ def read_provider_metadata(call: Record, attributes: dict[str, Any]) -> None:
     call.service_tier = call.service_tier or provided.service_tier
     if call.reported_cost_usd is None:
         # Routers state what they charged.
-        openrouter = values.object_at(values.object_at(metadata, "openrouter"), "usage")
+        openrouter = values.object_at(metadata, "openrouter", "usage")
         call.reported_cost_usd = _sum_of(openrouter or values.object_at(metadata, "gateway"), ["cost"])
 
 

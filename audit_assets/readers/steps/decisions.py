@@ -6,8 +6,9 @@ from audit_assets.readers import values
 from audit_assets.readers.failures import infer_status
 from audit_assets.readers.reader import LogFile, Reader, ReadValue
 from audit_assets.readers.record import Record
+from audit_assets.readers.spellings import snake_case
 from audit_assets.readers.steps.sessions import StepLog
-from audit_assets.readers.steps.step import Step, described, has_status, respelt, snake_case, take, with_model_call
+from audit_assets.readers.steps.step import Step, described, has_status, respelt, take, with_model_call
 from audit_assets.tables.vocabulary import Kind, Status
 
 _TYPE_KEYS = ("type", "event_type", "event", "kind")

@@ -10,8 +10,9 @@ from audit_assets.readers.failures import infer_status, status_of
 from audit_assets.readers.reader import LogFile, Reader, ReadValue
 from audit_assets.readers.record import BadRecord, Record
 from audit_assets.readers.rows import read_each
+from audit_assets.readers.spellings import snake_case
 from audit_assets.readers.steps.sessions import StepLog
-from audit_assets.readers.steps.step import Step, described, has_status, model_call_behind, respelt, snake_case, take
+from audit_assets.readers.steps.step import Step, described, has_status, model_call_behind, respelt, take
 from audit_assets.tables.vocabulary import Kind, Status
 
 _ACTION_KEYS = ("action", "action_name", "tool", "tool_name")

@@ -1,22 +1,20 @@
 """One line of a home-made log, under the common spellings of its keys."""
 
 import ast
-import re
 import warnings
-from functools import lru_cache
 from typing import Any
 
 from audit_assets.readers import values
 from audit_assets.readers.failures import has_error_flag, status_of
 from audit_assets.readers.fields import FieldMap
 from audit_assets.readers.record import Record
+from audit_assets.readers.spellings import snake_case
 from audit_assets.readers.usage import set_usage
 from audit_assets.readers.values import count, flag, label, number, text
 from audit_assets.tables.vocabulary import Kind, Status
 
 Step = dict[str, Any]
 
-_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[ -]")
 _LONGEST_LITERAL = 100_000
 _SECONDS_KEYS = ("duration_s", "duration_seconds", "latency_s", "latency_seconds", "elapsed_s", "elapsed_seconds")
 _STATUS_KEYS = ("output_status", "status", "result_status", "success", "ok")
@@ -26,11 +24,6 @@ _SHORT_COUNTS = {
     **dict.fromkeys(("output", "completion", "out", "tokens_out"), "output_tokens"),
     "cached": "cached_tokens",
 }
-
-
-@lru_cache(maxsize=1024)
-def snake_case(key: str) -> str:
-    return _WORD_BREAK.sub("_", key.strip()).lower()
 
 
 def respelt(value: Any) -> Step:
@@ -63,7 +56,7 @@ def _confidence(value: Any) -> float | None:
 
 
 FIELDS = FieldMap(
-    ts=(values.timestamp, "timestamp ts time @timestamp datetime created_at"),
+    ts=(values.timestamp, "timestamp ts time datetime created_at"),
     duration_ms=(values.duration_ms, "duration_ms latency_ms elapsed_ms"),
     producer_id=(label, "event_id span_id decision_id"),
     producer_parent_id=(label, "parent_id parent_span_id"),

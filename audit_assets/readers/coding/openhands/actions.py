@@ -34,7 +34,7 @@ def is_event(value: Any) -> bool:
 
 
 def response_of(event: Any) -> dict[str, Any]:
-    return values.object_at(values.object_at(event, "tool_call_metadata"), "model_response")
+    return values.object_at(event, "tool_call_metadata", "model_response")
 
 
 def judge_command(result: Record, exit_code: Any) -> None:
@@ -97,7 +97,7 @@ class Actions:
         """Each action of one reply repeats the reply, and so gives a copy of its call."""
         response, growth = response_of(event), self._growth(values.object_at(event, "llm_metrics"))
         call = model_call(self._run, _response_key(response) if response else own_id)
-        named = values.object_at(values.object_at(event, "llm_metrics"), "accumulated_token_usage").get("model")
+        named = values.object_at(event, "llm_metrics", "accumulated_token_usage").get("model")
         call.name = call.model = values.label(response.get("model") or (None if named == "default" else named))
         call.service_tier, call.reported_cost_usd = values.label(response.get("service_tier")), growth.pop("cost", None)
         set_usage(call, response.get("usage") or growth)
