@@ -4,10 +4,11 @@ from functools import partial
 from typing import Any
 
 from audit_assets.readers import values
-from audit_assets.readers.platforms.langfuse_spans import TYPES, observation_record, trace_record
+from audit_assets.readers.platforms.langfuse_spans import observation_record, trace_record
 from audit_assets.readers.platforms.scores import join_trace, score_record
 from audit_assets.readers.reader import LogFile, Reader
 from audit_assets.readers.rows import Records, Row, field_of, list_in, read_each, required
+from audit_assets.readers.spans.langfuse_attributes import TYPES
 from audit_assets.readers.spellings import snake_case
 from audit_assets.readers.values import object_at
 

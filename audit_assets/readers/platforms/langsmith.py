@@ -8,13 +8,13 @@ from functools import partial
 from typing import Any
 
 from audit_assets.readers import values
-from audit_assets.readers.platforms.replies import messages_of, read_reply, read_result
 from audit_assets.readers.platforms.scores import join_trace, score_record
-from audit_assets.readers.platforms.tokens import set_parts
 from audit_assets.readers.reader import LogFile, Reader
 from audit_assets.readers.record import Record
 from audit_assets.readers.rows import Records, Row, field_of, list_in, read_each, required
+from audit_assets.readers.spans.replies import messages_of, read_reply, read_result
 from audit_assets.readers.spans.span import Resource, Span, span_record
+from audit_assets.readers.spans.token_details import set_parts
 from audit_assets.readers.usage import include_parts, set_usage
 from audit_assets.readers.values import label, object_at
 from audit_assets.tables.vocabulary import Kind, Status

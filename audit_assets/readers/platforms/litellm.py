@@ -8,10 +8,10 @@ from typing import Any
 
 from audit_assets.readers import values
 from audit_assets.readers.failures import has_error_flag, status_of
-from audit_assets.readers.platforms.replies import read_reply
 from audit_assets.readers.reader import LogFile, Reader
 from audit_assets.readers.record import Record
 from audit_assets.readers.rows import Row, field_of, list_in, required
+from audit_assets.readers.spans.replies import read_reply
 from audit_assets.readers.spans.tags import SpanTags
 from audit_assets.readers.usage import include_parts, set_usage
 from audit_assets.readers.values import label, object_at

@@ -7,8 +7,10 @@ from audit_assets.readers.fields import FieldMap
 from audit_assets.readers.values import arguments, count, flag, label, number, text
 from audit_assets.tables.vocabulary import Kind
 
+KIND = "openinference.span.kind"
+"""Formats that have no such attribute restate their kinds as this one."""
 _KINDS_BY_ATTRIBUTE = {
-    "openinference.span.kind": {
+    KIND: {
         **dict.fromkeys(("llm", "embedding"), Kind.LLM_CALL),
         **dict.fromkeys(("retriever", "reranker"), Kind.RETRIEVAL),
         **dict.fromkeys(("chain", "prompt", "evaluator"), Kind.CHAIN),
@@ -70,7 +72,7 @@ def _service(name: Any) -> str | None:
 RESOURCE_FIELDS = FieldMap(
     service=(_service, "service.name"),
     agent=(label, "gen_ai.agent.name"),
-    agent_version=(label, "gen_ai.agent.version service.version"),
+    agent_version=(label, "gen_ai.agent.version langfuse.release service.version"),
     session_id=(label, "gen_ai.conversation.id session.id"),
     user_id=(label, "user.id enduser.id"),
 )

@@ -16,7 +16,7 @@ from audit_assets.readers.spans.dumped_span import (
     resource_of,
 )
 from audit_assets.readers.spans.encoding import from_any_time
-from audit_assets.readers.spans.logs import Log, genai_event_name, log_record, span_records
+from audit_assets.readers.spans.logs import Log, event_name, log_record, span_records
 from audit_assets.readers.spans.span import Resource
 
 _LISTS = ("spans", "data")
@@ -59,7 +59,7 @@ class _Dump:
 
     def _read_log(self, dumped: Dumped) -> Records:
         attributes = plain_attributes(dumped.get("attributes"))
-        if not (name := genai_event_name(dumped.get("eventname"), attributes)):
+        if not (name := event_name(dumped.get("eventname"), attributes, dumped.get("body"))):
             return []
         time = dumped.get("timestamp", "timeunixnano", "observedtimestamp", "observedtimeunixnano")
         ts, body = from_any_time(time, "a log record's time"), dumped.get("body")
@@ -70,7 +70,8 @@ class _Dump:
 def _is_dumped(value: Any) -> bool:
     dumped = Dumped(values.parsed(value))
     if _is_log(dumped):
-        return genai_event_name(dumped.get("eventname"), values.object_at(dumped.fields, "attributes")) is not None
+        attributes = values.object_at(dumped.fields, "attributes")
+        return event_name(dumped.get("eventname"), attributes, dumped.get("body")) is not None
     return is_span(dumped)
 
 

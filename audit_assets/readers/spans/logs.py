@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from audit_assets.readers import values
 from audit_assets.readers.reader import SHAPE_ERRORS, bad_record
 from audit_assets.readers.record import BadRecord, Record
+from audit_assets.readers.spans import claude_code_attributes as claude_code
 from audit_assets.readers.spans.attributes import FIELDS
 from audit_assets.readers.spans.encoding import from_any_time
 from audit_assets.readers.spans.events import CHOICE, DETAILS, EVALUATION, EXCEPTIONS, message_in
@@ -25,6 +26,7 @@ _EVALUATION_FIELDS = FIELDS.extended(
     thought=(values.text, "gen_ai.evaluation.explanation"),
     call_id=(values.label, "gen_ai.response.id"),
 )
+_TELL_EVENTS_APART = ("event.sequence", "tool_name", "duration_ms", "input_tokens", "output_tokens")
 _VERDICTS = {
     **dict.fromkeys(("pass", "passed", "yes", "true", "correct"), 1.0),
     **dict.fromkeys(("fail", "failed", "no", "false", "incorrect"), 0.0),
@@ -45,8 +47,10 @@ class Log(Struct):
     """Some SDKs' clocks have only milliseconds, and a call's messages are all written within one."""
 
 
-def genai_event_name(stated: Any, attributes: dict[str, Any]) -> str | None:
+def event_name(stated: Any, attributes: dict[str, Any], body: Any) -> str | None:
     """None for an ordinary log record. The name was an attribute before it became a field."""
+    if type(body) is str and claude_code.is_event(body, attributes):
+        return body
     name = stated or attributes.get("event.name")
     return name.lower() if type(name) is str and name.lower().startswith("gen_ai.") else None
 
@@ -54,6 +58,8 @@ def genai_event_name(stated: Any, attributes: dict[str, Any]) -> str | None:
 def log_record(log: Log, resource: Resource) -> Record:
     if log.ts is None:
         raise ValueError("a log record has no time")
+    if log.name.startswith(claude_code.PREFIX):
+        return _claude_code_event(log, log.ts, resource)
     body = values.parsed(log.body)
     fields = {key: value for key, value in log.attributes.items() if key != "event.name"}
     if message := message_in(log.name, fields | (body if isinstance(body, dict) else {"content": log.body})):
@@ -72,6 +78,27 @@ def log_record(log: Log, resource: Resource) -> Record:
     record.identity = f"log\t{content}"
     record.thread = f"trace\t{log.trace_id}" if log.trace_id else None if record.session_id else record.identity
     record.trace_id, record.producer_parent_id = log.trace_id, log.span_id
+    return record
+
+
+def _claude_code_event(log: Log, ts: int, resource: Resource) -> Record:
+    """As a span that ended then. With tracing on, a prompt is its turn's own span over again."""
+    duration_ms = values.duration_ms(log.attributes.get("duration_ms"))
+    own_id = values.content_hash([log.name, ts, *(str(log.attributes.get(key)) for key in _TELL_EVENTS_APART)])
+    name, span_id, parent_id = log.name, own_id, log.span_id
+    if name == claude_code.PROMPT and log.span_id:
+        name, span_id, parent_id = f"{claude_code.PREFIX}interaction", log.span_id, None
+    attributes = log.attributes | {claude_code.SPAN_TYPE: name}
+    # Without tracing, the session stands in for the trace.
+    trace_id = log.trace_id or str(attributes.get("session.id") or attributes.get("prompt.id") or own_id)
+    started_at = ts - round((duration_ms or 0) * 1000)
+    record = span_record(
+        Span(trace_id, span_id, parent_id, name, started_at, ts, attributes, log.instrumentor), resource
+    )
+    if duration_ms is None:
+        record.ended_at = record.duration_ms = None
+    if log.trace_id is None:
+        record.trace_id = record.instrumentor = None
     return record
 
 

@@ -18,7 +18,7 @@ from audit_assets.readers.spans.encoding import (
     plain_value,
 )
 from audit_assets.readers.spans.events import Event, is_span_event_read
-from audit_assets.readers.spans.logs import Log, genai_event_name, log_record, span_records
+from audit_assets.readers.spans.logs import Log, event_name, log_record, span_records
 from audit_assets.readers.spans.span import Resource, Span, span_record
 
 _SPAN_BATCHES = ("resourceSpans", "resource_spans", "batches")
@@ -111,8 +111,8 @@ def _time_of(event: dict[str, Any]) -> Any:
 
 
 def _read_log(log: dict[str, Any], instrumentor: str, resource: Resource, positions: Iterator[int]) -> Records:
-    attributes = attributes_of(log.get("attributes"))
-    if not (name := genai_event_name(log.get("eventName") or log.get("event_name"), attributes)):
+    attributes, body = attributes_of(log.get("attributes")), plain_value(log.get("body"))
+    if not (name := event_name(log.get("eventName") or log.get("event_name"), attributes, body)):
         return []
     observed = log.get("observedTimeUnixNano") or log.get("observed_time_unix_nano")
     decoded = Log(
@@ -121,7 +121,7 @@ def _read_log(log: dict[str, Any], instrumentor: str, resource: Resource, positi
         span_id=hex_id(log.get("spanId") or log.get("span_id"), SPAN_ID_BYTES),
         ts=from_nanoseconds(_time_of(log), "a log record's time") or from_nanoseconds(observed, "a log record's time"),
         attributes=attributes,
-        body=plain_value(log.get("body")),
+        body=body,
         instrumentor=instrumentor,
         position=next(positions),
     )

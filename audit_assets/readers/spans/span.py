@@ -1,9 +1,9 @@
 """The one span model. Every trace format decodes to a `Span`, and `span_record` does the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from audit_assets.readers import values
 from audit_assets.readers.failures import has_error_flag, status_of
 from audit_assets.readers.record import Record
 from audit_assets.readers.spans import attributes as span_attributes
-from audit_assets.readers.spans import mlflow_attributes
+from audit_assets.readers.spans import claude_code_attributes, langfuse_attributes, mlflow_attributes
 from audit_assets.readers.spans.events import EXCEPTIONS, Event, with_events
 from audit_assets.readers.spans.messages import requested_tools, take_flattened
 from audit_assets.readers.spans.tags import SpanTags, session_in_metadata
@@ -23,6 +23,23 @@ from audit_assets.tables.vocabulary import Kind, Status
 # Far beyond any real span. A longer one has a wrong clock at one end, and would swamp every mean of durations.
 _LONGEST_DAYS = 365
 _MICROSECONDS_PER_DAY = 86_400 * 10**6
+
+
+class _Dialect(NamedTuple):
+    """A producer whose attributes need more than a table of names. Both are given the span's attributes and name."""
+
+    restated: Callable[[dict[str, Any], str | None], dict[str, Any]]
+    """The attributes as the common conventions have them."""
+    complete: Callable[[Record, dict[str, Any], str | None], None] = lambda *_: None
+    """Sets what those have no name for."""
+
+
+# By an attribute that marks its spans.
+_DIALECTS = {
+    mlflow_attributes.SPAN_TYPE: _Dialect(mlflow_attributes.restated),
+    **dict.fromkeys(langfuse_attributes.MARKS, _Dialect(langfuse_attributes.restated, langfuse_attributes.complete)),
+    claude_code_attributes.SPAN_TYPE: _Dialect(claude_code_attributes.restated, claude_code_attributes.complete),
+}
 
 
 class Span(Struct):
@@ -57,11 +74,18 @@ class Resource:
 
 
 def span_record(span: Span, resource: Resource) -> Record:
+    for mark in _DIALECTS:
+        if mark in span.attributes:
+            dialect = _DIALECTS[mark]
+            record = _record(span, dialect.restated(span.attributes, span.name), resource)
+            dialect.complete(record, span.attributes, span.name)
+            return record
+    return _record(span, span.attributes, resource)
+
+
+def _record(span: Span, attributes: dict[str, Any], resource: Resource) -> Record:
     if span.ended_at is not None and span.ended_at - span.started_at > _LONGEST_DAYS * _MICROSECONDS_PER_DAY:
         raise ValueError(f"a span lasts over {_LONGEST_DAYS} days, so its start or end time is wrong")
-    attributes = span.attributes
-    if mlflow_attributes.SPAN_TYPE in attributes:
-        attributes = mlflow_attributes.restated(attributes, span.name)
     kind = span_attributes.kind_of(attributes, span.name)
     if span.events:
         attributes = with_events(attributes, span.events, is_tool=kind is Kind.TOOL_CALL)
@@ -92,7 +116,7 @@ def span_record(span: Span, resource: Resource) -> Record:
         record.agent = record.agent or values.label(rest.get("traceloop.entity.name"))
     elif kind is Kind.CHAIN and span.parent_id is None and span_attributes.is_vercel(attributes, span.name):
         set_aside_usage(record, rest)
-    if rest and record.reported_cost_usd is None and not COST_DETAILS.isdisjoint(rest):
+    if rest and record.reported_cost_usd is None and not rest.keys().isdisjoint(COST_DETAILS):
         record.reported_cost_usd = cost_from_details(rest)
     include_parts(record, _stated_total(rest))
     _read_status(record, span, rest)

@@ -47,6 +47,10 @@ def set_buckets(record: Record, usage: Mapping[str, Any]) -> None:
     plain_in, plain_out, total = (_first(counts, names) for names in (_INPUT, _OUTPUT, _TOTAL))
     set_parts(record, counts)
     more_in, more_out = _other_buckets(counts)
+    if not total:
+        # Anthropic states cache writes both whole and by lifetime.
+        writes = sum(tokens for key, tokens in counts.items() if _is_bucket(key) and "write" in str(_part_named(key)))
+        more_in -= max(writes - (record.cache_write_tokens or 0), 0)
     tokens_in, tokens_out = (plain_in or 0) + more_in, (plain_out or 0) + more_out
     if total and tokens_in + tokens_out > total:
         if total - (plain_out or 0) in (plain_in, tokens_in):
@@ -61,7 +65,7 @@ def _other_buckets(counts: dict[str, int]) -> tuple[int, int]:
     """The input and the output that are counted apart from the plain ones."""
     more_in = more_out = 0
     for key, tokens in counts.items():
-        if key in (*_INPUT, *_OUTPUT, *_TOTAL) or _NOT_A_BUCKET.match(key):
+        if not _is_bucket(key):
             continue
         part = _part_named(key)
         if "output" in key or part == "reasoning":
@@ -69,6 +73,10 @@ def _other_buckets(counts: dict[str, int]) -> tuple[int, int]:
         elif "input" in key or part:
             more_in += tokens
     return more_in, more_out
+
+
+def _is_bucket(key: str) -> bool:
+    return key not in (*_INPUT, *_OUTPUT, *_TOTAL) and not _NOT_A_BUCKET.match(key)
 
 
 def _counts(usage: Mapping[str, Any]) -> dict[str, int]:
