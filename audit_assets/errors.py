@@ -26,3 +26,11 @@ def unknown_name(what: str, name: str, known: Iterable[str], otherwise: str = ""
         return AuditError(f"Unknown {what} '{name}'. {otherwise or 'There are none.'}")
     more = ", ..." if len(names) > 15 else "."
     return AuditError(f"Unknown {what} '{name}'. Choose from: {', '.join(names[:15])}{more}")
+
+
+def as_damage(error: Exception) -> str | None:
+    """What to say, if it is Polars finding a Parquet file unsound. Only its words tell that from a fault of ours."""
+    cause = str(error).partition("\n")[0]
+    if type(error).__module__.startswith("polars") and cause.startswith(("parquet: ", "data type mismatch for column")):
+        return f"A file is damaged ({cause}). `agent-audit check` finds those of the lake."
+    return None

@@ -1,12 +1,15 @@
 """Writes the pages of `docs/` that come from the code. A test fails when they are out of date."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
+from typing import Any, get_type_hints
 
 from typer.main import get_command
-from typer.testing import CliRunner
 
+from audit_assets.cli.help import HEADINGS
 from audit_assets.cli.main import app
+from audit_assets.cli.request import Request
 from audit_assets.config import Settings
 from audit_assets.rules.catalog import catalog
 from audit_assets.rules.manual import described
@@ -29,32 +32,59 @@ Results go to standard output, and progress and warnings to standard error.
 | Exit code | Meaning |
 |---|---|
 | 0 | Done. Quarantined records only warn. |
-| 1 | One of the lake's own checks failed. |
+| 1 | The release gate, or one of the lake's own checks, failed. |
 | 2 | The job could not be done. One line says why and what to do. |
 
 With no dates, a command covers the whole lake. Calls count on the day they happened, tasks on the day they
 ended, and sessions on the day they started. A rate is followed by its 95% interval, and `-` means unknown.
 
-`--json` gives an object of sections, or for `sessions` and `sql` a list of rows. In CSV, text that a spreadsheet
+`--json` gives an object of sections, or a list of rows where there is one table. In CSV, text that a spreadsheet
 would run as a formula gets a leading apostrophe. `sql` reads the lake's tables and nothing else."""
 
 
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
 def _table_section(table: Table) -> str:
-    key = ", ".join(f"`{name}`" for name in table.key)
+    key = _listed(table.key)
     rows = "\n".join(f"| `{column.name}` | {column.type_name} | {column.meaning} |" for column in table.columns)
     about = f"{table.row} Filed under {table.filed_under}. Key: {key}."
     return f"## {table.name}\n\n{about}\n\n| Column | Type | Meaning |\n|---|---|---|\n{rows}"
 
 
-def _command_names(group: object, *above: str) -> Iterator[str]:
-    for name, command in getattr(group, "commands", {}).items():
-        yield " ".join((*above, name))
-        yield from _command_names(command, *above, name)
+def _commands(group: Any, names: Iterable[str], above: str = "") -> Iterator[tuple[str, Any]]:
+    for name in names:
+        command = group.commands[name]
+        yield above + name, command
+        yield from _commands(command, getattr(command, "commands", ()), f"{name} ")
 
 
-def _command_section(name: str) -> str:
-    usage = CliRunner().invoke(app, [*name.split(), "--help"], prog_name="agent-audit", terminal_width=100).output
-    return f"## {name}\n\n```text\n{usage}```"
+def _flag(parameter: Any) -> str:
+    is_option = parameter.param_type_name == "option"
+    usage = " ".join(filter(None, (is_option and parameter.opts[0], parameter.metavar)))
+    default = "" if parameter.default is None or parameter.default is False else f" Default: {parameter.default}."
+    return f"- `{usage}`: {parameter.help}{' Required.' if parameter.required else default}"
+
+
+def _command_sections() -> Iterator[str]:
+    commands = dict(_commands(get_command(app), chain(*HEADINGS.values())))
+    hints = get_type_hints(Request, include_extras=True)
+
+    def is_shared(parameter: Any) -> bool:
+        return parameter.name in hints and parameter.help == hints[parameter.name].__metadata__[0].help
+
+    shared = {each.name: _flag(each) for command in commands.values() for each in command.params if is_shared(each)}
+    yield "## Shared flags\n\nEvery command takes `--lake` and `--config`, and lists which of the others it takes."
+    yield "\n".join(shared[name] for name in hints)
+    for name, command in commands.items():
+        own = [each for each in command.params if not is_shared(each)]
+        taken = _listed(
+            each.opts[0] for each in command.params if is_shared(each) and each.name not in ("lake", "config")
+        )
+        yield f"## {name}\n\n{command.help}{f' Takes {taken}.' if taken else ''}"
+        if own:
+            yield "\n".join(map(_flag, own))
 
 
 def _rule_section(rule: dict[str, str]) -> str:
@@ -69,18 +99,12 @@ def _rule_section(rule: dict[str, str]) -> str:
 
 
 def pages() -> dict[str, str]:
-    commands = _command_names(get_command(app))
-    contents = " · ".join(f"[{name}](#{name})" for name in TABLES | ANNOTATIONS)
+    tables = TABLES | ANNOTATIONS
+    contents = " · ".join(f"[{name}](#{name})" for name in tables)
     parts = {
-        "tables.md": [
-            "# Tables",
-            _NOTICE,
-            _TABLES_INTRO,
-            contents,
-            *map(_table_section, (TABLES | ANNOTATIONS).values()),
-        ],
+        "tables.md": ["# Tables", _NOTICE, _TABLES_INTRO, contents, *map(_table_section, tables.values())],
         "rules.md": ["# Rules", _NOTICE, _RULES_INTRO, *map(_rule_section, described(catalog(Settings())).to_dicts())],
-        "cli.md": ["# Commands", _NOTICE, _COMMANDS_INTRO, *map(_command_section, commands)],
+        "cli.md": ["# Commands", _NOTICE, _COMMANDS_INTRO, *_command_sections()],
     }
     return {name: "\n\n".join(sections) + "\n" for name, sections in parts.items()}
 

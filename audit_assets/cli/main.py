@@ -3,22 +3,28 @@
 import atexit
 import gc
 import sys
+import traceback
 from typing import Annotated
 
 import typer
 
-from audit_assets.cli.commands import alerts, dossiers, exports, findings, gate, pages, questions, review, upkeep
-from audit_assets.errors import AuditError, CheckFailedError
+from audit_assets.cli.commands import alerts, dossiers, exports, gate, questions, review, upkeep
+from audit_assets.cli.help import Commands
+from audit_assets.errors import AuditError, CheckFailedError, as_damage
+from audit_assets.wording.log_text import one_line
 
 app = typer.Typer(
     name="agent-audit",
+    cls=Commands,
     help="Audit LLM agents from their logs: are they reliable, what do they cost, and do they help?",
+    epilog="Start with `agent-audit run LOGS`. Each command has its own --help.",
+    context_settings={"help_option_names": ["-h", "--help"]},
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 
-for family in (upkeep, questions, findings, alerts, gate, dossiers, review, pages, exports):
+for family in (upkeep, questions, exports, alerts, gate, dossiers, review):
     app.add_typer(family.commands)
 
 
@@ -43,7 +49,15 @@ def main() -> None:
     # The heap is mostly imported modules, which are not worth searching for cycles, least of all on the way out.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    sys.exit(exit_code(sys.argv[1:]))
+    try:
+        code = exit_code(sys.argv[1:])
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException:
+        # Python would exit with 1, which a script would take for a failed gate. Polars panics with no `Exception`.
+        traceback.print_exc()
+        code = _complain("That was not foreseen. If `agent-audit check` passes, report it with the lines above.", 2)
+    sys.exit(code)
 
 
 def exit_code(arguments: list[str]) -> int:
@@ -51,14 +65,17 @@ def exit_code(arguments: list[str]) -> int:
     try:
         return int(app(arguments, prog_name="agent-audit", standalone_mode=False) or 0)
     except AuditError as error:
-        problem, code = str(error), 1 if isinstance(error, CheckFailedError) else 2
+        return _complain(str(error), 1 if isinstance(error, CheckFailedError) else 2)
     except typer.TyperException as error:
-        problem, code = f"{error.format_message()} See --help.", 2
+        said = error.format_message()
+        return _complain(f"{said}{'' if said.endswith(('.', '?')) else '.'} See --help.", 2)
     except Exception as error:
-        if not type(error).__module__.startswith("polars"):
-            raise
-        problem = f"Cannot read the lake: {str(error).partition(chr(10))[0]}. `agent-audit check` finds damaged files."
-        code = 2
+        if damage := as_damage(error):
+            return _complain(damage, 2)
+        raise
+
+
+def _complain(problem: str, code: int) -> int:
     # Names from logs and paths end up in messages.
-    typer.echo("agent-audit: " + "".join(char if char.isprintable() else " " for char in problem), err=True)
+    typer.echo(f"agent-audit: {one_line(problem)}", err=True)
     return code

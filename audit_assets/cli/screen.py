@@ -1,12 +1,10 @@
 """Lays out text for a terminal. Words wrap and numbers are never cut."""
 
-import re
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import polars as pl
 from rich.cells import cell_len
@@ -15,15 +13,15 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from audit_assets.queries.figures import UNKNOWN, Row
+from audit_assets.cli import output
 from audit_assets.tables.vocabulary import NONE
+from audit_assets.wording.figures import MINUTE, Row, local_time
+from audit_assets.wording.log_text import without_controls
 
 Cell = Callable[[Row], str]
 
 _DEFAULT_ROWS = 25
 _NARROWEST_WORDS = 12
-# Log text must not be able to move the cursor, recolour the screen or reverse a line.
-_CONTROLS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def cell(name: str, show: Callable[[Any], str] = lambda value: NONE if value is None else str(value)) -> Cell:
@@ -31,24 +29,24 @@ def cell(name: str, show: Callable[[Any], str] = lambda value: NONE if value is 
 
 
 def plain(text: str, style: str = "") -> Text:
-    return Text(_CONTROLS.sub(" ", text), style, overflow="fold")
+    return Text(without_controls(text.replace("\t", " "), " "), style, overflow="fold")
 
 
 class Screen:
     def __init__(self, timezone: str, limit: int | None = None) -> None:
         self.limit = limit or _DEFAULT_ROWS
-        self._zone = ZoneInfo(timezone)
+        self._timezone = timezone
         self._console = Console(width=max(shutil.get_terminal_size().columns, 40), force_terminal=sys.stdout.isatty())
         self._parts: list[RenderableType] = []
 
-    def text(self) -> str:
+    def print(self) -> None:
         with self._console.capture() as capture:
             for part in self._parts:
                 self._console.print(part)
-        return "".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())
+        output.write("".join(f"{line.rstrip()}\n" for line in capture.get().splitlines()))
 
-    def time(self, moment: datetime | None, pattern: str = "%Y-%m-%d %H:%M") -> str:
-        return UNKNOWN if moment is None else f"{moment.astimezone(self._zone):{pattern}}"
+    def time(self, moment: datetime | None, pattern: str = MINUTE) -> str:
+        return local_time(moment, self._timezone, pattern)
 
     def line(self, text: str = "", style: str = "", indent: int = 0) -> None:
         self._parts.append(Padding(plain(text, style), (0, 0, 0, indent)))
@@ -96,6 +94,9 @@ class Screen:
         self.heading(title)
         self.grid(list(columns), list(zip(*columns.values(), strict=True)), [header in numbers for header in columns])
         self.note_rest(len(rows))
+
+    def started(self, session: Row, pattern: str = MINUTE) -> str:
+        return self.time(session["started_at"], pattern) if session["started_at"] else str(session["date"])
 
     def note_rest(self, rows: int) -> None:
         if rows > self.limit:

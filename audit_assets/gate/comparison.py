@@ -18,6 +18,8 @@ class Result(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     TOO_LITTLE_DATA = "too_little_data"
+    UNCLEAR = "unclear"
+    """It would have passed, but a strict gate wants each metric settled."""
 
 
 def comparison(

@@ -46,9 +46,9 @@ def metrics(settings: Compare) -> dict[str, Metric]:
         "cache_hit_rate": Metric("Cache hits", "share", DOWN, s.max_cache_hit_fall, is_relative=True),
         "cache_read_share": Metric("Prompt cache", "share", DOWN, s.max_prompt_cache_fall, is_relative=True),
         "findings": Metric("Findings per session", "count", UP, s.max_findings_growth, is_relative=True),
-        "redundancy": Metric("Redundant calls", "share", UP, s.max_quality_drop),
-        "logic_share": Metric("Faulty logic", "share", UP, s.max_quality_drop),
-        "traceability": Metric("Traceable facts", "share", DOWN, s.max_quality_drop),
+        "redundancy": Metric("Redundancy", "share", UP, s.max_quality_drop),
+        "logic_share": Metric("Logic faults", "share", UP, s.max_quality_drop),
+        "traceability": Metric("Traceability", "share", DOWN, s.max_quality_drop),
         "measure": Metric("Measure", "number", DOWN, None, is_relative=True),
     }
 

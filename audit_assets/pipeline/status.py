@@ -9,17 +9,16 @@ from audit_assets.alerting.notices import is_waiting
 from audit_assets.config import Settings
 from audit_assets.errors import AuditError
 from audit_assets.lake.alert_state import NOTICES
+from audit_assets.lake.freshness import last_event_at, runs_so_far
 from audit_assets.lake.journal import read_journal
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.ledger import as_table, load_ledger
 from audit_assets.pipeline.checks.check import failing
-from audit_assets.pipeline.checks.feed import last_event_at
 from audit_assets.pipeline.run import records_too_late
 from audit_assets.pipeline.stages import stages
 from audit_assets.pipeline.staleness import stale_days
 from audit_assets.tables.declaration import TIMESTAMP
-from audit_assets.tables.expressions import updates_tables
-from audit_assets.tables.journal import PIPELINE_RUNS, QUALITY_CHECKS, RESTATEMENTS
+from audit_assets.tables.journal import QUALITY_CHECKS, RESTATEMENTS
 
 _STALE_DAY = pl.Schema({"date": pl.Date(), "stage": pl.String()})
 
@@ -36,7 +35,7 @@ def status(lake: Lake, settings: Settings, now: datetime) -> dict[str, pl.DataFr
     waiting = pl.DataFrame(schema=NOTICES.schema)
     with suppress(AuditError):
         waiting = NOTICES.read(lake.store).filter(is_waiting)
-    runs = _runs(read_journal(lake, PIPELINE_RUNS))
+    runs = runs_so_far(lake)
     results = read_journal(lake, QUALITY_CHECKS)
     # Freshness is judged anew each day, and only its latest verdict stands.
     is_outdated = (pl.col("check_name") == "freshness") & (pl.col("date") < pl.col("date").max().over("check_name"))
@@ -60,22 +59,6 @@ def status(lake: Lake, settings: Settings, now: datetime) -> dict[str, pl.DataFr
         "waiting_notices": waiting.group_by("channel").agg(pl.col("due_at").min(), notices=pl.len()).sort("channel"),
         "restatements": read_journal(lake, RESTATEMENTS).sort("restated_at", "date", descending=True),
     }
-
-
-def _runs(steps: pl.DataFrame) -> pl.DataFrame:
-    """Those that update the tables, oldest first, each with the first of its stages that did not end well."""
-    unsound = pl.col("status") != "ok"
-    return (
-        steps.filter(updates_tables)
-        .sort("started_at")
-        .group_by("run_id", "command", maintain_order=True)
-        .agg(
-            pl.col("started_at").first(),
-            pl.when(pl.col("duration_s").is_not_null().all()).then(pl.col("duration_s").sum()),
-            pl.col("status").filter(unsound).first().fill_null("ok"),
-            pl.col("stage", "error").filter(unsound).first(),
-        )
-    )
 
 
 def all_stale_days(lake: Lake, settings: Settings) -> dict[date, str]:

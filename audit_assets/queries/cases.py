@@ -15,8 +15,9 @@ from audit_assets.gate.pairing import named_tasks
 from audit_assets.gate.schemas import declared_schemas
 from audit_assets.lake.annotations import read_annotations
 from audit_assets.lake.lake import Lake
-from audit_assets.queries.cases_tools import rows_of, stale_tools, toolbox
+from audit_assets.queries.cases_tools import stale_tools, toolbox
 from audit_assets.queries.scope import Scope
+from audit_assets.queries.sessions import rows_of
 from audit_assets.review.labels import consensus, failure_notes
 from audit_assets.tables.columns import TASK_KEY
 from audit_assets.tables.labels import LABELS

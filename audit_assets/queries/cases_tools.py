@@ -7,17 +7,10 @@ import polars as pl
 from audit_assets.gate.cases import Case
 from audit_assets.gate.schemas import Toolbox, declared_schemas, inferred_schemas
 from audit_assets.lake.lake import Lake
-from audit_assets.queries.sessions import readable_payloads
+from audit_assets.queries.sessions import rows_of
 from audit_assets.tables.expressions import is_ok
 
 _CALLS_READ = 200
-
-
-def rows_of(lake: Lake, table: str, sessions: pl.DataFrame) -> pl.LazyFrame:
-    """A table's rows for these sessions, on whichever days they happened."""
-    days = sessions["date"].unique().to_list()
-    rows = readable_payloads(lake, days) if table == "payloads" else lake.scan(table, days)
-    return rows.filter(pl.col("session_id").is_in(sessions["session_id"].implode()))
 
 
 def toolbox(lake: Lake, sessions: pl.DataFrame) -> Toolbox:

@@ -13,9 +13,11 @@ from audit_assets.gate.comparison import Result, comparison
 from audit_assets.gate.pairing import named_tasks
 from audit_assets.gate.readings import COLUMNS, is_event_read
 from audit_assets.gate.sides import Side
+from audit_assets.gate.verdicts import Verdict
 from audit_assets.lake.lake import Lake
-from audit_assets.queries.cases_tools import rows_of, stale_tools
+from audit_assets.queries.cases_tools import stale_tools
 from audit_assets.queries.scope import Answer, Scope
+from audit_assets.queries.sessions import rows_of
 from audit_assets.tables.tags import tag_pairs
 from audit_assets.tables.vocabulary import NONE
 
@@ -34,6 +36,7 @@ def compare(
     settings: Compare,
     cases: Sequence[Case] = (),
     may_pair: bool = True,
+    is_strict: bool = False,
 ) -> Answer:
     """The sections `summary`, `metrics`, `worse_sessions`, `case_parts` and `cases`. The baseline comes first."""
     lakes = [scope.lake for scope in scopes]
@@ -55,12 +58,16 @@ def compare(
     results = case_results(listed, attempts)
 
     answer = comparison(tables, settings, may_pair, held_out)
-    is_blocked = results["flag"].is_in(BLOCKING).any()
+    result = answer["summary"]["result"].item()
+    if results["flag"].is_in(BLOCKING).any():
+        result = Result.FAILED
+    elif is_strict and result == Result.PASSED and Verdict.UNCLEAR in answer["metrics"]["verdict"]:
+        result = Result.UNCLEAR
     answer["summary"] = answer["summary"].select(
         pl.lit(agent, pl.String).alias("agent"),
         pl.lit(sides[0].name).alias("baseline"),
         pl.lit(sides[1].name).alias("candidate"),
-        pl.lit(Result.FAILED.value).alias("result") if is_blocked else "result",
+        pl.lit(str(result)).alias("result"),
         pl.exclude("result"),
         agents=tables["sessions"]["agent"].n_unique(),
         set_version=pl.lit(set_version(cases) or None, pl.Int64),

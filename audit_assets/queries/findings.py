@@ -7,6 +7,7 @@ import polars as pl
 from audit_assets.errors import unknown_name
 from audit_assets.lake.lake import Lake
 from audit_assets.queries.scope import Answer, Scope, side_by_side
+from audit_assets.queries.sessions import rows_of
 from audit_assets.rules.audits import COUNTS, SHARES
 from audit_assets.rules.catalog import Entry
 from audit_assets.tables.expressions import known_sum, ratio, weighted
@@ -81,8 +82,7 @@ def first_faults(scope: Scope) -> pl.DataFrame:
 def of_session(lake: Lake, session: pl.DataFrame) -> Answer:
     """`session` is its row of `sessions`."""
     tables = {"audit": "session_audits", "findings": "findings", "facts": "facts"}
-    is_this = pl.col("session_id") == session["session_id"].item()
-    return {name: lake.scan(table, session["date"]).filter(is_this).collect() for name, table in tables.items()}
+    return {name: rows_of(lake, table, session).collect() for name, table in tables.items()}
 
 
 def _ranked(rows: pl.LazyFrame, *key: str) -> pl.DataFrame:

@@ -4,7 +4,7 @@ import polars as pl
 
 from audit_assets.metrics.health import health_totals, latencies
 from audit_assets.metrics.intervals import with_mtbf
-from audit_assets.queries.scope import Answer, Scope, each_row, rate, rate_of_rows, side_by_side
+from audit_assets.queries.scope import Answer, Scope, busiest_agents_first, each_row, rate, rate_of_rows, side_by_side
 from audit_assets.tables.expressions import is_kind, known_sum, ratio, seconds, weighted
 from audit_assets.tables.vocabulary import Kind
 
@@ -27,7 +27,7 @@ def reliability(scope: Scope) -> Answer:
         "by_tool": _by_name(hourly.filter(is_kind(Kind.TOOL_CALL)), tools, "tool"),
         "by_model": _by_name(hourly.filter(is_kind(Kind.LLM_CALL)), models, "model"),
         "by_hour": _health(_rolled_up(hourly, hour), calls, hour).drop_nulls("hour").with_columns(_two_digits("hour")),
-        "by_user": _by_user(calls),
+        "by_user_kind": _by_user_kind(calls),
         "incidents": incidents.sort("started_at", descending=True),
         "availability": _availability(incidents, calls),
     }
@@ -109,11 +109,11 @@ def _by_name(hourly: pl.LazyFrame, calls: pl.LazyFrame, label: str) -> pl.DataFr
     return _health(_rolled_up(hourly, name), calls, name).sort(-pl.col("failures", "calls"), label)
 
 
-def _by_user(calls: pl.LazyFrame) -> pl.DataFrame:
-    is_new = pl.col("is_new_user").alias("users")
-    groups = _health(calls.group_by(is_new).agg(**health_totals()), calls, is_new).drop_nulls("users")
-    named = pl.col("users").replace_strict({True: "new", False: "returning"}, return_dtype=pl.String)
-    return groups.with_columns(named).sort("users")
+def _by_user_kind(calls: pl.LazyFrame) -> pl.DataFrame:
+    is_new = pl.col("is_new_user").alias("user_kind")
+    groups = _health(calls.group_by(is_new).agg(**health_totals()), calls, is_new).drop_nulls("user_kind")
+    named = pl.col("user_kind").replace_strict({True: "new", False: "returning"}, return_dtype=pl.String)
+    return groups.with_columns(named).sort("user_kind")
 
 
 def _latency(calls: pl.LazyFrame, label: str) -> pl.LazyFrame:
@@ -127,7 +127,7 @@ def _by_agent(scope: Scope, hourly: pl.LazyFrame) -> pl.DataFrame:
     return (
         with_mtbf(scope.rows("reliability").group_by(_AGENT).agg(_mtbf_totals()).collect())
         .join(health.select(*_AGENT, "calls", *_success_rate()).collect(), on=_AGENT, how="left", nulls_equal=True)
-        .sort(_AGENT, nulls_last=True)
+        .pipe(busiest_agents_first, "calls")
     )
 
 

@@ -1,6 +1,6 @@
 """The part of a lake that a question is about."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -27,15 +27,18 @@ class Scope:
     agent: str | None = None
     _scans: dict[str, pl.LazyFrame] = field(default_factory=dict, init=False, repr=False, compare=False)
 
-    def validated(self) -> "Scope":
+    def validated(self, agents: Sequence[str] = ()) -> "Scope":
+        """Give the lake's `agents` if you have them."""
         if self.until < self.since:
-            raise AuditError(f"--until {self.until} is before --since {self.since}. Swap them.")
-        if self.agent is not None:
-            agents = self.lake.scan("support").select(pl.col("agent").fill_null(NONE).unique()).collect()["agent"]
-            others = self.lake.scan("reliability").select(pl.col("agent").drop_nulls().unique()).collect()["agent"]
-            if self.agent not in {*agents, *others}:
-                raise unknown_name("agent", self.agent, [*agents, *others])
+            raise AuditError(f"The last day, {self.until}, is before the first, {self.since}. Swap them.")
+        if self.agent is not None and self.agent not in (agents := agents or self.agents()):
+            raise unknown_name("agent", self.agent, agents)
         return self
+
+    def agents(self) -> list[str]:
+        """All that the lake has, on any day."""
+        named = pl.concat(self.lake.scan(table).select("agent") for table in ("support", "reliability"))
+        return named.select(pl.col("agent").fill_null(NONE).unique().sort()).collect()["agent"].to_list()
 
     def rows(self, table: str) -> pl.LazyFrame:
         """A table's rows, by the day they happened. A session counts on the day it started."""
@@ -46,7 +49,10 @@ class Scope:
             return rows
         if table == "incidents":
             return rows.filter(pl.col("agents").list.contains(pl.lit(self.agent)))
-        return rows.filter(pl.col("agent").fill_null(NONE) == self.agent) if "agent" in TABLES[table].schema else rows
+        return self.of_agent(rows) if "agent" in TABLES[table].schema else rows
+
+    def of_agent(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        return rows if self.agent is None else rows.filter(pl.col("agent").fill_null(NONE) == self.agent)
 
     def _in_period(self, table: str) -> pl.LazyFrame:
         manifest = self.lake.manifest
@@ -121,6 +127,11 @@ def rate_of_rows(name: str, hits: pl.Expr, trials: pl.Expr) -> list[pl.Expr]:
 
 
 each_row = pl.col("weight").is_not_null()
+
+
+def busiest_agents_first(rows: pl.DataFrame, work: str) -> pl.DataFrame:
+    """Each agent's versions stay together."""
+    return rows.sort(-pl.sum(work).over("agent").round(6), "agent", "agent_version", nulls_last=True)
 
 
 def side_by_side(*rows: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:

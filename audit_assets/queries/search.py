@@ -9,7 +9,7 @@ import polars as pl
 from audit_assets.errors import unknown_name
 from audit_assets.governance.masking import Masker
 from audit_assets.queries.scope import Scope
-from audit_assets.queries.sessions import chosen, in_order, masked, readable_payloads
+from audit_assets.queries.sessions import chosen, in_order, masked, readable_payloads, rows_of
 from audit_assets.tables.columns import TASK_KEY
 from audit_assets.tables.events import TEXT_NAMES
 from audit_assets.tables.expressions import is_failed, is_kind
@@ -32,7 +32,7 @@ class Search:
     session: str | None = None
     """Any part of its id."""
     user: str | None = None
-    version: str | None = None
+    agent_version: str | None = None
     outcome: str | None = None
     task_kind: str | None = None
     task_outcome: str | None = None
@@ -92,7 +92,7 @@ def search(
 def _of_session(wanted: Search) -> list[pl.Expr]:
     conditions = [
         pl.col("session_id").str.contains(wanted.session, literal=True) if wanted.session else None,
-        pl.col("agent_version").fill_null(NONE) == wanted.version if wanted.version else None,
+        pl.col("agent_version").fill_null(NONE) == wanted.agent_version if wanted.agent_version else None,
         pl.col("ended_at") >= wanted.after if wanted.after else None,
         pl.col("started_at") <= wanted.before if wanted.before else None,
     ]
@@ -171,7 +171,7 @@ def _as_shown(scope: Scope, texts: pl.DataFrame, masker: Masker) -> pl.DataFrame
 def _places(scope: Scope, listed: pl.DataFrame, texts: pl.DataFrame) -> pl.DataFrame:
     """Text knows only its events' ids. Their places are looked up for the listed sessions alone."""
     return (
-        texts.join(_of_listed(scope, listed, "events").select("event_id", "seq").collect(), on="event_id")
+        texts.join(rows_of(scope.lake, "events", listed).select("event_id", "seq").collect(), on="event_id")
         .group_by("session_id")
         .agg(pl.min("seq"), has_full_text=(pl.col("kept_as") == "full").any())
     )
@@ -179,11 +179,11 @@ def _places(scope: Scope, listed: pl.DataFrame, texts: pl.DataFrame) -> pl.DataF
 
 def _turning_points(scope: Scope, listed: pl.DataFrame, tasks: pl.DataFrame, is_handoff: bool) -> pl.DataFrame:
     """In each listed session's tasks, the handoff or the first fault, else the last step of the first of them."""
-    faults = _of_listed(scope, listed, "session_audits").select("session_id", "first_fault_seq")
+    faults = rows_of(scope.lake, "session_audits", listed).select("session_id", "first_fault_seq")
     seq, task = pl.col("seq"), pl.col("task_number")
     is_the_point = is_kind(Kind.HANDOFF) if is_handoff else seq == pl.col("first_fault_seq")
     return (
-        _of_listed(scope, listed, "events")
+        rows_of(scope.lake, "events", listed)
         .join(tasks.lazy(), on=TASK_KEY, how="semi")
         .join(faults, on="session_id", how="left")
         .group_by("session_id")
@@ -192,21 +192,16 @@ def _turning_points(scope: Scope, listed: pl.DataFrame, tasks: pl.DataFrame, is_
     )
 
 
-def _of_listed(scope: Scope, listed: pl.DataFrame, table: str) -> pl.LazyFrame:
-    return scope.lake.scan(table, listed["date"]).filter(pl.col("session_id").is_in(listed["session_id"].implode()))
-
-
 def choices(scope: Scope) -> dict[str, list[str]]:
     """The names that the lake has, to offer in a form."""
     whole = Scope(scope.lake)
     calls = whole.rows("call_health").select("kind", "name").unique().collect()
     names = {
-        "agent": pl.concat(whole.rows(table).select("agent") for table in ("support", "reliability"))
-        .select(pl.col("agent").fill_null(NONE).unique())
-        .collect(),
         "tool": calls.filter(kind="tool_call").select("name"),
         "model": calls.filter(kind="llm_call").select("name"),
         "rule": whole.rows("findings").select("rule").unique().collect(),
         "error_class": whole.rows("error_distribution").select("error_class").unique().collect(),
     }
-    return {name: values.to_series().drop_nulls().sort().to_list() for name, values in names.items()}
+    return {"agent": whole.agents()} | {
+        name: values.to_series().drop_nulls().sort().to_list() for name, values in names.items()
+    }

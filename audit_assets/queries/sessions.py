@@ -5,12 +5,14 @@ from datetime import date
 
 import polars as pl
 
+from audit_assets.config import Settings
 from audit_assets.errors import AuditError, unknown_name
 from audit_assets.governance.masking import Masker
 from audit_assets.lake.lake import Lake
 from audit_assets.queries.scope import Answer, Scope
 from audit_assets.tables.events import TEXT_NAMES
-from audit_assets.tables.vocabulary import OUTCOMES
+from audit_assets.tables.expressions import is_kind
+from audit_assets.tables.vocabulary import OUTCOMES, Kind
 
 ORDERS = {
     "time": pl.col("started_at"),
@@ -19,6 +21,9 @@ ORDERS = {
     "duration": pl.col("active_s"),
 }
 _SUGGESTED_FROM = 5000
+
+is_plumbing = is_kind(Kind.OTHER, Kind.CHAIN) & ~pl.col("is_aggregate").fill_null(False)
+"""A wrapper or bookkeeping event, which a replay shows only if something went wrong at it."""
 
 
 def sessions(scope: Scope, order: str, outcome: str | None, user: str | None) -> pl.LazyFrame:
@@ -41,31 +46,35 @@ def in_order(rows: pl.LazyFrame, order: str) -> pl.LazyFrame:
     return rows.sort(ORDERS[order], "date", "session_id", descending=[True, True, False], nulls_last=True)
 
 
+def as_stored(name: str, settings: Settings) -> str:
+    """An id as the lake has it: its pseudonym, if it is personal data."""
+    return str(Masker(settings.masking, settings.hash_key).pseudonymize(pl.Series([name])).item())
+
+
 def session(lake: Lake, name: str) -> Answer:
     """One session and its events with their text and cost. The start of its id will do."""
     summary = find_session(lake, name)
     return {"summary": summary, "events": with_texts(lake, events_of(lake, summary)).drop("kept_as", "unpriced_calls")}
 
 
-def rows_of(lake: Lake, summary: pl.DataFrame, table: str) -> pl.LazyFrame:
-    """What a per-session table has of one session."""
-    return lake.scan(table, summary["date"]).filter(session_id=summary["session_id"].item())
+def rows_of(lake: Lake, table: str, sessions: pl.DataFrame) -> pl.LazyFrame:
+    """A table's rows for these sessions, on whichever days they happened."""
+    days = sessions["date"].unique().to_list()
+    rows = readable_payloads(lake, days) if table == "payloads" else lake.scan(table, days)
+    return rows.filter(pl.col("session_id").is_in(sessions["session_id"].implode()))
 
 
 def events_of(lake: Lake, summary: pl.DataFrame) -> pl.DataFrame:
     """In order, each with its `cost_usd` and `unpriced_calls`."""
     unpriced = pl.col("is_unpriced").cast(pl.Int64)
-    models = rows_of(lake, summary, "llm_calls").select("event_id", "cost_usd", unpriced_calls=unpriced)
-    costs = pl.concat([models, rows_of(lake, summary, "tool_calls").select("event_id", "cost_usd")], how="diagonal")
-    return rows_of(lake, summary, "events").join(costs, on="event_id", how="left").sort("seq").collect()
+    models = rows_of(lake, "llm_calls", summary).select("event_id", "cost_usd", unpriced_calls=unpriced)
+    costs = pl.concat([models, rows_of(lake, "tool_calls", summary).select("event_id", "cost_usd")], how="diagonal")
+    return rows_of(lake, "events", summary).join(costs, on="event_id", how="left").sort("seq").collect()
 
 
 def with_texts(lake: Lake, events: pl.DataFrame) -> pl.DataFrame:
     """Some events of one session, with their text as it is stored."""
-    texts = readable_payloads(lake, events["date"].head(1).to_list()).filter(
-        pl.col("session_id").is_in(events["session_id"].head(1).implode()),
-        pl.col("event_id").is_in(events["event_id"].implode()),
-    )
+    texts = rows_of(lake, "payloads", events.head(1)).filter(pl.col("event_id").is_in(events["event_id"].implode()))
     stored = texts.select("event_id", "kept_as", *TEXT_NAMES).collect()
     return events.join(stored, on="event_id", how="left", maintain_order="left")
 
@@ -95,4 +104,4 @@ def find_session(lake: Lake, name: str) -> pl.DataFrame:
         raise AuditError(
             f"Several sessions start with '{name}', such as {found['session_id'][0]}. Give more of the id."
         )
-    return rows_of(lake, found.head(1), "sessions").collect()
+    return rows_of(lake, "sessions", found.head(1)).collect()

@@ -4,7 +4,7 @@ import polars as pl
 
 from audit_assets.metrics.intervals import weighted_quantile
 from audit_assets.metrics.support import pass_k, support_totals
-from audit_assets.queries.scope import Answer, Scope, each_row, rate, rate_of_rows, side_by_side
+from audit_assets.queries.scope import Answer, Scope, busiest_agents_first, each_row, rate, rate_of_rows, side_by_side
 from audit_assets.tables.columns import TASK_KEY
 from audit_assets.tables.expressions import is_failed, is_kind, known_sum, ratio, weighted
 from audit_assets.tables.vocabulary import Kind
@@ -26,7 +26,7 @@ def support(scope: Scope) -> Answer:
     by_kind = _figures(tasks, "task_kind").join(_weak_spots(scope), on="task_kind", how="left", nulls_equal=True)
     return {
         "summary": side_by_side(_summary(scope, tasks), waits),
-        "by_agent": _figures(tasks, "agent", "agent_version").sort("agent", "agent_version", nulls_last=True).collect(),
+        "by_agent": busiest_agents_first(_figures(tasks, "agent", "agent_version").collect(), "tasks"),
         "by_task_kind": by_kind.sort(-pl.col("tasks"), "task_kind").collect(),
         "pass_k": pass_k(tasks),
         "milestones": _milestones(tasks),

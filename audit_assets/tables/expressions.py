@@ -9,7 +9,6 @@ is_ok = pl.col("status").eq_missing(Status.OK.value)
 is_unfinished = pl.col("status").eq_missing(Status.UNFINISHED.value)
 is_rejected = pl.col("error_class").eq_missing(REJECTED)
 is_transient = pl.col("error_class").is_in(["timeout", "rate_limit", "upstream"]).fill_null(False)
-updates_tables = pl.col("command").is_in(["run", "dagster"])
 is_span = pl.col("instrumentor").is_not_null()
 has_tokens = pl.any_horizontal(pl.col("input_tokens", "output_tokens") > 0).fill_null(False)
 

@@ -7,11 +7,12 @@ from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException
 
 from audit_assets.config import Settings
-from audit_assets.errors import AuditError
-from audit_assets.queries.prometheus import CONTENT_TYPE, exposition
-from audit_assets.web import alert_page, compare_page, guard, review_page, search_page, session_page
+from audit_assets.errors import AuditError, as_damage
+from audit_assets.queries.prometheus.exposition import CONTENT_TYPE, exposition
+from audit_assets.web import guard
 from audit_assets.web.answers import LiveLake
 from audit_assets.web.links import Links
+from audit_assets.web.pages import alert, compare, review, search, session
 from audit_assets.web.rendering import render
 from audit_assets.web.topics import TOPICS
 from audit_assets.web.visit import Site, Visit
@@ -28,7 +29,7 @@ def create_app(settings: Settings, token: str | None = None, is_unmasked: bool =
     for name in TOPICS:
         app.add_url_rule("/" if name == "overview" else f"/{name}", name, partial(_topic, name))
     app.add_url_rule("/metrics", "metrics", _metrics)
-    for module in (search_page, session_page, alert_page, review_page, compare_page):
+    for module in (search, session, alert, review, compare):
         app.register_blueprint(module.pages)
     app.register_error_handler(HTTPException, _refused)
     app.register_error_handler(AuditError, lambda error: _problem(400, "That cannot be shown", str(error)))
@@ -53,8 +54,9 @@ def _refused(error: HTTPException) -> Response:
 
 
 def _unreadable(error: Exception) -> Response:
-    cause = str(error).partition("\n")[0]
-    return _problem(500, "Cannot read the lake", f"{cause}. `agent-audit check` finds damaged files.")
+    if not (damage := as_damage(error)):
+        raise error
+    return _problem(500, "Cannot read the lake", damage)
 
 
 def _problem(status: int, title: str, message: str) -> Response:

@@ -13,10 +13,10 @@ import pygal  # type: ignore[import-untyped]
 from markupsafe import Markup
 from pygal.etree import etree  # type: ignore[import-untyped]
 
-from audit_assets.queries import figures
-from audit_assets.queries.figures import Row
 from audit_assets.queries.trends import Steps
 from audit_assets.web.text import clip
+from audit_assets.wording import figures
+from audit_assets.wording.figures import Row
 
 Link = Callable[[Row], str | None]
 Point = tuple[float, float | None]

@@ -7,20 +7,22 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from importlib.resources import files
-from zoneinfo import ZoneInfo
 
 import jinja2
 from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
 from audit_assets.pipeline.checks.check import in_words
-from audit_assets.queries import figures
 from audit_assets.web import text
 from audit_assets.web.links import Links
+from audit_assets.wording import figures
 
 ROWS = 15
 
-_FIGURES = ("count", "counted", "amount", "money", "money_change", "percent", "duration", "latency", "mtbf")
+_FIGURES = (
+    *("count", "counted", "amount", "money", "money_change"),
+    *("percent", "availability", "duration", "latency", "mtbf"),
+)
 
 
 def render(template: str, links: Links, **context: object) -> str:
@@ -69,8 +71,8 @@ def _environment() -> jinja2.Environment:
 
 
 @jinja2.pass_context
-def _time(context: Context, moment: datetime | None, pattern: str = "%Y-%m-%d %H:%M") -> str:
-    return figures.UNKNOWN if moment is None else f"{moment.astimezone(ZoneInfo(context['zone'])):{pattern}}"
+def _time(context: Context, moment: datetime | None, pattern: str = figures.MINUTE) -> str:
+    return figures.local_time(moment, context["zone"], pattern)
 
 
 def _words(name: str | None) -> str:

@@ -7,13 +7,12 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from audit_assets.queries.figures import Row
 from audit_assets.readers.messages import Parts, messages_in
 from audit_assets.tables.events import TEXT_NAMES
 from audit_assets.tables.vocabulary import NONE, Kind
+from audit_assets.wording.figures import Row
+from audit_assets.wording.log_text import without_controls
 
-# Terminal colours, control characters, and the marks that would reverse a line.
-_CONTROLS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _ON_A_CARD = ("goal", "input", "thought", "plan", "output", "alternatives", "error")
 _LABELS = {
     (Kind.DECISION, "alternatives"): "not chosen",
@@ -33,7 +32,7 @@ class Passage:
 
 def clip(text: object, most: int = 80) -> str:
     shown = NONE if text is None else str(text)
-    return _CONTROLS.sub("", shown[:most]) + ("…" if len(shown) > most else "")
+    return without_controls(shown[:most]) + ("…" if len(shown) > most else "")
 
 
 def web_address(url: str | None) -> str | None:

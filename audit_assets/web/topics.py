@@ -19,7 +19,6 @@ from audit_assets.queries.alerts import alerts
 from audit_assets.queries.cost import cost, cost_summary
 from audit_assets.queries.dossier import dossier, dossiers
 from audit_assets.queries.errors import errors
-from audit_assets.queries.figures import Row
 from audit_assets.queries.reliability import reliability, reliability_summary
 from audit_assets.queries.scope import Answer, Scope
 from audit_assets.queries.support import support, support_summary
@@ -29,6 +28,7 @@ from audit_assets.tables.vocabulary import Kind
 from audit_assets.web import trend_charts
 from audit_assets.web.answers import Asker, Snapshot
 from audit_assets.web.links import Links
+from audit_assets.wording.figures import Row
 
 Context = dict[str, Any]
 

@@ -6,18 +6,18 @@ import polars as pl
 from markupsafe import Markup
 
 from audit_assets.queries import trends
-from audit_assets.queries.figures import Row
 from audit_assets.queries.search import ANY
 from audit_assets.tables.vocabulary import NONE, Kind
 from audit_assets.web import charts
 from audit_assets.web.answers import Asker
 from audit_assets.web.links import Links
 from audit_assets.web.text import clip
+from audit_assets.wording.figures import Row
 
 _MOST_CHARTS = _MOST_MARKS = 24
 _LOWEST_TOP = 0.01
 _FAILURES = ("failure_rate", "failures", "ended_calls")
-_SEARCHED_AS = {"model": "model", "tool": "tool", "agent": "agent", "agent_version": "version", "user": "user"}
+_SEARCHED = ("model", "tool", "agent", "agent_version", "user")
 
 
 def failures_of_kind(asker: Asker, links: Links, kind: Kind) -> Markup | None:
@@ -74,8 +74,8 @@ def cost_by(asker: Asker, links: Links, dimension: str) -> dict[str, Any] | None
     """The `chart`, and a `legend` with each value's total."""
 
     def link(row: Row, **period: object) -> str | None:
-        is_searchable = dimension in _SEARCHED_AS and row["value"] not in (NONE, None)
-        named = {_SEARCHED_AS[dimension]: row["value"]} if is_searchable else {}
+        is_searchable = dimension in _SEARCHED and row["value"] not in (NONE, None)
+        named = {dimension: row["value"]} if is_searchable else {}
         return links.to("sessions", sort="cost", **named, **period) if named or period else None
 
     def bar_link(row: Row) -> str | None:

@@ -7,13 +7,12 @@ from datetime import UTC, date, datetime
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
-import polars as pl
 from flask import Response, current_app, request
 
 from audit_assets.errors import AuditError
-from audit_assets.governance.masking import Masker
 from audit_assets.queries.scope import Scope
 from audit_assets.queries.search import choices
+from audit_assets.queries.sessions import as_stored
 from audit_assets.web.answers import Asker, LiveLake
 from audit_assets.web.links import Links
 from audit_assets.web.rendering import ROWS, render
@@ -47,10 +46,7 @@ class Visit:
     @cached_property
     def scope(self) -> Scope:
         since, until = self._day("since") or date.min, self._day("until") or date.max
-        if until < since:
-            raise AuditError(f"The last day, {until}, is before the first, {since}. Swap them.")
-        scope = Scope(self.lake, since, until, self.arguments.get("agent"))
-        return scope if scope.agent in self.choices["agent"] else scope.validated()
+        return Scope(self.lake, since, until, self.arguments.get("agent")).validated(self.choices["agent"])
 
     @cached_property
     def asker(self) -> Asker:
@@ -65,10 +61,8 @@ class Visit:
         """The name that the reader signed in with, else the one that the server was given."""
         return (request.authorization and request.authorization.username) or self.site.by
 
-    def as_stored(self, name: str) -> str | None:
-        """An id as the lake has it: its pseudonym, if it is personal data."""
-        masker = Masker(self.settings.masking, self.settings.hash_key)
-        return str(masker.pseudonymize(pl.Series([self.arguments[name]])).item()) if name in self.arguments else None
+    def stored_id(self, name: str) -> str | None:
+        return as_stored(self.arguments[name], self.settings) if name in self.arguments else None
 
     def number(self, name: str) -> int | None:
         text = self.arguments.get(name)

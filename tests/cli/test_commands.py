@@ -2,14 +2,18 @@ import csv
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
 from rich.cells import cell_len
+from typer.main import get_command
 
-from audit_assets.queries import figures
+from audit_assets.cli import main
+from audit_assets.wording import figures
 from tests.harness import Audit, cli
 from tests.logs import chat, event, llm, request, span, tool
 
@@ -75,6 +79,7 @@ def test_the_timeline_shows_what_was_said_and_what_failed(sample):
     printed = sample.cli("session", "hd-0311-032").out
     for expected in (
         "Turn 1",
+        "\n#1 ",
         "tool order_lookup, FAILED (upstream)",
         "! 503 Service Unavailable",
         "task end, failure",
@@ -99,8 +104,11 @@ def test_filters_narrow_every_answer(sample):
         (["cost", "--agent", "helpdsk"], "'helpdesk'"),
         (["cost", "--by", "modle"], "'model'"),
         (["cost", "--by", "project"], "'tag:project'"),
-        (["cost", "--since", "March"], "%Y-%m-%d"),
+        (["cost", "--since", "March"], "YYYY-MM-DD"),
         (["cost", "--json", "--csv"], "Choose one"),
+        (["dossier", "helpdesk", "--agent", "trip-planner"], "Choose one"),
+        (["alerts", "--active", "rules"], "after `rules`"),
+        (["report", "--out", "s3://bucket/report.html"], "not a local file"),
         (["errors", "--section", "by_clas"], "'by_class'"),
         (["session", "hd-0311-O32"], "Did you mean"),
         (["session", "hd-"], "Give more of the id"),
@@ -168,3 +176,46 @@ def test_a_run_tells_of_dropped_events_and_of_settings_that_miss(audit):
     printed = audit.cli("run", audit.logs).out
     assert "5,000 events" in printed
     assert "'serach', but the logs have 'search'" in printed
+
+
+def test_help_lists_every_command_with_a_whole_sentence():
+    listed = dict(line.split(None, 1) for line in cli("-h").out.splitlines() if line.startswith("  "))
+    for name in get_command(main.app).commands:
+        assert (name, listed[name].count(".")) == (name, 1)
+
+
+def test_the_busiest_agents_come_first_with_their_versions_together(sample):
+    for question in ("reliability", "support"):
+        agents = [row["agent"] for row in sample.ask(question, "--section", "by_agent")["by_agent"]]
+        assert agents == ["helpdesk", "helpdesk", "trip-planner", "invoice-checker"]
+
+
+def test_an_id_is_looked_up_by_the_lakes_own_masking(audit):
+    audit.configure("masking.personal_data = false").run(llm(0, "ann@example.com"))
+    assert "Session ann@example.com" in cli("session", "ann@example.com").out
+
+
+def garble(path):
+    content = path.read_bytes()
+    path.write_bytes(content[:4] + b"\xff" * 500 + content[504:])
+
+
+def retype(path):
+    pl.read_parquet(path.read_bytes()).with_columns(cost_usd=pl.lit("free")).write_parquet(path)
+
+
+@pytest.mark.parametrize("damage", [garble, retype])
+def test_a_damaged_file_is_called_so(audit, sample, damage):
+    damage(shutil.copytree(sample.lake, audit.lake) / "sessions" / "2026-03-10.parquet")
+    printed = audit.cli("sessions", "--json")
+    assert (printed.code, printed.err.count("\n"), "is damaged" in printed.err) == (2, 1, True)
+
+
+def test_a_fault_of_ours_is_neither_damage_nor_a_failed_gate(sample, monkeypatch, capsys):
+    monkeypatch.setattr("audit_assets.cli.views.errors.errors", lambda _: pl.DataFrame().select("absent"))
+    monkeypatch.setattr(sys, "argv", ["agent-audit", "errors", "--lake", str(sample.lake)])
+    monkeypatch.setattr("gc.set_threshold", lambda _: None)
+    with pytest.raises(SystemExit, match="2"):
+        main.main()
+    said = capsys.readouterr().err
+    assert ("ColumnNotFoundError" in said, "damaged" in said) == (True, False)

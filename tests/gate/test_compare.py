@@ -109,7 +109,12 @@ def test_strict_does_not_pass_what_is_unclear(audit):
     logs = [attempt(f"{v}-{n}", v, n < wins) for v, wins in (("1", 27), ("2", 25)) for n in range(30)]
     audit.run(*(line for log in logs for line in log))
     sides = ("compare", "--baseline", "1", "--candidate", "2")
-    assert [audit.cli(*sides, *flag).code for flag in ((), ("--strict",))] == [0, 2]
+    for flags, code, word in (((), 0, "Passed"), (("--strict",), 2, "Unclear")):
+        printed = audit.cli(*sides, *flags, "--json", "--markdown", "a.md", "--junit", "a.xml")
+        assert (printed.code, json.loads(printed.out)["summary"]["result"]) == (code, word.lower())
+        assert f"**{word}" in Path("a.md").read_text(encoding="utf-8")
+        errors = [test.get("name") for test in ElementTree.parse("a.xml").findall("*/testcase[error]")]
+        assert errors == (["Task success"] if flags else [])
 
 
 def test_the_pages_commands_and_settings_work(audit, sample):

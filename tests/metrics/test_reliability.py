@@ -50,7 +50,7 @@ def test_a_user_is_new_only_in_their_first_session_ever(audit):
         event("FALLBACK", DAY + 1, "second"),
     )
     answer = audit.ask("reliability", "--since", day(1))
-    assert [(row["users"], row["success_rate"]) for row in answer["by_user"]] == [("new", 1), ("returning", 0)]
+    assert [(row["user_kind"], row["success_rate"]) for row in answer["by_user_kind"]] == [("new", 1), ("returning", 0)]
     assert (answer["summary"]["failure_free_rate"], answer["summary"]["fallbacks"]) == (0.5, 1)
 
 

@@ -58,4 +58,4 @@ def test_intents_milestones_and_measures(audit):
 def test_tau_benchs_published_pass_k_is_reproduced(corpus, tmp_path):
     assert corpus.is_dir()
     printed = Audit(tmp_path, logs=corpus / "tau_bench" / "sierra").run().cli("support").out
-    assert [line.split()[2] for line in printed.splitlines() if "pass^" in line] == ["0.420", "0.273", "0.220", "0.200"]
+    assert [line.split()[2] for line in printed.splitlines() if "pass^" in line] == ["42.0%", "27.3%", "22.0%", "20.0%"]

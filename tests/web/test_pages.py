@@ -4,13 +4,14 @@ from datetime import timedelta
 import pytest
 
 from audit_assets.lake.lake import open_lake
-from audit_assets.queries import figures, trends
+from audit_assets.queries import trends
 from audit_assets.queries.scope import Scope
 from audit_assets.web import topics, visit
+from audit_assets.wording import figures
 from tests.harness import Audit, cli
 from tests.logs import DAY, HOUR, day, event, llm, tool
 from tests.privacy.world import conversation
-from tests.web.pages import PAGES, browse, links, read, words
+from tests.web.pages import PAGES, browse, elements, links, read, words
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +27,7 @@ def test_pages_say_what_the_commands_say(sample, client):
     assert f"{figures.money(cost['summary']['cost_usd'])} in all" in overview
     rate, interval = figures.rate(useful["summary"], "success_rate").replace("-", "–").rstrip(")").split()
     assert f"{rate} of tasks succeed {interval}%)" in overview
-    assert f"Handed to a person {figures.percent(useful['summary']['handoff_rate'])}" in overview
+    assert f"Handoffs {figures.percent(useful['summary']['handoff_rate'])}" in overview
     charts = read(client, f"/reliability{query}")
     for row in reliable["by_tool"]:
         assert f"{row['tool']} {figures.percent(1 - row['success_rate'])}" in charts
@@ -125,7 +126,7 @@ def test_a_slow_answer_does_not_hold_up_its_page(sample, monkeypatch):
     may_answer.set()
     second = client.get(url)
     assert (first.headers.get("Refresh"), second.headers.get("Refresh")) == ("1", None)
-    assert ("Tasks succeed" in words(first), "busiest" in words(first), "busiest" in words(second)) == (
+    assert ("Task success" in words(first), "busiest" in words(first), "busiest" in words(second)) == (
         True,
         False,
         True,
@@ -174,3 +175,10 @@ def test_the_dossier_shows_a_demotion_its_cause_and_a_later_decision(audit):
     assert "#step-" in client.get(links(page, "/session?")[0]).location
     assert audit.cli("set-standing", "shop", "supervised", "--note", "The tool is gone").code == 0
     assert read(client, "/dossier?agent=shop").count("The tool is gone") == 2
+
+
+def test_the_versions_chosen_outlast_a_change_of_days(client):
+    page = client.get("/compare?agent=helpdesk&baseline=1.4.0&candidate=1.5.0&since=2026-03-16")
+    kept = {named["name"]: named["value"] for _, named in elements(page) if named.get("type") == "hidden"}
+    assert (page.status_code, kept["baseline"], kept["candidate"]) == (200, "1.4.0", "1.5.0")
+    assert "Version 1.4.0 has no tasks here" in words(page)

@@ -19,13 +19,13 @@ def test_the_command_on_its_page_writes_one_file_that_needs_nothing_else(audit, 
     assert all(url.startswith("#") for url in links(page))
     assert [named for _, named in elements(page) if "src" in named or "action" in named] == []
     assert str(sample.lake) not in page
-    for expected in ("Is it reliable?", "Error rate by hour", "By tag project", "Unpriced", "First faults", "Alerts"):
+    for expected in ("Is it reliable?", "Failure rate by hour", "By tag project", "Unpriced", "First faults", "Alerts"):
         assert expected in words(page)
 
 
 def test_a_file_that_cannot_be_written_gets_one_line(sample, tmp_path):
     printed = sample.cli("report", "--out", tmp_path, "--since", "2030-01-01")
-    assert (printed.code, "Check --out" in printed.err) == (2, True)
+    assert (printed.code, "Name another file" in printed.err) == (2, True)
 
 
 def test_long_names_and_many_of_them_do_not_grow_the_report(audit):

@@ -39,7 +39,7 @@ def client(shop):
     ("query", "expected"),
     [
         ("", "other night early"),
-        ("sort=cost&agent=shop&version=2", "night"),
+        ("sort=cost&agent=shop&agent_version=2", "night"),
         ("session=igh", "night"),
         ("user=ann@example.com", "early"),
         ("outcome=success", "other early"),

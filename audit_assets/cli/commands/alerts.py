@@ -2,120 +2,111 @@
 
 from typing import Annotated
 
-import typer
+from typer import Argument, Context, Option, Typer
 
-from audit_assets.cli.options import Agent, By, Config, Csv, Json, Lake, Limit, RowsAsCsv, Section, Since, Until
-from audit_assets.cli.request import Request
-from audit_assets.errors import AuditError
+from audit_assets.cli.request import JSON, ROWS, SCOPE, SECTIONS, SIGNED, Request, refuse_flags_before, takes
 
-commands = typer.Typer()
-alerting = typer.Typer(rich_markup_mode=None)
+commands = Typer()
+alerting = Typer(rich_markup_mode=None)
 commands.add_typer(alerting, name="alerts")
 
-Id = Annotated[str, typer.Argument(metavar="ID", help="The alert's id, or its start.")]
-Rule = Annotated[str, typer.Argument(metavar="RULE", help="The rule's name.")]
-Note = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, or what was done.")]
+Id = Annotated[str, Argument(metavar="ID", help="The alert's id, or its start.")]
+Rule = Annotated[str, Argument(metavar="RULE", help="The rule's name.")]
 
 
-# fmt: off
 @alerting.callback(invoke_without_command=True)
+@takes(*SCOPE, *ROWS)
 def alerts(
-    context: typer.Context,
-    active: Annotated[bool, typer.Option("--active", help="Leave out those that ended or were closed.")] = False,
-    lake: Lake = None, config: Config = None, since: Since = None, until: Until = None, agent: Agent = None,
-    json: Json = False, csv: RowsAsCsv = False, limit: Limit = None,
+    request: Request,
+    context: Context,
+    active: Annotated[bool, Option("--active", help="Leave out those that ended or were closed.")] = False,
 ) -> None:
     """List alerts, answer them, and tune their rules."""
-    request = Request(lake, config, since, until, agent, json, csv, limit=limit)
-    if context.invoked_subcommand is None:
-        from audit_assets.cli import alerts_view
+    if context.invoked_subcommand:
+        refuse_flags_before(context.invoked_subcommand, request, active)
+        return
+    from audit_assets.cli.views.alerts import show_list
 
-        alerts_view.show_list(active, request)
-    elif request != Request() or active:
-        raise AuditError(f"Put the flags after `{context.invoked_subcommand}`.")
-
-
-@alerting.command()
-def show(
-    alert_id: Id, lake: Lake = None, config: Config = None, json: Json = False, csv: Csv = False,
-    section: Section = None, limit: Limit = None,
-) -> None:
-    """One alert, with the sessions that caused it, their inputs and their traces."""
-    from audit_assets.cli import alerts_view
-
-    alerts_view.show_one(alert_id, Request(lake, config, as_json=json, as_csv=csv, section=section, limit=limit))
+    show_list(active, request)
 
 
 @alerting.command()
-def ack(
-    alert_id: Id, note: Note = None, by: By = None, lake: Lake = None, config: Config = None, json: Json = False,
-) -> None:
+@takes(*SECTIONS)
+def show(request: Request, alert_id: Id) -> None:
+    """One alert, with the sessions that caused it."""
+    from audit_assets.cli.views.alerts import show_one
+
+    show_one(alert_id, request)
+
+
+@alerting.command()
+@takes(*SIGNED, *JSON)
+def ack(request: Request, alert_id: Id) -> None:
     """Acknowledge an alert: say that someone is on it."""
-    from audit_assets.cli import alerts_view
+    from audit_assets.cli.views.alerts import show_response
 
-    alerts_view.show_response(alert_id, None, note, by, Request(lake, config, as_json=json))
+    show_response(alert_id, None, request)
 
 
 @alerting.command()
+@takes(*SIGNED, *JSON)
 def close(
+    request: Request,
     alert_id: Id,
-    conclusion: Annotated[str, typer.Argument(metavar="CONCLUSION", help=(
-        "fixed; expected, if it was real but needed no action; or noise."
-    ))],
-    note: Note = None, by: By = None, lake: Lake = None, config: Config = None, json: Json = False,
+    conclusion: Annotated[
+        str, Argument(metavar="CONCLUSION", help="fixed; expected, if it was real but needed no action; or noise.")
+    ],
 ) -> None:
     """Close an alert with a conclusion."""
-    from audit_assets.cli import alerts_view
+    from audit_assets.cli.views.alerts import show_response
 
-    alerts_view.show_response(alert_id, conclusion, note, by, Request(lake, config, as_json=json))
+    show_response(alert_id, conclusion, request)
 
 
 @alerting.command()
+@takes(*SIGNED, *JSON)
 def mute(
+    request: Request,
     rule: Rule,
-    duration: Annotated[str, typer.Option("--for", metavar="TIME", help="Such as 30m, 2h or 7d. 0 ends a muting.")],
-    note: Note = None, by: By = None, lake: Lake = None, config: Config = None, json: Json = False,
+    duration: Annotated[str, Option("--for", metavar="TIME", help="Such as 30m, 2h or 7d. 0 ends a muting.")],
 ) -> None:
     """Send no notices of a rule's alerts for a time."""
-    from audit_assets.cli import alerts_rules_view
+    from audit_assets.cli.views.alert_rules import show_muting
 
-    alerts_rules_view.show_muting(rule, duration, note, by, Request(lake, config, as_json=json))
+    show_muting(rule, duration, request)
 
 
 @alerting.command()
-def rules(
-    lake: Lake = None, config: Config = None, since: Since = None, until: Until = None, agent: Agent = None,
-    json: Json = False, csv: RowsAsCsv = False,
-) -> None:
+@takes(*SCOPE, *JSON, "as_csv")
+def rules(request: Request) -> None:
     """Each rule's record, and the rules to retire."""
-    from audit_assets.cli import alerts_rules_view
+    from audit_assets.cli.views.alert_rules import show_record
 
-    alerts_rules_view.show_record(Request(lake, config, since, until, agent, json, csv))
-
-
-@alerting.command()
-def propose(
-    lake: Lake = None, config: Config = None, json: Json = False, csv: Csv = False, section: Section = None,
-    limit: Limit = None,
-) -> None:
-    """Suggest rules and thresholds from history, each with what it would have fired on."""
-    from audit_assets.cli import alerts_rules_view
-
-    alerts_rules_view.show_proposals(Request(lake, config, as_json=json, as_csv=csv, section=section, limit=limit))
+    show_record(request)
 
 
 @alerting.command()
-def accept(rule: Rule, lake: Lake = None, config: Config = None) -> None:
+@takes(*SECTIONS)
+def propose(request: Request) -> None:
+    """Suggest rules from history, with what each would have fired on."""
+    from audit_assets.cli.views.alert_rules import show_proposals
+
+    show_proposals(request)
+
+
+@alerting.command()
+@takes()
+def accept(request: Request, rule: Rule) -> None:
     """Add a proposed rule to the settings file."""
-    from audit_assets.cli import alerts_rules_view
+    from audit_assets.cli.views.alert_rules import show_acceptance
 
-    alerts_rules_view.show_acceptance(rule, Request(lake, config))
+    show_acceptance(rule, request)
 
 
 @alerting.command("test")
-def try_channels(lake: Lake = None, config: Config = None) -> None:
+@takes()
+def try_channels(request: Request) -> None:
     """Send a test message to each channel."""
-    from audit_assets.cli import alerts_view
+    from audit_assets.cli.views.alerts import show_test
 
-    alerts_view.show_test(Request(lake, config))
-# fmt: on
+    show_test(request)

@@ -1,38 +1,40 @@
 """The commands about an agent's contract and standing."""
 
+from dataclasses import replace
 from typing import Annotated
 
-import typer
+from typer import Argument, Option, Typer
 
-from audit_assets.cli.options import By, Config, Csv, Json, Lake, Limit, Section, Since, Until
-from audit_assets.cli.request import Request
+from audit_assets.cli.request import JSON, SCOPE, SECTIONS, Request, takes
+from audit_assets.errors import AuditError
 
-commands = typer.Typer()
+commands = Typer()
 
 
-# fmt: off
 @commands.command()
+@takes(*SCOPE, *SECTIONS)
 def dossier(
-    agent: Annotated[str | None, typer.Argument(metavar="[AGENT]", help="Default: a line for each agent.")] = None,
-    lake: Lake = None, config: Config = None, since: Since = None, until: Until = None,
-    json: Json = False, csv: Csv = False, section: Section = None, limit: Limit = None,
+    request: Request,
+    name: Annotated[str | None, Argument(metavar="AGENT", help="Default: a line for each agent.")] = None,
 ) -> None:
-    """An agent's standing and why, its failure rates, its breaches and its contract."""
-    from audit_assets.cli import dossier_view
+    """An agent's standing, failure rates, breaches and contract."""
+    from audit_assets.cli.views.dossier import show
 
-    dossier_view.show(Request(lake, config, since, until, agent, json, csv, section, limit))
+    if name and request.agent not in (None, name):
+        raise AuditError(f"Both {name} and {request.agent} are named. Choose one.")
+    show(replace(request, agent=name or request.agent))
 
 
 @commands.command()
+@takes("by", *JSON)
 def set_standing(
-    agent: Annotated[str, typer.Argument(metavar="AGENT", help="The agent.")],
-    standing: Annotated[str, typer.Argument(metavar="STANDING", help="autonomous, supervised or read_only.")],
-    note: Annotated[str, typer.Option(metavar="TEXT", help="Why.")],
-    task_kind: Annotated[str | None, typer.Option(metavar="NAME", help="Only this kind of task.")] = None,
-    by: By = None, lake: Lake = None, config: Config = None, json: Json = False,
+    request: Request,
+    agent: Annotated[str, Argument(metavar="AGENT", help="The agent.")],
+    standing: Annotated[str, Argument(metavar="STANDING", help="autonomous, supervised or read_only.")],
+    note: Annotated[str, Option(metavar="TEXT", help="Why.")],
+    task_kind: Annotated[str | None, Option(metavar="NAME", help="Only this kind of task.")] = None,
 ) -> None:
-    """Record a person's decision to restore or lower an agent's standing, and publish it."""
-    from audit_assets.cli import dossier_view
+    """Restore or lower an agent's standing, and publish it."""
+    from audit_assets.cli.views.dossier import show_decision
 
-    dossier_view.show_decision(agent, standing, note, task_kind, by, Request(lake, config, as_json=json))
-# fmt: on
+    show_decision(agent, standing, note, task_kind, request)

@@ -1,38 +1,63 @@
-"""The commands that feed other tools."""
+"""The commands that take the audit to a browser or another tool."""
 
 from typing import Annotated
 
-import typer
+from typer import Argument, Option, Typer
 
-from audit_assets.cli.options import Agent, Config, Json, Lake, RowsAsCsv, Since, Until
-from audit_assets.cli.request import Request
+from audit_assets.cli.request import ROWS, SCOPE, Request, takes
 
-commands = typer.Typer()
+commands = Typer()
+
+_QUERY = "A SELECT in DuckDB's dialect. Try SHOW TABLES. With --ddl: duckdb (the default), athena, trino or clickhouse."
 
 
-# fmt: off
 @commands.command()
+@takes(*SCOPE, *ROWS)
 def sql(
-    query: Annotated[str | None, typer.Argument(metavar="QUERY", help=(
-        "A SELECT in DuckDB's dialect. Try SHOW TABLES. With --ddl: duckdb (the default), athena, trino or clickhouse."
-    ))] = None,
-    ddl: Annotated[bool, typer.Option("--ddl", help="Print the tables' definitions for an engine.")] = False,
-    lake: Lake = None, config: Config = None, since: Since = None, until: Until = None, agent: Agent = None,
-    json: Json = False, csv: RowsAsCsv = False,
+    request: Request,
+    query: Annotated[str | None, Argument(metavar="QUERY", help=_QUERY)] = None,
+    ddl: Annotated[bool, Option("--ddl", help="Print the tables' definitions for an engine.")] = False,
 ) -> None:
-    """Query the lake's tables, or define them for another engine."""
-    from audit_assets.cli import sql_view
+    """Query the tables, or define them for another engine."""
+    from audit_assets.cli.views.sql import show
 
-    show = sql_view.show_ddl if ddl else sql_view.show
-    show(query, Request(lake, config, since, until, agent, json, csv))
+    show(query, ddl, request)
 
 
 @commands.command()
-def metrics(
-    lake: Lake = None, config: Config = None, since: Since = None, until: Until = None, agent: Agent = None,
+@takes(*SCOPE)
+def report(
+    request: Request,
+    out: Annotated[str, Option(metavar="FILE", help="Where to write it, or - to print it.")] = "report.html",
 ) -> None:
-    """Print the main figures, and how fresh they are, as Prometheus text."""
-    from audit_assets.cli import metrics_view
+    """Write the audit as one HTML file, to send or print."""
+    from audit_assets.cli.views.report import show
 
-    metrics_view.show(Request(lake, config, since, until, agent))
-# fmt: on
+    show(out, request)
+
+
+@commands.command()
+@takes("by")
+def serve(
+    request: Request,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs AUDIT_SERVE_TOKEN.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="With 0, any free one.")] = 8377,
+    unmasked: Annotated[
+        bool, Option("--unmasked", help="Show text that is kept as `full` unmasked, and record each view.")
+    ] = False,
+) -> None:
+    """Browse the audit, and replay any session."""
+    from audit_assets.cli.views.serve import show
+
+    show(host, port, unmasked, request)
+
+
+@commands.command()
+@takes(*SCOPE)
+def metrics(request: Request) -> None:
+    """Print the main figures as Prometheus text."""
+    from audit_assets.cli.views.metrics import show
+
+    show(request)

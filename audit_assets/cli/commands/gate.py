@@ -2,51 +2,46 @@
 
 from typing import Annotated
 
-import typer
+from typer import Option, Typer
 
-from audit_assets.cli.options import Agent, Config, Csv, Json, Lake, Limit, Section, Since, Until
-from audit_assets.cli.request import Request
+from audit_assets.cli.request import JSON, SCOPE, SECTIONS, Request, takes
 
-commands = typer.Typer()
+commands = Typer()
+
+_SIDE = "A version, tag:KEY=VALUE, YYYY-MM-DD..YYYY-MM-DD or lake:DIR_OR_URL. Repeat it to combine them."
+_MUST_PASS = "Make this case, session, task or kind of task a must-pass case. Repeat it for more."
 
 
-# fmt: off
 @commands.command()
+@takes(*SCOPE, *SECTIONS)
 def compare(
-    baseline: Annotated[list[str], typer.Option(metavar="SIDE", help=(
-        "A version, tag:KEY=VALUE, YYYY-MM-DD..YYYY-MM-DD or lake:DIR_OR_URL. Repeat it to combine them."
-    ))],
-    candidate: Annotated[list[str], typer.Option(metavar="SIDE", help="What is to be released, in the same way.")],
-    cases: Annotated[str | None, typer.Option(metavar="FILE", help="Hold it to this set from export-cases.")] = None,
-    markdown: Annotated[str | None, typer.Option(metavar="FILE", help="Write Markdown here; - prints it.")] = None,
-    junit: Annotated[str | None, typer.Option(metavar="FILE", help="Write JUnit XML here; - prints it.")] = None,
-    unpaired: Annotated[bool, typer.Option("--unpaired", help="Use all sessions, not only shared tasks.")] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit with 2 if a metric is unclear.")] = False,
-    lake: Lake = None, config: Config = None, since: Since = None, until: Until = None, agent: Agent = None,
-    json: Json = False, csv: Csv = False, section: Section = None, limit: Limit = None,
+    request: Request,
+    baseline: Annotated[list[str], Option(metavar="SIDE", help=_SIDE)],
+    candidate: Annotated[list[str], Option(metavar="SIDE", help="What is to be released, in the same way.")],
+    cases: Annotated[str | None, Option(metavar="FILE", help="Hold it to this set from export-cases.")] = None,
+    markdown: Annotated[str | None, Option(metavar="FILE", help="Write Markdown here; - prints it.")] = None,
+    junit: Annotated[str | None, Option(metavar="FILE", help="Write JUnit XML here; - prints it.")] = None,
+    unpaired: Annotated[bool, Option("--unpaired", help="Use all sessions, not only shared tasks.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Exit with 2 if a metric is unclear.")] = False,
 ) -> None:
-    """Gate a release. Exits with 1 if the candidate is worse, and 2 with too little data."""
-    from audit_assets.cli import compare_view
+    """Say whether a release is worse than a baseline. Exits with 1 if so, and 2 with too little data."""
+    from audit_assets.cli.views.compare import Options, show
 
-    options = compare_view.Options(baseline, candidate, cases, unpaired, strict, markdown, junit)
-    compare_view.show(options, Request(lake, config, since, until, agent, json, csv, section, limit))
+    show(Options(baseline, candidate, cases, unpaired, strict, markdown, junit), request)
 
 
 @commands.command()
+@takes(*SCOPE, *JSON)
 def export_cases(
-    out: Annotated[str, typer.Option(metavar="FILE", help="The set to write, or to add to.")] = "cases.jsonl",
-    must_pass: Annotated[list[str] | None, typer.Option(metavar="ID", help=(
-        "Make this case, session, task or kind of task a must-pass case. Repeat it for more."
-    ))] = None,
-    held_out: Annotated[float, typer.Option(min=0, max=1, metavar="SHARE", help="Of new cases, to hold out.")] = 0.2,
+    request: Request,
+    out: Annotated[str, Option(metavar="FILE", help="The set to write, or to add to.")] = "cases.jsonl",
+    must_pass: Annotated[list[str] | None, Option(metavar="ID", help=_MUST_PASS)] = None,
+    held_out: Annotated[float, Option(min=0, max=1, metavar="SHARE", help="Of new cases, to hold out.")] = 0.2,
     adversarial: Annotated[
-        bool, typer.Option("--adversarial", help="Add variants with injected instructions and boundary arguments.")
+        bool, Option("--adversarial", help="Add variants with injected instructions and boundary arguments.")
     ] = False,
-    lake: Lake = None, config: Config = None, since: Since = None, until: Until = None, agent: Agent = None,
-    json: Json = False,
 ) -> None:
-    """Turn failures and thumbs-downs into a versioned evaluation set."""
-    from audit_assets.cli import cases_view
+    """Turn failures and thumbs-downs into an evaluation set."""
+    from audit_assets.cli.views.export_cases import show
 
-    cases_view.show(out, must_pass or [], held_out, adversarial, Request(lake, config, since, until, agent, json))
-# fmt: on
+    show(out, must_pass or [], held_out, adversarial, request)

@@ -1,86 +1,99 @@
-"""The commands that ask about cost, reliability and usefulness."""
+"""The commands that ask about the agents."""
 
 from typing import Annotated
 
-import typer
+from typer import Argument, Option, Typer
 
-from audit_assets.cli.options import Agent, Config, Csv, Json, Lake, Limit, RowsAsCsv, Section, Since, Until
-from audit_assets.cli.request import Request
+from audit_assets.cli.request import JSON, ROWS, SCOPE, SECTIONS, Request, takes
 
-commands = typer.Typer()
+commands = Typer()
+
+_DIMENSIONS = (
+    "Break down by agent, agent_version, subagent, model, provider, user, intent, tool, hour, date or tag:KEY."
+)
 
 
-# fmt: off
 @commands.command()
-def reliability(
-    lake: Lake = None, config: Config = None, since: Since = None, until: Until = None, agent: Agent = None,
-    json: Json = False, csv: Csv = False, section: Section = None, limit: Limit = None,
-) -> None:
+@takes(*SCOPE, *SECTIONS)
+def reliability(request: Request) -> None:
     """Success rates, latency, MTBF and incidents."""
-    from audit_assets.cli import reliability_view
+    from audit_assets.cli.views.reliability import show
 
-    reliability_view.show(Request(lake, config, since, until, agent, json, csv, section, limit))
+    show(request)
 
 
 @commands.command()
-def errors(
-    lake: Lake = None, config: Config = None, since: Since = None, until: Until = None, agent: Agent = None,
-    json: Json = False, csv: Csv = False, section: Section = None, limit: Limit = None,
-) -> None:
+@takes(*SCOPE, *SECTIONS)
+def errors(request: Request) -> None:
     """Failed calls by class and message, each with an example."""
-    from audit_assets.cli import errors_view
+    from audit_assets.cli.views.errors import show
 
-    errors_view.show(Request(lake, config, since, until, agent, json, csv, section, limit))
+    show(request)
 
 
 @commands.command()
-def cost(
-    by: Annotated[list[str] | None, typer.Option(metavar="A[,B]", help=(
-        "Break down by agent, agent_version, subagent, model, provider, user, intent, tool, hour, date or tag:KEY."
-    ))] = None,
-    lake: Lake = None, config: Config = None, since: Since = None, until: Until = None, agent: Agent = None,
-    json: Json = False, csv: Csv = False, section: Section = None, limit: Limit = None,
-) -> None:
+@takes(*SCOPE, *SECTIONS)
+def cost(request: Request, by: Annotated[list[str] | None, Option(metavar="A[,B]", help=_DIMENSIONS)] = None) -> None:
     """What was spent, on what, and why that changed."""
-    from audit_assets.cli import cost_view
+    from audit_assets.cli.views.cost import show
 
-    dimensions = [name.strip() for names in by or [] for name in names.split(",")]
-    cost_view.show(dimensions, Request(lake, config, since, until, agent, json, csv, section, limit))
+    show([name.strip() for names in by or [] for name in names.split(",")], request)
 
 
 @commands.command()
-def support(
-    lake: Lake = None, config: Config = None, since: Since = None, until: Until = None, agent: Agent = None,
-    json: Json = False, csv: Csv = False, section: Section = None, limit: Limit = None,
-) -> None:
+@takes(*SCOPE, *SECTIONS)
+def support(request: Request) -> None:
     """Task success, handoffs, feedback, waiting times and pass^k."""
-    from audit_assets.cli import support_view
+    from audit_assets.cli.views.support import show
 
-    support_view.show(Request(lake, config, since, until, agent, json, csv, section, limit))
+    show(request)
 
 
 @commands.command()
+@takes(*SCOPE, *SECTIONS)
+def findings(
+    request: Request,
+    rule: Annotated[str | None, Option(metavar="NAME", help="List every finding of this rule.")] = None,
+) -> None:
+    """Loops, waste, invented facts and hidden failures. It says what to change."""
+    from audit_assets.cli.views.findings import show
+
+    show(rule, request)
+
+
+@commands.command()
+@takes(*JSON, "as_csv")
+def rules(
+    request: Request, rule: Annotated[str | None, Argument(metavar="RULE", help="Only this rule.")] = None
+) -> None:
+    """Explain the rules behind findings, and how each is set."""
+    from audit_assets.cli.views.rules import show
+
+    show(rule, request)
+
+
+@commands.command()
+@takes(*SCOPE, *ROWS)
 def sessions(
-    sort: Annotated[str, typer.Option(metavar="ORDER", help="By time, cost, failures or duration.")] = "time",
-    outcome: Annotated[str | None, typer.Option(metavar="NAME", help="Only success, failure or unknown.")] = None,
-    user: Annotated[str | None, typer.Option(metavar="ID", help="Only this user's.")] = None,
-    lake: Lake = None, config: Config = None, since: Since = None, until: Until = None, agent: Agent = None,
-    json: Json = False, csv: RowsAsCsv = False, limit: Limit = None,
+    request: Request,
+    sort: Annotated[str, Option(metavar="ORDER", help="By time, cost, failures or duration.")] = "time",
+    outcome: Annotated[str | None, Option(metavar="NAME", help="Only success, failure or unknown.")] = None,
+    user: Annotated[str | None, Option(metavar="ID", help="Only this user's.")] = None,
 ) -> None:
     """List sessions."""
-    from audit_assets.cli import sessions_view
+    from audit_assets.cli.views.sessions import show
 
-    sessions_view.show(sort, outcome, user, Request(lake, config, since, until, agent, json, csv, limit=limit))
+    show(sort, outcome, user, request)
 
 
 @commands.command()
+@takes(*JSON, "as_csv")
 def session(
-    session_id: Annotated[str, typer.Argument(metavar="ID", help="The session's id, or its start.")],
-    full: Annotated[bool, typer.Option("--full", help="Show every event, and all of its text.")] = False,
-    lake: Lake = None, config: Config = None, json: Json = False, csv: RowsAsCsv = False,
+    request: Request,
+    session_id: Annotated[str, Argument(metavar="ID", help="The session's id, or its start.")],
+    full: Annotated[bool, Option("--full", help="Show every event, and all of its text.")] = False,
 ) -> None:
     """Show one session as a timeline."""
-    from audit_assets.cli import timeline_view
+    from audit_assets.cli.views.session import show
 
-    timeline_view.show(session_id, full, Request(lake, config, as_json=json, as_csv=csv))
-# fmt: on
+    show(session_id, full, request)

@@ -14,12 +14,12 @@ from audit_assets.config import Settings
 from audit_assets.errors import AuditError, cause_of
 from audit_assets.governance.masking import Masker
 from audit_assets.lake.alert_state import NOTICES, OWN_ALERTS, all_alerts
+from audit_assets.lake.freshness import last_event_at
 from audit_assets.lake.journal import read_journal
 from audit_assets.lake.lake import Lake, find_lake
 from audit_assets.lake.lock import acquire, holder_of
 from audit_assets.pipeline.alerts.delivery import Delivery, deliver, routes
 from audit_assets.pipeline.checks.check import is_failure
-from audit_assets.pipeline.checks.feed import last_event_at
 from audit_assets.pipeline.privacy.enforcement import policy_of
 from audit_assets.pipeline.remembered import given_or_remembered
 from audit_assets.pipeline.standing.published import publish_standing

@@ -12,6 +12,7 @@ from audit_assets.feed.checks import DAILY_CHECKS
 from audit_assets.feed.clocks import freshness
 from audit_assets.feed.drift import BASELINE_DAYS
 from audit_assets.feed.verdicts import HISTORY_DAYS, Evidence
+from audit_assets.lake.freshness import last_event_at
 from audit_assets.lake.journal import note
 from audit_assets.lake.lake import Lake
 from audit_assets.pipeline.run_log import Run
@@ -56,23 +57,6 @@ def judge_feed(lake: Lake, settings: Settings, now: datetime, days: Collection[d
     # An agent may be named like a subject of ours, such as `(none)`.
     failures_first = QUALITY_CHECKS.conform(warnings).sort(pl.col("status") != "failed", maintain_order=True)
     return failures_first.unique(QUALITY_CHECKS.key, keep="first").sort(QUALITY_CHECKS.key)
-
-
-def last_event_at(lake: Lake, until: datetime | None = None) -> datetime | None:
-    """When the newest event started. Those after `until`, by default now, have a wrong clock and do not count."""
-    until, zone = (until or datetime.now(UTC)).astimezone(UTC), ZoneInfo(lake.timezone)
-    begun = [day for day in lake.manifest.of("feed_health") if day <= until.astimezone(zone).date()]
-    newest: datetime | None = None
-    for reached, day in sorted(((max([day, *lake.manifest.later_days(day)]), day) for day in begun), reverse=True):
-        if newest and newest.astimezone(zone).date() > reached:
-            break
-        moments = lake.scan("feed_health", [day]).select(ts="last_event_at").collect()
-        if (moments["ts"] > until).any():
-            # The wrong time hides the agent's right ones.
-            moments = pl.concat([moments, lake.scan("events", [day]).select("ts").collect()])
-        found = moments.select(pl.col("ts").filter(pl.col("ts") <= until).max()).item()
-        newest = max(filter(None, (newest, found)), default=None)
-    return newest
 
 
 def _freshness(lake: Lake, settings: Settings, now: datetime, today: date) -> pl.DataFrame:

@@ -1,0 +1,33 @@
+"""From the flags to the settings, the lake and the scope."""
+
+from datetime import date
+
+from audit_assets.cli.request import Request
+from audit_assets.config import Settings, load_settings
+from audit_assets.lake.lake import Lake, find_lake, open_lake
+from audit_assets.pipeline.remembered import given_or_remembered
+from audit_assets.queries.scope import Scope
+from audit_assets.queries.sessions import as_stored
+
+
+def given_settings(request: Request) -> Settings:
+    return load_settings((), request.lake, request.config)
+
+
+def settings_of(request: Request, needs_lake: bool = True) -> Settings:
+    """With no settings file, those of the lake's last run."""
+    settings = given_settings(request)
+    lake = (open_lake if needs_lake else find_lake)(settings.lake)
+    return given_or_remembered(lake, settings) if lake else settings
+
+
+def lake_of(request: Request) -> Lake:
+    return open_lake(given_settings(request).lake)
+
+
+def scope_of(request: Request) -> Scope:
+    return Scope(lake_of(request), request.since or date.min, request.until or date.max, request.agent).validated()
+
+
+def stored_id(name: str, request: Request) -> str:
+    return as_stored(name, settings_of(request))

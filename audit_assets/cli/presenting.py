@@ -1,0 +1,62 @@
+"""Prints an answer in the form asked for: on a screen, as JSON or as CSV."""
+
+from collections.abc import Callable, Collection, Mapping
+
+import polars as pl
+
+from audit_assets.cli import output
+from audit_assets.cli.request import Request
+from audit_assets.cli.screen import Screen
+from audit_assets.errors import unknown_name
+from audit_assets.queries.scope import Answer, Scope
+from audit_assets.wording.log_text import one_line
+
+Draw = Callable[[Screen, pl.DataFrame], None]
+
+
+def present(answer: Answer, scope: Scope, request: Request, title: str, draw: Mapping[str, Draw], main: str) -> None:
+    """`draw` has a function for each section."""
+    if request.wants_data:
+        write_sections(answer, request, main)
+        return
+    screen = screen_for(scope, request, title)
+    for name, rows in chosen_sections(answer, request).items():
+        if scope.period() and not rows.is_empty():
+            draw[name](screen, rows)
+    screen.print()
+
+
+def screen_for(scope: Scope, request: Request, title: str) -> Screen:
+    screen = Screen(scope.lake.timezone, request.limit)
+    period = scope.period()
+    days = f"{period[0]} to {period[1]} ({scope.lake.timezone})" if period else "no events in these days"
+    screen.line(f"{title}{f' of {scope.agent}' if scope.agent else ''}, {days}", "bold")
+    return screen
+
+
+def chosen_sections(answer: Answer, request: Request) -> Answer:
+    if request.section is None:
+        return answer
+    if request.section not in answer:
+        raise unknown_name("section", request.section, answer)
+    return {request.section: answer[request.section]}
+
+
+def write_sections(answer: Answer, request: Request, main: str, single_rows: Collection[str] = ("summary",)) -> None:
+    """`main` is the section that CSV gives unless another is named."""
+    wanted = {name: rows.head(request.limit or len(rows)) for name, rows in chosen_sections(answer, request).items()}
+    output.write(
+        output.sections_as_json(wanted, single_rows)
+        if request.as_json
+        else output.as_csv(wanted[request.section or main])
+    )
+
+
+def write_rows(rows: pl.DataFrame, request: Request) -> None:
+    rows = rows.head(request.limit or len(rows))
+    output.write(output.as_json(output.records(rows)) if request.as_json else output.as_csv(rows))
+
+
+def confirm(said: str, recorded: object, request: Request) -> None:
+    """Say what was done, or give it as JSON."""
+    output.write(output.as_json(recorded) if request.as_json else f"{one_line(said)}\n")

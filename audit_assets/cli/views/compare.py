@@ -1,0 +1,109 @@
+"""`agent-audit compare`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from audit_assets.cli import output
+from audit_assets.cli.files import read_file, write_file
+from audit_assets.cli.opening import scope_of, settings_of
+from audit_assets.cli.presenting import chosen_sections, write_sections
+from audit_assets.cli.request import Request
+from audit_assets.cli.screen import Screen
+from audit_assets.cli.views.compare_files import as_junit, as_markdown
+from audit_assets.errors import AuditError, CheckFailedError
+from audit_assets.gate.cases import Case, decode_cases
+from audit_assets.gate.comparison import Result
+from audit_assets.gate.sides import parse_side
+from audit_assets.gate.verdicts import Verdict
+from audit_assets.queries.compare import compare
+from audit_assets.queries.scope import Answer
+from audit_assets.wording import comparison as words
+from audit_assets.wording.figures import Row
+
+_SESSIONS_A_METRIC = 3
+_STDOUT = "-"
+
+
+@dataclass(frozen=True)
+class Options:
+    baseline: Sequence[str]
+    candidate: Sequence[str]
+    cases: str | None
+    is_unpaired: bool
+    is_strict: bool
+    markdown: str | None
+    junit: str | None
+
+
+def show(options: Options, request: Request) -> None:
+    to_stdout = [options.markdown, options.junit].count(_STDOUT)
+    if to_stdout + request.wants_data > 1:
+        raise AuditError("Only one form can go to standard output. Name a file for --markdown or --junit.")
+    sides = parse_side(options.baseline), parse_side(options.candidate)
+    before, after = (replace(request, lake=side.lake or request.lake) for side in sides)
+    scopes = scope_of(before), scope_of(after)
+    settings = settings_of(after).compare
+    answer = compare(
+        scopes, sides, settings, _cases(options.cases, request.agent), not options.is_unpaired, options.is_strict
+    )
+
+    measured = answer["metrics"].filter(metric="measure")["subject"]
+    for name in sorted(settings.measures.keys() - set(measured)):
+        output.warn(f"neither side has the measure '{name}' of [compare.measures].")
+    for target, render in ((options.markdown, as_markdown), (options.junit, as_junit)):
+        if target == _STDOUT:
+            output.write(render(answer))
+        elif target:
+            write_file(target, render(answer).encode())
+    if request.wants_data:
+        write_sections(answer, request, "metrics")
+    elif not to_stdout:
+        _draw(answer, Screen(scopes[1].lake.timezone, request.limit), request)
+    if (result := answer["summary"]["result"].item()) != Result.PASSED:
+        raise (CheckFailedError if result == Result.FAILED else AuditError)(words.headline(answer))
+
+
+def _cases(name: str | None, agent: str | None) -> list[Case]:
+    """A set that checks nothing must not look as if it had passed."""
+    cases = decode_cases(read_file(name), name) if name else []
+    if name and not any(agent is None or case.agent in (agent, None) for case in cases):
+        raise AuditError(f"{name} has no cases{f' of {agent}' if agent else ''}. Write some with `export-cases`.")
+    return cases
+
+
+def _draw(answer: Answer, screen: Screen, request: Request) -> None:
+    sections = chosen_sections(answer, request)
+    summary = answer["summary"].row(0, named=True)
+    screen.line(f"Release gate for {words.title(summary)}", "bold")
+    screen.line(words.basis(summary))
+    most, worst = screen.limit, words.worst_sessions(answer, request.limit or _SESSIONS_A_METRIC)
+    tables = {
+        "metrics": ("Metrics", answer["metrics"], words.METRIC_WORDS | {"Metric": _nested}, words.METRIC_NUMBERS),
+        "case_parts": (
+            f"Cases, set version {summary['set_version'] or '-'}",
+            answer["case_parts"],
+            words.PART_WORDS,
+            words.PART_NUMBERS,
+        ),
+        "cases": ("Cases to look at", answer["cases"].drop_nulls("flag"), words.CASE_WORDS, {}),
+        "worse_sessions": ("Sessions that got worse", worst, words.SESSION_WORDS, words.FIGURES),
+    }
+    for name, (title, rows, left, right) in tables.items():
+        if len(rows) and name in sections:
+            # No limit may hide a metric that fails.
+            screen.limit = most if name == "cases" else len(rows)
+            screen.table(title, rows, left, right, spare=[["Tolerance"]])
+    if "summary" in sections and (notes := list(words.notes(answer))):
+        screen.heading("Notes")
+        for note in notes:
+            screen.entry("-", note, "", 2)
+    screen.heading(words.headline(answer))
+    for row in answer["metrics"].filter(verdict=Verdict.WORSE).to_dicts():
+        screen.entry("-", words.in_full(row), "", 2)
+    screen.print()
+
+
+def _nested(row: Row) -> str:
+    """A tool or a rule stands under its metric's total."""
+    is_part = row["subject"] is not None and row["metric"] not in ("pass_k", "measure")
+    return f"  {row['subject']}" if is_part else str(row["label"])

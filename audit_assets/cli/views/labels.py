@@ -1,0 +1,61 @@
+"""`agent-audit review label`, `import` and `labels`."""
+
+from audit_assets.cli import output
+from audit_assets.cli.files import read_file
+from audit_assets.cli.opening import lake_of, scope_of, settings_of, stored_id
+from audit_assets.cli.presenting import confirm, screen_for, write_rows
+from audit_assets.cli.request import Request
+from audit_assets.cli.screen import cell
+from audit_assets.errors import AuditError
+from audit_assets.pipeline.labelling import record_label, record_labels
+from audit_assets.queries.labels import labels
+from audit_assets.queries.sessions import find_session
+from audit_assets.review.sheet import decoded, read_sheet
+from audit_assets.wording.figures import count, counted
+
+
+def show_label(name: str, label: str, step: str | None, request: Request) -> None:
+    lake = lake_of(request)
+    session_id = find_session(lake, stored_id(name, request))["session_id"].item()
+    added = record_label(lake, settings_of(request), session_id, label, step, request.note, request.by)
+    said = "That label already stands."
+    for row in added.to_dicts():
+        subject = f"step {row['seq']} of {session_id}" if step else session_id
+        said = f"{row['recorded_by']} labelled {subject}: {row['label']}."
+    confirm(said, output.records(added), request)
+
+
+def show_import(file: str, encoding: str | None, request: Request) -> None:
+    lake = lake_of(request)
+    content = read_file(file)
+    try:
+        given = read_sheet(decoded(content, file, encoding), file)
+        if not given:
+            raise AuditError(f"{file} has no labels. Fill in its `label` column with success, failure or unknown.")
+        added = record_labels(lake, settings_of(request), given, request.by)
+    except AuditError as error:
+        raise AuditError(f"{error} Nothing was imported.") from error
+    repeats = f"; {count(len(given) - len(added))} already stood" if len(added) < len(given) else ""
+    confirm(f"Recorded {counted(len(added), 'label')}{repeats}.", output.records(added), request)
+
+
+def show_labels(with_replaced: bool, request: Request) -> None:
+    scope = scope_of(request)
+    rows = labels(scope, with_replaced)
+    if request.wants_data:
+        write_rows(rows, request)
+        return
+    screen = screen_for(scope, request, "Labels")
+    words = {
+        "Session": cell("session_id"),
+        "Step": cell("seq", count),
+        "Label": cell("label"),
+        "By": cell("recorded_by"),
+        "When": cell("recorded_at", screen.time),
+        "Note": cell("note", lambda note: note or ""),
+    }
+    if rows.is_empty():
+        screen.line("\nThere are none. `agent-audit review` picks sessions to label.")
+    else:
+        screen.table("Latest first", rows, words, {}, spare=[["When"]])
+    screen.print()

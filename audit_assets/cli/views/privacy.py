@@ -1,0 +1,54 @@
+"""`agent-audit prune` and `agent-audit forget`."""
+
+from dataclasses import asdict
+
+import polars as pl
+
+from audit_assets.cli import output
+from audit_assets.cli.opening import settings_of
+from audit_assets.cli.progress import progress_bar
+from audit_assets.cli.request import Request
+from audit_assets.cli.screen import Screen, cell
+from audit_assets.pipeline.privacy.forget import forget
+from audit_assets.pipeline.privacy.prune import prune
+from audit_assets.wording.figures import count, counted
+
+
+def show_prune(is_dry_run: bool, request: Request) -> None:
+    settings = settings_of(request)
+    with progress_bar() as progress:
+        expired, seals_through = prune(settings, is_dry_run, progress)
+    totals = expired.group_by("table", "agent", maintain_order=True).agg(
+        pl.col("rows").sum(), days=pl.len(), first_day=pl.col("date").min(), last_day=pl.col("date").max()
+    )
+    if request.as_json:
+        output.write(
+            output.as_json(
+                {"is_dry_run": is_dry_run, "seals_through": seals_through, "expired": output.records(totals)}
+            )
+        )
+        return
+    screen = Screen("UTC", len(totals))
+    if totals.is_empty():
+        screen.line("No payload or event is old enough to expire.")
+    else:
+        screen.line("Dry run: nothing was changed." if is_dry_run else "Pruned. Sessions, calls and metrics are kept.")
+        words = {"Table": cell("table"), "Agent": cell("agent"), "From": cell("first_day"), "To": cell("last_day")}
+        screen.table("Would expire" if is_dry_run else "Expired", totals, words, {"Rows": cell("rows", count)})
+    if seals_through:
+        screen.line(f"\nDays through {seals_through} {'would be' if is_dry_run else 'are'} sealed against late input.")
+    screen.print()
+
+
+def show_forget(user: str, is_dry_run: bool, request: Request) -> None:
+    with progress_bar() as progress:
+        done = forget(settings_of(request), user, is_dry_run, progress)
+    sessions = counted(done.sessions, "session")
+    if request.as_json:
+        output.write(output.as_json({"is_dry_run": is_dry_run} | asdict(done)))
+    elif is_dry_run:
+        output.write(f"Dry run: nothing was changed. That user has {sessions}.\n")
+    elif done.sessions:
+        output.write(f"Removed the user's id, and the text of {sessions}. They now count under {done.stand_in}.\n")
+    else:
+        output.write("That user has no session here. The id is removed all the same, and from logs read later.\n")

@@ -1,0 +1,187 @@
+"""`agent-audit run`."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+
+import polars as pl
+from msgspec.structs import replace
+
+from audit_assets.cli import output
+from audit_assets.cli.presenting import screen_for
+from audit_assets.cli.progress import progress_bar
+from audit_assets.cli.request import Request
+from audit_assets.cli.screen import Screen
+from audit_assets.config import load_settings
+from audit_assets.lake.lake import open_lake
+from audit_assets.pipeline.run import RunResult, run
+from audit_assets.queries.alerts import alerts
+from audit_assets.queries.findings import summary as findings_summary
+from audit_assets.queries.overview import overview
+from audit_assets.queries.scope import Answer, Scope
+from audit_assets.queries.verdicts import waiting
+from audit_assets.wording.figures import (
+    call_success,
+    cost_per_session,
+    cost_per_success,
+    count,
+    counted,
+    duration,
+    money,
+    mtbf,
+    rate,
+    task_success,
+    total_cost,
+)
+
+_NAMED = 3
+
+
+def show(
+    sources: Sequence[str],
+    reread: bool,
+    accepts_loss: bool,
+    workers: int | None,
+    scheduler: str | None,
+    request: Request,
+) -> None:
+    settings = load_settings(sources, request.lake, request.config)
+    settings = replace(settings, workers=workers or settings.workers, scheduler=scheduler or settings.scheduler)
+    with progress_bar() as progress:
+        result = run(settings, progress, reread, accepts_loss, may_spawn=True)
+    scope = Scope(open_lake(settings.lake))
+    answer = overview(scope, settings, scope.lake.today())
+    answer["alerts"] = alerts(scope, datetime.now(UTC)).filter("is_active")
+    answer["findings"] = findings_summary(scope)
+    tally = _tally(result)
+    if request.as_json:
+        sections = {"run": pl.DataFrame([tally])} | answer
+        output.write(
+            output.sections_as_json(sections, single_rows=("run", "reliability", "cost", "support", "findings"))
+        )
+    else:
+        screen = screen_for(scope, request, "Audit")
+        read = (
+            f"Read {counted(tally['records'], 'record')} from {counted(tally['files_read'], 'file')}"
+            f" ({count(tally['files_unchanged'])} unchanged)"
+            if settings.sources
+            else "Read no logs, as none were named,"
+        )
+        screen.line(f"{read} and built {counted(tally['days_built'], 'day')}.")
+        if scope.period():
+            _answers(screen, answer)
+            _attention(screen, answer)
+        _left_out(screen, answer, result)
+        screen.line("\nMore: agent-audit reliability | errors | cost | support | alerts | findings", "dim")
+        screen.print()
+    if result.dropped_settings:
+        output.warn("no settings file was found, so the defaults replaced the lake's settings. Name it with --config.")
+    if result.warnings:
+        output.warn(f"the logs are in doubt ({', '.join(result.warnings)}). See `agent-audit status`.")
+    for problem in result.delivery.problems:
+        output.warn(problem)
+    if settings.judge and not settings.judge.paused:
+        for waits_for, sessions in waiting(scope).iter_rows():
+            output.warn(f"the judge has yet to grade {counted(sessions, 'session')}. It waits for {waits_for}.")
+    # Whoever sent the answers to a file still hears of these.
+    if request.as_json or not sys.stdout.isatty():
+        if tally["quarantined"]:
+            output.warn(f"{counted(tally['quarantined'], 'record')} quarantined.")
+        if result.records_too_late:
+            output.warn(f"{counted(result.records_too_late, 'late record')} left out of days that prune has sealed.")
+
+
+def _tally(result: RunResult) -> dict[str, int]:
+    read = [reading for reading in result.ingested.readings if reading.format]
+    return {
+        "files_read": len(read),
+        "files_skipped": len(result.ingested.readings) - len(read),
+        "files_unchanged": result.ingested.files_unchanged,
+        "records": sum(reading.records for reading in read),
+        "quarantined": sum(reading.quarantined for reading in read),
+        "records_too_early": result.records_too_early,
+        "records_too_late": result.records_too_late,
+        "days_built": len(result.days_built),
+        "notices_sent": result.delivery.sent,
+    }
+
+
+def _answers(screen: Screen, answer: Answer) -> None:
+    reliable, cost, useful = (answer[name].row(0, named=True) for name in ("reliability", "cost", "support"))
+    incidents = count(reliable["incidents"])
+    for latest in answer["incidents"].head(1).to_dicts():
+        lasted = f"for {duration(latest['duration_s'])}" if latest["ended_at"] else "and still open"
+        incidents += f"; latest: {latest['name']}, {screen.time(latest['started_at'])} {lasted}"
+    sections = {
+        "Is it reliable?": {
+            "Tool calls": call_success(reliable, "tool"),
+            "Model calls": call_success(reliable, "llm"),
+            "MTBF": mtbf(reliable),
+            "Incidents": incidents,
+        },
+        "What does it cost?": {
+            "Total": total_cost(cost),
+            "Per session": cost_per_session(cost),
+            "Per success": cost_per_success(cost),
+        },
+        "Does it help?": {
+            "Task success": task_success(useful),
+            "Effective": rate(useful, "effective_success_rate"),
+            "Handoffs": rate(useful, "handoff_rate"),
+        },
+    }
+    for question, facts in sections.items():
+        _part(screen, question, facts.items())
+
+
+def _attention(screen: Screen, answer: Answer) -> None:
+    active = answer["alerts"]
+    found = "none active"
+    for worst in active.head(1).to_dicts():
+        levels = ", ".join(f"{number} {level}" for level, number in active.group_by("level").len().sort("level").rows())
+        found = f"{len(active):,} active ({levels}); {worst['summary']}"
+    audit = answer["findings"].row(0, named=True)
+    wasted = f", which wasted {money(audit['wasted_usd'])}" if audit["wasted_usd"] else ""
+    flagged = f"{count(audit['findings'])} in {counted(audit['flagged_sessions'] or 0, 'session')}{wasted}"
+    facts = {"Alerts": found, "Findings": flagged if audit["findings"] else "none"}
+    _part(screen, "What needs attention?", facts.items())
+
+
+def _left_out(screen: Screen, answer: Answer, result: RunResult) -> None:
+    skipped, quarantined, unpriced = answer["skipped"], answer["quarantined"], answer["unpriced"]
+    facts = []
+    if len(skipped):
+        facts.append(("Skipped", f"{counted(len(skipped), 'file')}: {_skipped(skipped)}"))
+    for first in quarantined.head(1).to_dicts():
+        place = f"{os.path.basename(first['source_file'])}:{first['source_line']} ({first['reason']})"
+        records = counted(int(quarantined["records"].sum()), "record")
+        facts.append(("Quarantined", f"{records}, such as {place}; see table quarantine"))
+    if len(unpriced):
+        models = [f"{row['model'] or 'no model'} ({row['reason']})" for row in unpriced.head(_NAMED).to_dicts()]
+        calls = counted(float(unpriced["unpriced_calls"].sum()), "call")
+        facts.append(("Unpriced", f"{calls}: {', '.join(models)}; see `agent-audit cost`"))
+    for (dropped,) in answer["dropped"].iter_rows():
+        facts.append(("Dropped", f"{counted(dropped, 'event')}, by the agents' own account"))
+    for setting, logged in answer["likely_typos"].iter_rows():
+        facts.append(("Unmatched", f"the settings name '{setting}', but the logs have '{logged}'"))
+    if result.records_too_early:
+        facts.append(("Too early", f"{counted(result.records_too_early, 'record')} before `first_day`"))
+    if result.records_too_late:
+        facts.append(
+            ("Too late", f"{counted(result.records_too_late, 'record')} for sealed days; see table record_counts")
+        )
+    _part(screen, "Left out" if facts else "Nothing was skipped, quarantined or unpriced.", facts)
+
+
+def _part(screen: Screen, heading: str, facts: Iterable[tuple[str, str]]) -> None:
+    """Its values line up with those of the other parts."""
+    screen.heading(heading)
+    screen.facts(((f"{label:<12}", value) for label, value in facts), indent=2)
+
+
+def _skipped(files: pl.DataFrame) -> str:
+    if len(files) <= _NAMED:
+        return ", ".join(f"{os.path.basename(path)} ({reason})" for path, reason in files.iter_rows())
+    reasons = files.group_by("reason").len().sort("len", "reason", descending=[True, False]).head(_NAMED)
+    return "; ".join(f"{number:,} {reason}" for reason, number in reasons.iter_rows()) + "; see table source_files"

@@ -1,0 +1,1 @@
+"""The main figures as Prometheus text."""

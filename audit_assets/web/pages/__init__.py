@@ -1,0 +1,1 @@
+"""The pages that the report has no section for."""

@@ -1,0 +1,32 @@
+"""Two versions of an agent, side by side."""
+
+from flask import Blueprint, Response
+
+from audit_assets.queries.compare import compare_versions
+from audit_assets.queries.scope import Answer, Scope
+from audit_assets.queries.versions import versions
+from audit_assets.web.answers import Snapshot
+from audit_assets.web.visit import Visit
+from audit_assets.wording import comparison as words
+
+pages = Blueprint("compare", __name__)
+
+
+@pages.get("/compare")
+def compare() -> Response:
+    visit = Visit()
+    known = visit.asker.ask(versions)
+    sides = [visit.arguments.get(name) for name in ("baseline", "candidate")]
+    answer = problem = None
+    # Other days or another agent may lack a version that was chosen, and the form must stay at hand.
+    if absent := [side for side in sides if side and side not in known["agent_version"]]:
+        problem = f"Version {absent[0]} has no tasks here. Choose other days, or other versions."
+    elif sides[0] and sides[0] == sides[1]:
+        problem = "Choose two different versions."
+    elif all(sides):
+        answer = visit.asker.ask_slow(_compared, visit.snapshot, *sides)
+    return visit.page("compare.html", versions=known, is_chosen=all(sides), problem=problem, answer=answer, words=words)
+
+
+def _compared(scope: Scope, snapshot: Snapshot, baseline: str, candidate: str) -> Answer:
+    return compare_versions(scope, baseline, candidate, snapshot.settings.compare)

@@ -1,0 +1,115 @@
+"""Numbers as people read them. Unknown is a dash, never a zero."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+UNKNOWN = "-"
+MINUTE = "%Y-%m-%d %H:%M"
+Row = Mapping[str, Any]
+
+
+def count(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.0f}"
+
+
+def counted(value: float, noun: str) -> str:
+    return f"{count(value)} {noun}{'' if round(value) == 1 else 's'}"
+
+
+def amount(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.2f}".rstrip("0").rstrip(".") if abs(value) >= 1 else f"{value:.3g}"
+
+
+def money(value: float | None) -> str:
+    """Cents, with more places for the small sums that single calls cost."""
+    if value is None:
+        return UNKNOWN
+    size = round(abs(value), 9)
+    places = 2 if size >= 1 or size == 0 else 4 if size >= 0.001 else 6 if size >= 0.000001 else 9
+    return f"{'-' if value < 0 and size else ''}${size:,.{places}f}"
+
+
+def money_change(value: float) -> str:
+    return f"+{money(value)}" if round(value, 9) > 0 else money(value)
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return UNKNOWN
+    # Rounding must not hide that something failed.
+    is_near_end = 0 < round(share, 9) < 0.001 or 0.999 < round(share, 9) < 1
+    return f"{min(max(share, 0.00001), 0.99999):.3%}" if is_near_end else f"{share:.1%}"
+
+
+def rate(row: Row, name: str) -> str:
+    """A rate with its 95% interval."""
+    if row[name] is None:
+        return UNKNOWN
+    return f"{percent(row[name])} ({row[f'{name}_low'] * 100:.1f}-{row[f'{name}_high'] * 100:.1f})"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    for unit, size, from_s in (("d", 86_400, 172_800), ("h", 3600, 5400), ("min", 60, 90), ("s", 1, 1)):
+        if seconds >= from_s:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds * 1000:.0f} ms"
+
+
+def latency(milliseconds: float | None) -> str:
+    return duration(None if milliseconds is None else milliseconds / 1000)
+
+
+def local_time(moment: datetime | None, timezone: str, pattern: str = MINUTE) -> str:
+    return UNKNOWN if moment is None else f"{moment.astimezone(ZoneInfo(timezone)):{pattern}}"
+
+
+def availability(share: float | None) -> str:
+    return UNKNOWN if share is None else f"{share:.3%}"
+
+
+def mtbf(row: Row) -> str:
+    if not row["active_s"]:
+        return UNKNOWN
+    if row["mtbf_s"] is None:
+        return f"over {duration(row['mtbf_low_s'])}"
+    return f"{duration(row['mtbf_s'])} ({duration(row['mtbf_low_s'])} to {duration(row['mtbf_high_s'])})"
+
+
+def total_cost(row: Row) -> str:
+    """A total always says how many calls it leaves out."""
+    known = "unknown" if row["cost_usd"] is None else money(row["cost_usd"])
+    return f"{known}, with {counted(row['unpriced_calls'], 'call')} unpriced" if row["unpriced_calls"] else known
+
+
+def cost_per_session(row: Row) -> str:
+    sessions = counted(row["sessions"], "session")
+    if row["priced_sessions"] in (0, row["sessions"]):
+        return f"{money(row['session_cost_usd'])} over {sessions}"
+    return f"{money(row['session_cost_usd'])} over the {count(row['priced_sessions'])} of {sessions} with a cost"
+
+
+def cost_per_success(row: Row) -> str:
+    """With what makes it too low or too high."""
+    if row["cost_per_success_usd"] is None:
+        return UNKNOWN
+    doubts = [f"{counted(row['unpriced_calls'], 'call')} unpriced"] if row["unpriced_calls"] else []
+    doubts += [f"{counted(row['tasks_unknown'], 'outcome')} unknown"] if row["tasks_unknown"] else []
+    return money(row["cost_per_success_usd"]) + (f", with {' and '.join(doubts)}" if doubts else "")
+
+
+def call_success(row: Row, kind: str) -> str:
+    if not row[f"{kind}_calls"]:
+        return "none logged"
+    failed = f"{count(row[f'failed_{kind}_calls'])} of {count(row[f'{kind}_calls'])} failed"
+    return f"{rate(row, f'{kind}_success_rate')} succeed; {failed}"
+
+
+def task_success(row: Row) -> str:
+    if row["success_rate"] is None:
+        return "unknown: the logs state no outcome. Log one, or define it under [[outcomes]] in audit.toml."
+    known = f"{rate(row, 'success_rate')} of {count(row['tasks_succeeded'] + row['tasks_failed'])}"
+    return f"{known}; {count(row['tasks_unknown'])} more unknown" if row["tasks_unknown"] else known
