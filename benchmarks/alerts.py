@@ -11,7 +11,7 @@ from datetime import timedelta
 import polars as pl
 
 from audit_assets.alerting.alerts import alerts
-from audit_assets.alerting.evidence import alert_evidence
+from audit_assets.alerting.evidence import evidence_of_all
 from audit_assets.alerting.rules import on_signals
 from audit_assets.alerting.signals import signals
 from audit_assets.alerting.stretches import coverage
@@ -34,7 +34,7 @@ def alerts_in(tables: dict[str, pl.LazyFrame]) -> pl.DataFrame:
     settings = Alerts()
     measured = signals(settings.low_confidence, "UTC", **tables)
     days, rules = measured["date"].unique().to_list(), on_signals(settings.active_rules)
-    evidence = alert_evidence(measured.lazy(), days, rules, settings.impact, "UTC")
+    evidence = evidence_of_all(measured, rules, settings.impact, "UTC")
     return alerts(evidence, coverage(measured.lazy(), days), settings, "UTC")
 
 

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from audit_assets.alerting.evidence import IMPACTS
 from audit_assets.alerting.grouping import Trouble, digest, troubles
-from audit_assets.alerting.rules import on_signals
+from audit_assets.alerting.rules import IMPACTS, on_signals
 from audit_assets.alerting.stretches import stretches
 from audit_assets.alerting.wording import summary
 from audit_assets.config.alert_rules import AlertRule

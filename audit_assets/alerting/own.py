@@ -7,8 +7,8 @@ from typing import NamedTuple
 import polars as pl
 
 from audit_assets.alerting.alerts import as_alerts, assignment
-from audit_assets.alerting.evidence import IMPACTS
 from audit_assets.alerting.grouping import digest, level_of
+from audit_assets.alerting.rules import IMPACTS
 from audit_assets.alerting.signals import start_of_day
 from audit_assets.config import Settings
 from audit_assets.config.alert_rules import Condition

@@ -9,12 +9,12 @@ import polars as pl
 from msgspec import structs
 
 from audit_assets.alerting.alerts import alerts
-from audit_assets.alerting.evidence import alert_evidence
+from audit_assets.alerting.baselines import mean, p95, total
+from audit_assets.alerting.evidence import evidence_of_all
 from audit_assets.alerting.stretches import coverage
 from audit_assets.alerting.wording import condition, figure
 from audit_assets.config.alert_rules import AlertRule
 from audit_assets.config.alerts import Alerts
-from audit_assets.metrics.intervals import weighted_quantile
 from audit_assets.tables.alerts import ALERTS
 
 FEWEST_DAYS = 7
@@ -24,15 +24,13 @@ _MOST_SERIES = 5
 _BAD_DAY = 0.9
 _PROPOSAL = pl.Schema(dict.fromkeys(("rule", "condition", "basis", "toml"), pl.String()))
 
-_total = (pl.col("value") * pl.col("samples")).sum()
-_mean, _p95 = _total / pl.col("samples").sum(), weighted_quantile("value", 0.95)
 # The signal, what it is judged by, a day's measure, the margin past a bad day, the minutes, and the rule's name.
 _KINDS = (
-    ("tool_failure_rate", "subject", _mean, 1.5, 15, "failures"),
-    ("tool_p95_ms", "subject", _p95, 1.5, 15, "latency"),
-    ("llm_p95_ms", "subject", _p95, 1.5, 15, "latency"),
-    ("task_success_rate", "agent", _mean, 0.95, 30, "success"),
-    ("cost_usd", "agent", _total, 1.5, 1440, "budget"),
+    ("tool_failure_rate", "subject", mean, 1.5, 15, "failures"),
+    ("tool_p95_ms", "subject", p95, 1.5, 15, "latency"),
+    ("llm_p95_ms", "subject", p95, 1.5, 15, "latency"),
+    ("task_success_rate", "agent", mean, 0.95, 30, "success"),
+    ("cost_usd", "agent", total, 1.5, 1440, "budget"),
 )
 
 
@@ -45,7 +43,7 @@ def proposals(signals: pl.DataFrame, settings: Alerts, timezone: str) -> tuple[p
         name: rule for name, (rule, _) in candidates.items() if (rule.signal, rule.agent, rule.subject) not in taken
     }
     days = signals["date"].unique().to_list()
-    evidence = alert_evidence(signals.lazy(), days, rules, settings.impact, timezone)
+    evidence = evidence_of_all(signals, rules, settings.impact, timezone)
     covered = coverage(signals.lazy(), days)
     for name, rule in rules.items():
         alone = structs.replace(settings, defaults=False, rules={name: rule})

@@ -8,11 +8,13 @@ import polars as pl
 from audit_assets.alerting.samples import DEFINITIONS
 from audit_assets.alerting.signals import DAY_MINUTES
 from audit_assets.config.alert_rules import AlertRule
+from audit_assets.config.alerts import Impact
 
 Rules = Mapping[str, AlertRule]
 
 SERIES = ["rule", "agent", "subject", "detail"]
 """What is judged apart."""
+IMPACTS: dict[Impact, int] = {"low": -1, "normal": 0, "critical": 1}
 BASELINE_DAYS = 28
 LEAST_HISTORY_DAYS = 14
 

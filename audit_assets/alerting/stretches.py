@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from audit_assets.alerting.rules import SERIES, Rules, as_frame
 from audit_assets.alerting.scores import FULL, PACES
+from audit_assets.alerting.series import series
 from audit_assets.tables.expressions import ratio
 
 _FORGOTTEN_AFTER_DAYS = 7
@@ -58,6 +59,34 @@ def coverage(signals: pl.LazyFrame, days: Collection[date]) -> pl.DataFrame:
     return logged.with_columns(later_days=later_days).join(ends.collect(), on="date", how="left")
 
 
+def finished_days(covered: pl.DataFrame) -> list[date]:
+    return covered.filter(pl.col("last_minute").is_null())["date"].to_list()
+
+
+def live_part(evidence: pl.DataFrame, finished: Collection[date]) -> pl.DataFrame:
+    """The rows that a breach does or yet may depend on, a series at a time. Each series' rows must be in order of time.
+
+    A gauge with no top is simple to work out, and never lower. Where it goes from empty to empty at every pace
+    without filling, the rows say nothing, and that is true of most.
+    """
+    # On an unfinished day some steps will not count, so none may drain the gauge here.
+    is_finished = pl.col("date").is_in(list(finished))
+    scores = (pl.when(is_finished).then(pace).otherwise(pl.col(pace).clip(0)).alias(pace) for pace in PACES)
+    sums = [pl.col(pace) for pace in PACES]
+    level, is_first = pl.col("level"), pl.col("series").ne_missing(pl.col("series").shift())
+    is_open = (level > 0) & is_first.shift(-1, fill_value=True)
+    rise = (is_first | (level.shift() == 0)).cum_sum()
+    live = (
+        evidence.select(series, *scores)
+        .with_row_index()
+        .sort("series", maintain_order=True)
+        .with_columns(each.cum_sum().over("series") for each in sums)
+        .with_columns(level=pl.max_horizontal(each - each.cum_min().over("series").clip(None, 0) for each in sums))
+        .filter(rise.is_in(rise.filter((level >= FULL) | is_open).implode()))
+    )
+    return evidence[live["index"]]
+
+
 def stretches(evidence: pl.DataFrame, rules: Rules, covered: pl.DataFrame) -> list[Stretch]:
     """In the order they fired, the quickest pace first. `covered` is what `coverage` gives."""
     if evidence.select(pl.max_horizontal(*PACES, 0).sum()).item() < FULL:
@@ -65,42 +94,39 @@ def stretches(evidence: pl.DataFrame, rules: Rules, covered: pl.DataFrame) -> li
     is_shortfall = pl.col("form").is_in(["total", "window"]) & ~pl.col("is_over")
     is_unfinished = (is_shortfall & (pl.col("until") > pl.col("last_minute"))).fill_null(False)
     is_to_come = ((pl.col("minute") > pl.col("last_minute")) & (pl.col("later_days") == 0)).fill_null(False)
+    terms = as_frame(rules).select("rule", "form", "is_over", "minutes", "step", "min_samples")
     rows = (
-        evidence.join(as_frame(rules), on="rule")
-        .with_columns(until=pl.col("minute") + pl.duration(minutes="step"))
-        .join(covered, on="date")
+        live_part(evidence, finished_days(covered))
+        .lazy()
+        .join(terms.lazy(), on="rule", maintain_order="left")
+        .with_columns(series, until=pl.col("minute") + pl.duration(minutes="step"))
+        .join(covered.lazy(), on="date", maintain_order="left")
         .filter(~is_to_come, ~is_unfinished)
-        .sort(*SERIES, "minute")
         .with_columns(
-            is_first=(pl.struct(SERIES).rle_id().diff() != 0).fill_null(True)
+            is_first=pl.col("series").ne_missing(pl.col("series").shift())
             | (pl.col("minute").diff() > timedelta(_FORGOTTEN_AFTER_DAYS))
         )
+        .collect(engine="in-memory")
     )
-    return sorted(_at_each_pace(_that_may_fill(rows)), key=lambda stretch: stretch.fired_at)
-
-
-def _that_may_fill(rows: pl.DataFrame) -> pl.DataFrame:
-    """A gauge with no top is simple to work out, and never lower. Most series do not fill even that."""
-    series = pl.col("is_first").cum_sum()
-    sums = [pl.col(pace).cum_sum() for pace in PACES]
-    rises = ((total - total.cum_min().clip(upper_bound=0)).max().over(series) for total in sums)
-    return rows.filter(pl.max_horizontal(rises) >= FULL)
+    return sorted(_at_each_pace(rows), key=lambda stretch: stretch.fired_at)
 
 
 def _at_each_pace(rows: pl.DataFrame) -> Iterator[Stretch]:
-    if rows.is_empty():
-        return
-    is_last = pl.col("is_first").shift(-1, fill_value=True)
-    rows = rows.with_columns(
+    is_last, level = pl.col("is_first").shift(-1, fill_value=True), pl.col("gauge")
+    rows = rows.with_row_index().with_columns(
         is_covered=False,
-        is_forgotten=is_last
-        & ((pl.col("later_days") >= _FORGOTTEN_AFTER_DAYS) | ~pl.struct(SERIES).is_last_distinct()),
+        is_forgotten=is_last & ((pl.col("later_days") >= _FORGOTTEN_AFTER_DAYS) | ~pl.col("series").is_last_distinct()),
         next_minute=pl.when(is_last).then("until").otherwise(pl.col("minute").shift(-1)),
     )
     for pace in PACES:
-        marked = _marked(rows.with_columns(score=pace, gauge=gauge(rows[pace], rows["is_first"])))
-        yield from (Stretch(**row) for row in _described(marked.filter("is_within"), pace).iter_rows(named=True))
-        rows = rows.with_columns(pl.col("is_covered") | marked["is_within"])
+        rises = rows.with_columns(score=pace, gauge=gauge(rows[pace], rows["is_first"])).with_columns(
+            rise=(pl.col("is_first") | (level.shift(fill_value=0) == 0)).cum_sum()
+        )
+        filling = rises.filter(pl.col("rise").is_in(pl.col("rise").filter(level == FULL).implode()))
+        if len(filling):
+            within = _within_breaches(filling)
+            yield from (Stretch(**row) for row in _described(within, pace).iter_rows(named=True))
+            rows = rows.with_columns(pl.col("is_covered") | pl.col("index").is_in(within["index"].implode()))
 
 
 def gauge(scores: pl.Series, is_first: pl.Series) -> pl.Series:
@@ -124,8 +150,8 @@ def gauge(scores: pl.Series, is_first: pl.Series) -> pl.Series:
     return steps["low"]
 
 
-def _marked(rows: pl.DataFrame) -> pl.DataFrame:
-    """Numbers each `rise` from empty, and marks those of its rows that are within a breach."""
+def _within_breaches(rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows of each `rise` from empty, up to the last that `fires`."""
     level, minute = pl.col("gauge"), pl.col("minute")
     has_lasted = pl.col("until") - minute.first() >= pl.duration(minutes="minutes")
     # A fall in a total is judged by the samples that were due, not by those that came.
@@ -134,10 +160,9 @@ def _marked(rows: pl.DataFrame) -> pl.DataFrame:
     )
     has_samples = samples.otherwise("observed_samples").cum_sum() >= pl.col("min_samples")
     fires = (level == FULL) & ((pl.col("form") == "window") | (has_lasted & has_samples))
-    return (
-        rows.with_columns(rise=(pl.col("is_first") | (level.shift(fill_value=0) == 0)).cum_sum())
-        .with_columns(fires=fires.over("rise"), is_over_now=((level == 0) | pl.col("is_forgotten")).last().over("rise"))
-        .with_columns(is_within=(minute <= pl.when("fires").then(minute).max().over("rise")).fill_null(False))
+    is_over_now = ((level == 0) | pl.col("is_forgotten")).last()
+    return rows.with_columns(fires=fires.over("rise"), is_over_now=is_over_now.over("rise")).filter(
+        minute <= pl.when("fires").then(minute).max().over("rise")
     )
 
 
@@ -168,4 +193,5 @@ def _described(rows: pl.DataFrame, pace: str) -> pl.DataFrame:
             is_echo=is_covered.any() & (score.filter(~is_covered).sum() < _OWN_EVIDENCE) & ~joins_pieces,
         )
         .drop("rise")
+        .sort(SERIES, maintain_order=True)
     )

@@ -3,7 +3,7 @@
 import polars as pl
 
 from audit_assets.alerting import scores
-from audit_assets.alerting.baselines import DAY, HOUR, seen_from, usual_totals
+from audit_assets.alerting.baselines import DAY, HOUR, seen_from
 from audit_assets.alerting.rules import LEAST_HISTORY_DAYS, SERIES
 from audit_assets.alerting.signals import start_of_day, step_of
 
@@ -84,11 +84,11 @@ def _contents(windows: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def against_usual(rows: pl.DataFrame, rules: pl.DataFrame, days: pl.DataFrame, timezone: str) -> pl.DataFrame:
+def against_usual(rows: pl.DataFrame, usual_totals: pl.DataFrame, rules: pl.DataFrame, timezone: str) -> pl.DataFrame:
     """Every step of the day, also those still to come. Values are scaled to the rule's `minutes`."""
     start, step = start_of_day(timezone), pl.col("step")
     length = (start_of_day(timezone, pl.col("date") + pl.duration(days=1)) - start).dt.total_minutes()
-    baseline = usual_totals(rows, days).lazy()
+    baseline = usual_totals.lazy()
     expected = (
         baseline.select(DAY)
         .unique()

@@ -18,20 +18,10 @@ _ALNUM, _NOT_ASCII = "A-Za-z0-9", r"^\x00-\x7f"
 _MAY_MENTION = {
     *TEXT_NAMES,
     *QUOTE_NAMES,
-    "note",
     *("session_id", "task_id", "producer_id", "producer_parent_id", "call_id", "trace_id", "trace_url"),
-    *(
-        "tags",
-        "session_tags",
-        "subagent",
-        "intent",
-        "task_kind",
-        "name",
-        "milestones",
-        "prompt_version",
-        "context_hash",
-    ),
-    *("business_impact", "error_type", "template", "source_file", "late_files", "reason", "subject", "detail", "field"),
+    *("tags", "session_tags", "subagent", "intent", "task_kind", "name", "milestones", "prompt_version"),
+    *("context_hash", "business_impact", "error_type", "template", "source_file", "late_files"),
+    *("reason", "subject", "detail", "field", "note", "recorded_by"),
 }
 
 

@@ -27,9 +27,8 @@ def as_recorded(
     policy = policy_of(lake, settings)
     notes = pl.Series("note", [row.get("note") for row in rows], dtype=pl.String)
     names = pl.Series([row.get("recorded_by") or (by or "").strip() or _login() for row in rows], dtype=pl.String)
-    safe = zip(
-        rows, policy.masker.mask(policy.eraser.erase_mentions(notes)), policy.masker.pseudonymize(names), strict=True
-    )
+    erased = policy.eraser.erase_mentions
+    safe = zip(rows, policy.masker.mask(erased(notes)), policy.masker.pseudonymize(erased(names)), strict=True)
     return [{**row, "note": note, "recorded_by": name} for row, note, name in safe]
 
 

@@ -6,6 +6,7 @@ from audit_assets.tables.declaration import Table, count, moment, number, text, 
 CONCLUSIONS = ("fixed", "expected", "noise")
 
 _RULE = text("rule", "The rule.")
+_JUDGED_AGENT = c.AGENT.meaning_here("The agent. Null if the rule takes all agents together.")
 _SIGNAL = text("signal", "What is measured.")
 _SUBJECT = text("subject", "The tool, model, kind of task or kind of finding. Null if it is about none, or all.")
 _DETAIL = text("detail", "The field, the prompt version, or for `tool_share` the tool.")
@@ -41,6 +42,25 @@ SIGNALS = Table(
     ),
 )
 
+BASELINE_SAMPLES = Table(
+    "baseline_samples",
+    row="The samples that one rule judges together, in one hour or day. Later days take their baselines from these.",
+    filed_under="the day they happened",
+    key=("date", "rule", "agent", "subject", "detail", "hour", "value"),
+    required=("rule", "value", "samples", "observed_samples"),
+    columns=(
+        c.DATE,
+        _RULE,
+        _JUDGED_AGENT,
+        _SUBJECT,
+        _DETAIL,
+        count("hour", "From 0 to 23, in the lake's time zone. Null for the whole day."),
+        number("value", "For a whole day, as in `signals`. For an hour, the samples' p95 or mean."),
+        _WEIGHT,
+        _OBSERVED,
+    ),
+)
+
 ALERT_EVIDENCE = Table(
     "alert_evidence",
     row="What one step of time, or a run of calm ones, says for or against one rule's being breached.",
@@ -50,7 +70,7 @@ ALERT_EVIDENCE = Table(
     columns=(
         c.DATE,
         _RULE,
-        c.AGENT.meaning_here("The agent. Null if the rule takes all agents together."),
+        _JUDGED_AGENT,
         _SUBJECT,
         _DETAIL,
         _MINUTE,
@@ -122,5 +142,5 @@ ALERT_RESPONSES = Table(
     ),
 )
 
-ALERT_TABLES: tuple[Table, ...] = (SIGNALS, ALERT_EVIDENCE, ALERTS)
+ALERT_TABLES: tuple[Table, ...] = (SIGNALS, BASELINE_SAMPLES, ALERT_EVIDENCE, ALERTS)
 ALERT_ANNOTATIONS: tuple[Table, ...] = (ALERT_RESPONSES,)

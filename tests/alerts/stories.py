@@ -6,7 +6,7 @@ import msgspec
 import polars as pl
 
 from audit_assets.alerting.alerts import alerts
-from audit_assets.alerting.evidence import alert_evidence
+from audit_assets.alerting.evidence import evidence_of_all
 from audit_assets.alerting.rules import on_signals
 from audit_assets.alerting.samples import SOURCE_TABLES
 from audit_assets.alerting.signals import signals
@@ -48,7 +48,7 @@ def measured(timezone="UTC", **rows):
 def raised(settings=None, timezone="UTC", **rows):
     settings, found = msgspec.convert(settings or {}, Alerts), measured(timezone, **rows)
     days = found["date"].unique().to_list()
-    evidence = alert_evidence(found.lazy(), days, on_signals(settings.active_rules), settings.impact, timezone)
+    evidence = evidence_of_all(found, on_signals(settings.active_rules), settings.impact, timezone)
     return alerts(evidence, coverage(found.lazy(), days), settings, timezone)
 
 

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from audit_assets.alerting.baseline_samples import baseline_samples
 from audit_assets.alerting.evidence import alert_evidence
 from audit_assets.alerting.rules import on_signals
 from audit_assets.config.alert_rules import DEFAULT_RULES
@@ -80,13 +81,18 @@ def test_each_default_rule_notices_its_change_and_no_other(changed):
     }
 
 
+def evidence(signals, rules, *days):
+    samples = baseline_samples(signals, rules, {}, "UTC")
+    return alert_evidence(signals, samples.lazy(), list(map(day, days)), rules, {}, "UTC")
+
+
 def test_a_day_is_judged_the_same_alone_and_with_too_little_history_only_by_absolute_rules(changed):
     signals, rules = measured(**changed).lazy(), on_signals(DEFAULT_RULES)
-    together = alert_evidence(signals, [day(0), day(7), day(14)], rules, {}, "UTC")
-    alone = alert_evidence(signals.filter(pl.col("date") <= day(7)), [day(7)], rules, {}, "UTC")
+    together = evidence(signals, rules, 0, 7, 14)
+    alone = evidence(signals.filter(pl.col("date") <= day(7)), rules, 7)
     assert_frame_equal(alone, together.filter(date=day(7)))
     assert {rules[name].factor for name in alone["rule"]} == {None}
-    assert_frame_equal(alert_evidence(signals, [day(14)], rules, {}, "UTC"), together.filter(date=day(14)))
+    assert_frame_equal(evidence(signals, rules, 14), together.filter(date=day(14)))
 
 
 def test_the_baseline_knows_the_hour_and_the_weekday():
@@ -102,8 +108,7 @@ def test_the_baseline_knows_the_hour_and_the_weekday():
     rows = calls(range(16), {0, 7, 14, 15})
     [(start, end)] = raised(tool_calls=rows).select("started_at", "ended_at").rows()
     assert (start, end - start) == (minute(15 * DAY), timedelta(hours=1))
-    # Judged alone, a day has its history summed, and must still see the hours.
-    alone = alert_evidence(measured(tool_calls=rows).lazy(), [day(14)], on_signals(DEFAULT_RULES), {}, "UTC")
+    alone = evidence(measured(tool_calls=rows).lazy(), on_signals(DEFAULT_RULES), 14)
     assert alone.filter(rule="tool_slow")["usual"].item() == pytest.approx(3000, rel=0.05)
 
 

@@ -42,3 +42,11 @@ def test_labels_survive_a_run_under_way_a_prune_and_a_forget(anywhere):
     # A call can be labelled after its event has expired.
     added = record_label(lake, load_settings(), "ann", "failure", step="4", note="for cust-4711")
     assert added["note"].item().startswith("for forgotten-")
+
+
+@pytest.mark.parametrize("person", ["cust-4711", "ann@example.com"])
+def test_a_forgotten_user_is_no_longer_named_as_an_author(audit, person):
+    audit.run(*conversation("ann", user=person)).ask("review", "label", "ann", "failure", "--by", person)
+    stand_in = audit.ask("forget", "--user", person)["stand_in"]
+    audit.ask("review", "label", "ann", "success", "--by", person)
+    assert audit.rows("annotations/labels", "recorded_by") == [stand_in, stand_in]

@@ -8,20 +8,21 @@ import polars as pl
 from msgspec.structs import replace
 
 from audit_assets.alerting.alerts import alerts
+from audit_assets.alerting.baseline_samples import baseline_samples
 from audit_assets.alerting.evidence import alert_evidence
-from audit_assets.alerting.rules import days_back, on_signals
+from audit_assets.alerting.rules import BASELINE_DAYS, days_back, on_signals
 from audit_assets.alerting.samples import SOURCE_TABLES
 from audit_assets.alerting.signals import signals
-from audit_assets.alerting.stretches import coverage, last_days
+from audit_assets.alerting.stretches import coverage, finished_days, last_days
 from audit_assets.config import Settings
 from audit_assets.config.alerts import Alerts
 from audit_assets.lake.lake import Lake
-from audit_assets.lake.store import Store
-from audit_assets.pipeline.stage import Input, Rows, Stage
+from audit_assets.pipeline.alerts.live_evidence import live_evidence
+from audit_assets.pipeline.stage import Input, Rows, Stage, as_unit
 from audit_assets.pipeline.staleness import input_days
 from audit_assets.pipeline.units import TableUnit, table_units
 from audit_assets.pipeline.workers import Unit
-from audit_assets.tables.alerts import ALERT_EVIDENCE, ALERTS, SIGNALS
+from audit_assets.tables.alerts import ALERT_EVIDENCE, ALERTS, BASELINE_SAMPLES, SIGNALS
 
 ALERT_GROUP = "alerts"
 
@@ -42,9 +43,19 @@ def alert_stages(settings: Settings, timezone: str) -> list[Stage]:
             measure.args,
         ),
         Stage(
+            (BASELINE_SAMPLES.name,),
+            ALERT_GROUP,
+            (Input(SIGNALS.name),),
+            partial(table_units, partial(baseline_samples, rules=rules, impact=watched.impact, timezone=timezone)),
+            (rules, watched.impact),
+        ),
+        Stage(
             (ALERT_EVIDENCE.name,),
             ALERT_GROUP,
-            (Input(SIGNALS.name, days_before=days_back(rules)),),
+            (
+                Input(SIGNALS.name, days_before=days_back(rules)),
+                Input(BASELINE_SAMPLES.name, days_before=BASELINE_DAYS),
+            ),
             partial(_evidence_units, watched),
             (rules, watched.impact),
         ),
@@ -59,22 +70,15 @@ def alert_stages(settings: Settings, timezone: str) -> list[Stage]:
 
 
 def _evidence_units(settings: Alerts, lake: Lake, stage: Stage, days: Sequence[date]) -> Iterator[Unit[Rows]]:
-    read = input_days(lake.manifest, stage, stage.inputs[0], days)
+    read = {source.table: input_days(lake.manifest, stage, source, days) for source in stage.inputs}
     judge = partial(alert_evidence, rules=on_signals(settings.active_rules), impact=settings.impact)
     for group in lake.manifest.in_groups(SIGNALS.name, days, _SIGNALS_AT_ONCE):
-        files = lake.files(SIGNALS.name, (earlier for day in group for earlier in read[day]))
-        yield TableUnit(stage.name, partial(judge, days=group, timezone=lake.timezone), group, {SIGNALS.name: files})
+        files = {table: lake.files(table, (each for day in group for each in read[table][day])) for table in read}
+        yield TableUnit(stage.name, partial(judge, days=group, timezone=lake.timezone), group, files)
 
 
 def _alert_units(settings: Alerts, lake: Lake, stage: Stage, days: Sequence[date]) -> Iterator[Unit[Rows]]:
     logged = {day for day, built in lake.manifest.of(SIGNALS.name).items() if built.rows}
-    files = lake.files(ALERT_EVIDENCE.name), lake.files(SIGNALS.name, last_days(logged))
-    yield partial(_alerts, settings, lake.timezone, logged, *files)
-
-
-def _alerts(
-    settings: Alerts, timezone: str, logged: set[date], evidence: list[str], last_signals: list[str], store: Store
-) -> Rows:
-    covered = coverage(store.scan(last_signals, SIGNALS.schema), logged)
-    found = alerts(store.scan(evidence, ALERT_EVIDENCE.schema).collect(), covered, settings, timezone)
-    return {ALERTS.name: found.with_columns(pl.col(pl.Float64).round_sig_figs(9))}
+    covered = coverage(lake.scan(SIGNALS.name, last_days(logged)), logged)
+    found = alerts(live_evidence(lake, set(finished_days(covered))), covered, settings, lake.timezone)
+    yield as_unit(ALERTS.name, found.with_columns(pl.col(pl.Float64).round_sig_figs(9)))
