@@ -11,7 +11,7 @@ import msgspec
 
 from audit_assets.config import LogMapping, Settings
 from audit_assets.readers import native
-from audit_assets.readers.conversation import is_message
+from audit_assets.readers.chat.transcripts import opens_run
 from audit_assets.readers.json_text.decoding import Entry
 from audit_assets.readers.json_text.framing import entries_of
 from audit_assets.readers.json_text.lines import Lines
@@ -22,8 +22,9 @@ from audit_assets.readers.own.text_lines import text_entries
 from audit_assets.readers.reader import ENTRIES_TO_RECOGNISE, Container, Reader, UnknownFormatError, recognise
 from audit_assets.readers.registry import CONTAINERS, READERS
 from audit_assets.readers.tabular import native_rows
+from audit_assets.readers.tabular.cells import of_rows
 
-_READERS_OF_ROWS = tuple(native_rows.READER if reader is native.READER else reader for reader in READERS)
+_READERS_OF_ROWS = tuple(native_rows.READER if reader is native.READER else of_rows(reader) for reader in READERS)
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def readers_digest(settings: Settings) -> str:
 
 def _opens_chat(first: Any, readers: Sequence[Reader]) -> bool:
     """An array of messages is one chat run, unless a mapping or a plugin takes its elements for records."""
-    return is_message(first) and not any(reader.recognises(first) for reader in readers if is_own(reader.name))
+    return opens_run(first) and not any(reader.recognises(first) for reader in readers if is_own(reader.name))
 
 
 def _as_text(start: bytes, stream: IO[bytes], readers: Sequence[Reader], settings: Settings) -> Detected | None:

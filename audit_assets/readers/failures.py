@@ -50,10 +50,12 @@ def infer_status(record: Record, exit_code: Any = None) -> None:
     if _KILLED_COMMAND.match(result):
         record.status = Status.TIMEOUT
         return
-    exit_code = _exit_code_in(result) if exit_code is None else exit_code
-    failed = _FAILED_TEXT.match(result) if exit_code is None else str(exit_code) != "0"
+    # A data frame makes a float of it.
+    exit_code = values.text(_exit_code_in(result) if exit_code is None else exit_code)
+    exit_code = exit_code and exit_code.removesuffix(".0")
+    failed = exit_code != "0" if exit_code else _FAILED_TEXT.match(result)
     record.status = Status.ERROR if failed or has_error_flag(result) else Status.OK
-    if failed and exit_code is not None:
+    if failed and exit_code:
         record.error_type = f"exit_code_{exit_code}"
 
 

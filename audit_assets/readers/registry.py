@@ -1,6 +1,7 @@
 """Every format there is, in the order they are tried: the most particular first."""
 
-from audit_assets.readers import chat, coding, evaluations, native, platforms, spans, steps, tabular
+from audit_assets.readers import coding, evaluations, native, platforms, spans, steps, tabular
+from audit_assets.readers.chat import transcripts
 
 READERS = (
     *spans.READERS,
@@ -9,6 +10,6 @@ READERS = (
     *platforms.READERS,
     *evaluations.READERS,
     *steps.READERS,
-    chat.READER,
+    transcripts.READER,
 )
 CONTAINERS = (*spans.CONTAINERS, *evaluations.CONTAINERS, *tabular.CONTAINERS)

@@ -99,8 +99,8 @@ def _describe_as_masked(events: pl.DataFrame, settings: Settings) -> pl.DataFram
 
 
 def _identify(events: pl.DataFrame) -> pl.DataFrame:
-    """Records that share an identity but no conversation never meet as copies. Their threads tell them apart."""
-    event_id = digest(pl.concat_str("record_id", "thread", "restart"))
+    """Records that share an identity but no conversation never meet as copies. Each is an event of its own."""
+    event_id = digest(pl.concat_str("record_id", "restart", "conversation", separator=" "))
     return events.with_columns(event_id=event_id).with_columns(parent_id=pl.col("event_id").gather("parent_row"))
 
 

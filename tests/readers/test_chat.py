@@ -3,6 +3,7 @@ from datetime import date
 
 import pytest
 
+from tests.harness import cli
 from tests.logs import at
 
 pytestmark = pytest.mark.builds("sessions")
@@ -185,3 +186,47 @@ def test_tool_calls_are_read_in_each_providers_spelling(audit, messages):
     assert audit.rows("tool_calls", "tool", "status") == [("a", "ok"), ("b", "error")]
     assert audit.rows("sessions", "turns", "llm_calls") == [(1, 1)]
     assert "hi" in audit.rows("payloads", "input")
+
+
+@pytest.mark.parametrize("saved", [lambda said: said, lambda said: [said], lambda said: [{"messages": said}]])
+def test_a_chat_with_no_ids_counts_once_as_it_grows(audit, saved):
+    for turns in (1, 2, 3):
+        audit.write(saved([USER, REPLY] * turns)).run()
+    assert audit.rows("sessions", "turns", "llm_calls") == [(3, 3)]
+
+
+def test_runs_that_open_alike_stay_apart_and_a_copy_of_one_that_grew_adds_nothing(audit):
+    short, long, other = ([{"messages": [USER, REPLY, *more]}] for more in ([], [USER, REPLY], [REPLY, REPLY]))
+    audit.write(short, "a").run().write(long, "a").write(long, "copy of a").write(other, "b").run()
+    assert sorted(audit.rows("sessions", "llm_calls")) == [2, 3]
+
+
+@pytest.mark.parametrize("saved", [lambda lines: lines, lambda lines: json.dumps(lines, indent=1).encode()])
+def test_a_line_may_state_what_a_step_does(audit, saved):
+    lines = [
+        USER,
+        REPLY | {"tokens_in": 100, "tokens_out": 5, "latency_ms": 500, "cost_usd": 0.25},
+        {"role": "tool", "content": "", "tool": "find", "error": "no such order", "latency_ms": 250},
+    ]
+    audit.write(saved([line | {"chatId": chat, "ts": str(at(t))} for chat in "ab" for t, line in enumerate(lines)]))
+    columns = ("session_id", "started_at", "input_tokens", "reported_cost_usd")
+    assert sorted(audit.run().rows("sessions", *columns)) == [(chat, at(0), 100, 0.25) for chat in "ab"]
+    assert audit.rows("tool_calls", "tool", "status", "duration_ms") == [("find", "error", 250)] * 2
+
+
+@pytest.mark.parametrize("line", [REPLY | {"event": "tool_call"}, {"role": "admin", "content": "Changed a price"}])
+def test_another_log_with_a_role_and_a_content_is_offered_a_mapping(audit, line):
+    for content in ([line], json.dumps([line], indent=1).encode()):
+        assert "[mappings." in cli("inspect", audit.write(content).logs / "log.jsonl").out
+
+
+def test_an_event_among_messages_is_not_taken_for_a_reply(audit):
+    audit.run(USER, REPLY | {"type": "message"}, REPLY | {"type": "tool_call"})
+    assert audit.rows("sessions", "llm_calls") == [1]
+    assert "a mapping can read" in audit.only("quarantine")["reason"]
+
+
+def test_an_exit_code_may_be_a_float(audit):
+    results = [answer("done") | {"extra": {"returncode": code}} for code in (0.0, 2.0)]
+    audit.run({"messages": [USER, calls("a"), results[0], calls("b"), results[1]]})
+    assert audit.rows("tool_calls", "status") == ["ok", "error"]

@@ -9,6 +9,7 @@ from audit_assets.readers.platforms import READERS, langfuse, langsmith, litellm
 from audit_assets.readers.reader import LogFile
 from audit_assets.readers.record import BadRecord
 from tests.harness import jsonl
+from tests.readers import span_files
 
 
 def read(module, value):
@@ -146,6 +147,29 @@ def test_langsmith_children_find_their_trace_without_its_id():
     assert (outcome.kind, outcome.reward, type(bad)) == ("task_end", 1, BadRecord)
     assert (call.trace_id, call.producer_parent_id) == ("root", "root")
     assert (call.error_type, call.input_tokens) == ("RateLimitError", None)
+
+
+def test_a_langsmith_export_without_its_tree_counts_no_total_twice(audit):
+    fields = {"start_time": at(1), "end_time": at(2), "total_tokens": 9, "total_cost": 0.25}
+    audit.run(*({"id": kind, "run_type": kind} | fields for kind in ("chain", "tool", "llm")))
+    assert audit.table("sessions")["reported_cost_usd"].sum() == 0.25
+    assert "export trace_id" in audit.only("quarantine")["reason"]
+
+
+def test_runs_that_pandas_saved_keep_their_usage():
+    extra = {"metadata": {"thread_id": "chat-1", "usage_metadata": {"input_tokens": 7}, "flag": None}}
+    _, [call], _ = span_files.read(as_csv([run("model", "llm", extra=repr(extra))]))
+    assert (call.session_id, call.input_tokens) == ("chat-1", 7)
+
+
+def test_langfuses_older_csv_escapes_only_the_cells_that_have_a_comma():
+    def cell(value):
+        text = json.dumps(value, separators=(",", ":"))
+        return text if isinstance(value, str) and "," not in text else '"' + text.replace('"', '""') + '"'
+
+    row = observation("find", "TOOL", input='{"q":"a"}', output='{"a":1,"b":"x\\ny"}', metadata={"team": "care"})
+    _, [tool], bad = span_files.read(f"{','.join(row)}\n{','.join(map(cell, row.values()))}\n".encode())
+    assert (tool.input, tool.output, tool.tags, bad) == (row["input"], row["output"], '{"team":"care"}', [])
 
 
 def payload(own_id, second, **fields):

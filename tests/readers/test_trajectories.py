@@ -36,6 +36,13 @@ def test_a_swe_agent_run_that_is_saved_as_it_grows_is_one_session_with_its_last_
     assert audit.rows("tasks", "task_id", "outcome") == [("depot-1", "unknown")]
 
 
+def test_a_swe_agent_run_with_no_times_counts_once_as_it_grows_and_apart_from_one_that_opens_alike(audit):
+    look, run, edit = (command(action, seconds=None) for action in ("ls", "python a.py", "edit a.py"))
+    audit.write([swe(look, calls=1)], "a.traj").run()
+    audit.write([swe(look, run, calls=2)], "a.traj").write([swe(look, edit, run, calls=3)], "b.traj").run()
+    assert sorted(audit.rows("sessions", "llm_calls", "tool_calls", "input_tokens")) == [(2, 2, 200), (3, 3, 300)]
+
+
 def test_swe_agent_counts_every_attempt_once_and_a_rerun_apart(audit):
     attempts = [swe(command("ls"), calls=1), swe(command("pwd"), "no step", calls=1)]
     audit.run(swe(command("pwd"), calls=3) | {"attempts": attempts}, swe(command("ls", seconds=0.6), calls=1))

@@ -120,7 +120,7 @@ def test_a_key_is_not_put_in_lower_case_before_it_is_masked(tmp_path, monkeypatc
     (tmp_path / "audit.toml").write_text(draft)
     found = inspect_file("app.jsonl", load_settings((), None, None))
     assert [group.what for group in found.unknown_statuses] == ["[SECRET]"]
-    _, records, _ = read(lines({"role": AWS_KEY, "content": "hi"}))
+    _, records, _ = read(lines({"messages": [{"role": AWS_KEY, "content": "hi"}]}))
     assert AWS_KEY.lower() not in f"{draft}{records}"
 
 

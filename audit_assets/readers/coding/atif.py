@@ -6,12 +6,12 @@ from typing import Any
 
 from audit_assets.readers import values
 from audit_assets.readers.coding.codex.results import judge
-from audit_assets.readers.coding.run import LAST_POSITION, Run, marked_opening, stated_cost
 from audit_assets.readers.fields import FieldMap
 from audit_assets.readers.messages import text_of
 from audit_assets.readers.reader import Reader
 from audit_assets.readers.record import BadRecord, Record
 from audit_assets.readers.rows import field_of, read_each
+from audit_assets.readers.runs import LAST_POSITION, Run, marked_opening, stated_cost
 from audit_assets.readers.usage import set_usage
 from audit_assets.readers.values import word
 from audit_assets.tables.columns import TOKEN_NAMES

@@ -1,17 +1,16 @@
 """SWE-agent's `.traj` files. `history` repeats `trajectory`, and usage is stated only for the whole run."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from audit_assets.readers import values
-from audit_assets.readers.coding.run import LAST_POSITION, Run, marked_opening, milliseconds, stated_cost
 from audit_assets.readers.failures import infer_status
 from audit_assets.readers.messages import text_of
 from audit_assets.readers.reader import LogFile, Reader
 from audit_assets.readers.record import BadRecord, Record
 from audit_assets.readers.rows import field_of, read_each
+from audit_assets.readers.runs import LAST_POSITION, Run, RunNames, marked_opening, milliseconds, stated_cost
 from audit_assets.readers.values import word
 from audit_assets.tables.vocabulary import Kind, Status
 
@@ -65,7 +64,7 @@ class _SweAgentLog:
     def __init__(self, file: LogFile) -> None:
         # Early versions name the instance only here.
         self._instance_id = named[1] if (named := _FILE_NAME.search(file.path)) else None
-        self._occurrences: Counter[str] = Counter()
+        self._names = RunNames(file)
 
     def read(self, document: Any) -> list[Record | BadRecord]:
         if not _recognises(document):
@@ -80,7 +79,11 @@ class _SweAgentLog:
         request = _first_said(attempts[0], "user")
 
         # The file is saved again after every step.
-        run = Run(self._name(task_id, [request, model, marked_opening(steps, "execution_time")]), "swe-agent")
+        if any(values.object_at(step).get("execution_time") for step in steps):
+            name = self._names.of(task_id, [request, model, marked_opening(steps, "execution_time")])
+        else:
+            name = self._names.of_growing(task_id, [request, model, steps[:1]], [request, model, steps], len(steps))
+        run = Run(name.scope, "swe-agent")
         start = run.record(Kind.TASK_START, "", context=_first_said(attempts[0], "system"))
         start.task_id = task_id or self._instance_id
         start.agent_version, start.goal = values.label(info.get("swe_agent_version")), values.text(problem.get("text"))
@@ -91,13 +94,7 @@ class _SweAgentLog:
             raise ValueError(f"api_calls is over {_MOST_CALLS}")
         trajectory = _Trajectory(run, model, stated_calls)
         records = [start, *asked, *read_each(trajectory.read_step, steps), *trajectory.calls_without_a_step()]
-        return [*records, _end(run, info, stats, model)]
-
-    def _name(self, task_id: str | None, opening: list[Any]) -> str:
-        content = values.content_hash(opening)
-        self._occurrences[content] += 1
-        repeat = f"-{self._occurrences[content]}" if self._occurrences[content] > 1 else ""
-        return f"{(task_id or 'run')[:60]}-{content}{repeat}"
+        return name.given_to([*records, _end(run, info, stats, model)])
 
 
 def _first_said(attempt: dict[str, Any], role: str) -> str | None:

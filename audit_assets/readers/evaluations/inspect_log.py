@@ -7,11 +7,12 @@ from typing import Any
 from audit_assets.readers import values
 from audit_assets.readers.evaluations.inspect_events import Transcript, set_model_usage
 from audit_assets.readers.evaluations.inspect_texts import Texts
-from audit_assets.readers.evaluations.trial import LAST_POSITION, Trial
+from audit_assets.readers.evaluations.trial import Trial
 from audit_assets.readers.json_text.pieces import Level
 from audit_assets.readers.reader import LogFile, Reader
 from audit_assets.readers.record import Record
 from audit_assets.readers.rows import Records, Row, list_in, read_each, required
+from audit_assets.readers.runs import LAST_POSITION
 from audit_assets.readers.spans.tags import SpanTags
 from audit_assets.readers.values import label, object_at, text, word
 from audit_assets.tables.vocabulary import Kind

@@ -7,12 +7,13 @@ from functools import partial
 from typing import Any
 
 from audit_assets.readers import values
-from audit_assets.readers.conversation import Conversation
-from audit_assets.readers.evaluations.trial import LAST_POSITION, Trial
+from audit_assets.readers.chat.conversation import Conversation
+from audit_assets.readers.evaluations.trial import Trial
 from audit_assets.readers.json_text.pieces import Level
 from audit_assets.readers.reader import Reader
 from audit_assets.readers.record import Record
 from audit_assets.readers.rows import Records, Row, field_of, list_in, read_each, required
+from audit_assets.readers.runs import LAST_POSITION
 from audit_assets.readers.values import label, number, object_at, text
 from audit_assets.tables.vocabulary import Kind
 

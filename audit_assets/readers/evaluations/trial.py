@@ -6,9 +6,6 @@ from typing import Any
 from audit_assets.readers.record import Record
 from audit_assets.tables.vocabulary import Kind
 
-# After every message that a conversation can number.
-LAST_POSITION = 10**12
-
 
 @dataclass(frozen=True)
 class Trial:

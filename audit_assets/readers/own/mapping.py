@@ -83,7 +83,7 @@ class _MappedLog:
             **dict.fromkeys((*_NUMBERS, *_LESSER_NUMBERS), quantities.number),
             "duration": quantities.duration_ms,
             "usage": _usage,
-            "tags": lambda tags: values.parsed(values.tags(structure(tags) if type(tags) is str else tags)),
+            "tags": lambda tags: values.parsed(values.tags(structure(tags))),
             "error": lambda error: None if is_no_error(error) else error,
         }
 
@@ -207,7 +207,7 @@ def _place_by_kind(kind: str, event: dict[str, Any]) -> None:
 
 
 def _usage(value: Any) -> Any:
-    usage = structure(value) if type(value) is str else value
+    usage = structure(value)
     if not isinstance(usage, dict):
         raise ValueError("is not an object of token counts")
     return usage

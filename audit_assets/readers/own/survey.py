@@ -70,7 +70,7 @@ def columns_of(records: Sequence[Any]) -> Columns:
 def _leaves(holder: Any, prefix: str, depth: int = 1) -> Iterator[tuple[str, Any]]:
     """Objects too, since a field such as `usage` takes a whole one."""
     for key, stated in holder.items() if isinstance(holder, dict) else ():
-        value = structure(stated) if type(stated) is str else stated
+        value = structure(stated)
         if key and not is_null(value):
             yield prefix + key, value
             if depth < _DEEPEST:

@@ -37,11 +37,19 @@ def _read(file: LogFile, value: Any, parent: Span | None = None) -> Records:
     spans: list[Span] = []
 
     def read_run(run: Row) -> Records:
+        if parent is None and not _is_placed(value) and values.word(run.get("run_type")) not in _RUN_TYPES:
+            raise ValueError("a LangSmith run that may repeat its children's totals: export trace_id with it")
         spans.append(span := _span(run, parent))
         return [_record(file, run, span), *_feedback(run, span)]
 
     records = read_each(read_run, [run])
     return records + read_each(lambda child: _read(file, child, *spans), list_in(value, "child_runs"))
+
+
+def _is_placed(run: Row) -> bool:
+    """Whether its trace can be told. An export may be limited to any fields."""
+    is_root = not run.get("parent_run_id") and not run.keys().isdisjoint(("parent_run_id", "child_runs"))
+    return bool(run.get("trace_id") or run.get("dotted_order")) or is_root
 
 
 def _span(run: Row, parent: Span | None) -> Span:
@@ -94,7 +102,8 @@ def _record(file: LogFile, run: Row, span: Span) -> Record:
         record.output = values.text(result)
         read_result(record, result)
         # With tokens, its cost is that of the model calls beneath it.
-        record.reported_cost_usd = None if record.input_tokens or record.output_tokens else record.reported_cost_usd
+        if record.input_tokens or record.output_tokens or field_of(run, "total_tokens", values.count):
+            record.reported_cost_usd = None
     include_parts(record)
     return record
 

@@ -76,7 +76,7 @@ def kind_named(row: Row, attributes: dict[str, Any], span_name: str | None) -> s
     if TYPES.get(stated) or stated == "event" or kind_of(attributes, span_name) is not Kind.OTHER:
         return TYPES.get(stated)
     # Before there were more types, tools and agents were plain spans, told apart only by what they hold.
-    return "tool" if is_result_of(span_name, row.get("output")) else "chain"
+    return "tool" if is_result_of(span_name, _unquoted(row.get("output"))) else "chain"
 
 
 def tag_attributes(row: Row, metadata: Row) -> dict[str, Any]:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from audit_assets.readers import values
-from audit_assets.readers.coding.run import LAST_POSITION
 from audit_assets.readers.failures import infer_status, status_of
 from audit_assets.readers.reader import LogFile, Reader, ReadValue
 from audit_assets.readers.record import BadRecord, Record
 from audit_assets.readers.rows import read_each
+from audit_assets.readers.runs import LAST_POSITION
 from audit_assets.readers.spellings import snake_case
-from audit_assets.readers.steps.sessions import StepLog
+from audit_assets.readers.steps.sessions import SESSION_KEYS, StepLog
 from audit_assets.readers.steps.step import Step, described, has_status, model_call_behind, respelt, take
 from audit_assets.tables.vocabulary import Kind, Status
 
@@ -24,8 +24,8 @@ _NO_ACTION = ("none", "null", "n/a")
 # As the ReAct paper writes them: `Search[Colorado orogeny]`.
 _WITH_INPUT = re.compile(r"(\w+)(?:\[(.*)\]|\((.*)\))", re.DOTALL)
 _OF_THE_RUN = (
-    *("session_id", "conversation_id", "thread_id", "run_id", "episode_id", "task_id", "trace_id", "agent"),
-    *("agent_name", "agent_version", "user_id", "model", "model_name", "provider", "tags", "intent"),
+    *(*SESSION_KEYS, "task_id", "trace_id", "agent", "agent_name", "agent_version", "user_id"),
+    *("model", "model_name", "provider", "tags", "intent"),
 )
 
 

@@ -7,8 +7,8 @@ from audit_assets.readers import values
 from audit_assets.readers.record import Record
 from audit_assets.readers.steps.step import Step, take
 
-STEP_NUMBER_KEYS = ("step_id", "step", "step_number", "step_num", "step_index", "iteration")
-_SESSION_KEYS = ("session_id", "conversation_id", "thread_id", "run_id", "episode_id")
+_STEP_NUMBER_KEYS = ("step_id", "step", "step_number", "step_num", "step_index", "iteration")
+SESSION_KEYS = ("session_id", "conversation_id", "thread_id", "chat_id", "run_id", "episode_id")
 _STAND_INS = ("task_id", "trace_id", "request_id")
 
 
@@ -25,8 +25,8 @@ class StepLog:
 
     def read(self, step: Step) -> list[Record]:
         content = values.content_hash(step)
-        number = next((str(step[key]) for key in STEP_NUMBER_KEYS if str(step.get(key)).isdecimal()), None)
-        named = take(step, *_SESSION_KEYS) or next((step[key] for key in _STAND_INS if key in step), None)
+        number = next((str(step[key]) for key in _STEP_NUMBER_KEYS if str(step.get(key)).isdecimal()), None)
+        named = take(step, *SESSION_KEYS) or next((step[key] for key in _STAND_INS if key in step), None)
         session_id = values.label(named) or self._unnamed_session(content, number)
         records, self.session_id = self._read_step(step), session_id
         # Lines that are equal in an id or a number too are copies. Other equal lines are repeats.

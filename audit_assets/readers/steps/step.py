@@ -1,7 +1,5 @@
 """One line of a home-made log, under the common spellings of its keys."""
 
-import ast
-import warnings
 from typing import Any
 
 from audit_assets.readers import values
@@ -9,13 +7,14 @@ from audit_assets.readers.failures import has_error_flag, status_of
 from audit_assets.readers.fields import FieldMap
 from audit_assets.readers.record import Record
 from audit_assets.readers.spellings import snake_case
+from audit_assets.readers.tabular.cells import structure
 from audit_assets.readers.usage import set_usage
 from audit_assets.readers.values import count, flag, label, number, text
 from audit_assets.tables.vocabulary import Kind, Status
 
 Step = dict[str, Any]
 
-_LONGEST_LITERAL = 100_000
+TIME_KEYS = ("timestamp", "ts", "time", "datetime", "created_at")
 _SECONDS_KEYS = ("duration_s", "duration_seconds", "latency_s", "latency_seconds", "elapsed_s", "elapsed_seconds")
 _STATUS_KEYS = ("output_status", "status", "result_status", "success", "ok")
 _USAGE_KEYS = ("token_usage", "usage", "tokens")
@@ -36,16 +35,9 @@ def take(step: Step, *keys: str) -> Any:
     return next((step.pop(key) for key in keys if key in step), None)
 
 
-def arguments(value: Any) -> str | None:
+def _arguments(value: Any) -> str | None:
     """Equal text for equal arguments, whether they were logged as JSON or printed by Python."""
-    value = values.parsed(value)
-    if type(value) is str and value.startswith(("{", "[")) and len(value) < _LONGEST_LITERAL:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return text(ast.literal_eval(value))
-        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, OverflowError):
-            pass
-    return text(value)
+    return text(structure(value))
 
 
 def _confidence(value: Any) -> float | None:
@@ -55,8 +47,8 @@ def _confidence(value: Any) -> float | None:
     return stated
 
 
-FIELDS = FieldMap(
-    ts=(values.timestamp, "timestamp ts time datetime created_at"),
+_FIELDS = FieldMap(
+    ts=(values.timestamp, " ".join(TIME_KEYS)),
     duration_ms=(values.duration_ms, "duration_ms latency_ms elapsed_ms"),
     producer_id=(label, "event_id span_id decision_id"),
     producer_parent_id=(label, "parent_id parent_span_id"),
@@ -83,7 +75,7 @@ FIELDS = FieldMap(
     business_impact=(label, "business_impact"),
     error_type=(label, "error_type error_code"),
     error=(lambda error: text(error or None), "error error_message error_msg exception"),
-    input=(arguments, "action_input tool_input input_params input_data arguments args parameters params input"),
+    input=(_arguments, "action_input tool_input input_params input_data arguments args parameters params input"),
     output=(text, "observation tool_output output_data tool_result result output response"),
     thought=(text, "thought reasoning thinking rationale reason"),
     goal=(text, "current_goal goal"),
@@ -98,7 +90,7 @@ def described(kind: Kind, step: Step) -> Record:
     if (seconds := number(take(step, *_SECONDS_KEYS))) is not None:
         step.setdefault("duration_ms", seconds * 1000)
     stated = take(step, *_STATUS_KEYS)
-    rest = FIELDS.fill(record, step)
+    rest = _FIELDS.fill(record, step)
     _set_usage(record, rest)
     if record.ts and record.duration_ms is not None:
         record.ended_at, record.ts = record.ts, record.ts - round(record.duration_ms * 1000)

@@ -3,11 +3,13 @@
 import ast
 import re
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from audit_assets.readers import values
+from audit_assets.readers.reader import LogFile, Reader, ReadValue
 from audit_assets.readers.spellings import NULLS
 
 # Parsing Python takes a hundred times the text's size in memory.
@@ -27,7 +29,7 @@ def is_no_error(cell: Any) -> bool:
     return type(cell) is str and cell.strip().lower() in ("false", "0", "0.0", "{}", "[]")
 
 
-def structure(cell: str) -> Any:
+def structure(cell: Any) -> Any:
     """The object or list that a cell holds, as JSON or as pandas writes one. Any other cell as it is."""
     found = values.parsed(cell)
     if type(found) is not str or not cell.startswith(("{", "[")) or len(cell) > _LONGEST_LITERAL:
@@ -38,3 +40,17 @@ def structure(cell: str) -> Any:
         return msgspec.json.decode(msgspec.json.encode(literal))
     except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, OverflowError):
         return cell
+
+
+def of_rows(reader: Reader) -> Reader:
+    """The same reader, for rows in which pandas may have written an object as a Python literal."""
+
+    def start(file: LogFile) -> ReadValue:
+        read = reader.start(file)
+        return lambda row: read({key: structure(cell) if _is_literal(cell) else cell for key, cell in row.items()})
+
+    return replace(reader, start=start)
+
+
+def _is_literal(cell: Any) -> bool:
+    return type(cell) is str and cell.startswith(("{'", "['", "[{'"))

@@ -1,12 +1,13 @@
 """Reads CSV a row at a time. Every cell is text, or None if it is empty."""
 
 import csv
+import re
 from collections import deque
 from collections.abc import Iterator
 from typing import IO
 
 from audit_assets.config import Limits
-from audit_assets.readers.json_text.decoding import Entry
+from audit_assets.readers.json_text.decoding import Entry, decode
 from audit_assets.readers.json_text.framing import NotALogError
 from audit_assets.readers.json_text.lines import MB, Lines
 from audit_assets.readers.reader import Container
@@ -69,6 +70,20 @@ def _refused(reason: str) -> BadRecord:
     return BadRecord(reason, "")
 
 
+def _escaped_cells(line: str, delimiter: str) -> list[str]:
+    """Spark, and Langfuse's older exports, put a backslash before a quote inside a cell. Empty if that is not it."""
+    cell = re.compile(rf'(?:"((?:[^"]|"")*+)"|("(?:[^"\\]|\\.)*+")|([^"{delimiter}]*)){delimiter}')
+    line, cells, at = line.rstrip("\r\n") + delimiter, [], 0
+    while found := cell.match(line, at):
+        doubled, escaped, plain = found.groups("")
+        unescaped = decode(escaped.encode()) if escaped else plain or doubled.replace('""', '"')
+        if not isinstance(unescaped, str):
+            break
+        cells.append(unescaped)
+        at = found.end()
+    return cells if at == len(line) and '\\"' in line else []
+
+
 def _entries(stored: IO[bytes], limits: Limits) -> Iterator[Entry]:
     content, longest = Lines(stored, limits), int(limits.record_mb * MB)
     if not (header := find_header(content.start())):
@@ -104,8 +119,9 @@ def _rows(feed: _Feed, header: Header, limits: Limits) -> Iterator[Entry]:
             continue
         except csv.Error:
             feed.keep_first_line()
-            yield feed.line, _refused("not valid CSV: a quote is left open, or is not doubled inside a cell")
-            continue
+            if not (cells := _escaped_cells(feed.row[0].decode(errors="replace"), header.delimiter)):
+                yield feed.line, _refused("not valid CSV: a quote is left open, or is not doubled inside a cell")
+                continue
         if not any(map(str.strip, cells)) or cells[1:] == repeated:
             continue
         if not feed.is_utf8:

@@ -3,9 +3,9 @@
 import re
 
 from audit_assets.readers import values
-from audit_assets.readers.coding.run import milliseconds
 from audit_assets.readers.failures import infer_status
 from audit_assets.readers.record import Record
+from audit_assets.readers.runs import milliseconds
 from audit_assets.tables.vocabulary import REJECTED, Status
 
 # Only the lines above `Output:` are Codex's own. What a command printed may quote anything.

@@ -9,11 +9,11 @@ from typing import Any
 
 from audit_assets.readers import values
 from audit_assets.readers.coding.openhands.metrics import model_call
-from audit_assets.readers.coding.run import Run
 from audit_assets.readers.failures import infer_status
 from audit_assets.readers.messages import Parts, parts_of
 from audit_assets.readers.record import Record
 from audit_assets.readers.rows import field_of
+from audit_assets.readers.runs import Run
 from audit_assets.readers.usage import set_usage
 from audit_assets.readers.values import word
 from audit_assets.tables.vocabulary import REJECTED, Kind, Status
@@ -40,7 +40,7 @@ def response_of(event: Any) -> dict[str, Any]:
 def judge_command(result: Record, exit_code: Any) -> None:
     """The shell reports -1 for a command that had not finished when it stopped waiting."""
     infer_status(result, exit_code)
-    if str(exit_code) == "-1":
+    if result.error_type == "exit_code_-1":
         result.status = Status.TIMEOUT
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from audit_assets.readers import values
 from audit_assets.readers.coding.openhands import actions, evaluation, sdk_events
-from audit_assets.readers.coding.run import Run
 from audit_assets.readers.reader import LogFile, Reader
 from audit_assets.readers.record import BadRecord, Record
 from audit_assets.readers.rows import field_of, read_each
+from audit_assets.readers.runs import Run
 
 _STORED = re.compile(
     r"([^/\\]+)[/\\](?:(?:events|event_cache)[/\\])?(?:event[-_](\d{1,9})[-_][\w-]+|base_state)\.json[.\w]*$"

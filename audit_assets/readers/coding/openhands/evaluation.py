@@ -5,9 +5,9 @@ from typing import Any
 
 from audit_assets.readers import values
 from audit_assets.readers.coding.openhands import actions, metrics, sdk_events
-from audit_assets.readers.coding.run import Run
 from audit_assets.readers.record import BadRecord, Record
 from audit_assets.readers.rows import field_of, read_each
+from audit_assets.readers.runs import Run, titled
 from audit_assets.tables.vocabulary import Kind, Status
 
 
@@ -20,8 +20,7 @@ def read(line: dict[str, Any]) -> list[Record | BadRecord]:
     task_id, metadata = values.label(line["instance_id"]), values.object_at(line, "metadata")
     # Early versions list each action and its observation as a pair.
     history = [event for step in line["history"] or () for event in (step if isinstance(step, list) else [step])]
-    run = Run(f"{(task_id or 'run')[:60]}-{values.content_hash(history[:2] or [metadata, line.get('error')])}")
-    run.agent = "openhands"
+    run = Run(titled(task_id, values.content_hash(history[:2] or [metadata, line.get("error")])), "openhands")
     start = run.record(Kind.TASK_START, "", task_id=task_id, goal=values.text(line.get("instruction")))
     start.session_tags = values.tags({key: metadata.get(key) for key in ("dataset", "agent_class")})
     usage = values.object_at(line, "metrics")

@@ -4,9 +4,9 @@ from collections import defaultdict, deque
 from typing import Any
 
 from audit_assets.readers import values
-from audit_assets.readers.coding.run import Run, milliseconds, stated_cost
 from audit_assets.readers.record import Record
 from audit_assets.readers.rows import field_of
+from audit_assets.readers.runs import Run, milliseconds, stated_cost
 from audit_assets.readers.usage import set_usage
 from audit_assets.tables.vocabulary import Kind, Status
 

@@ -7,9 +7,9 @@ from typing import Any
 from audit_assets.readers import values
 from audit_assets.readers.coding.openhands import metrics
 from audit_assets.readers.coding.openhands.actions import judge_command
-from audit_assets.readers.coding.run import Run
 from audit_assets.readers.messages import text_of
 from audit_assets.readers.record import Record
+from audit_assets.readers.runs import Run
 from audit_assets.readers.values import word
 from audit_assets.tables.vocabulary import REJECTED, Kind, Status
 

@@ -3,17 +3,19 @@
 tau-bench adds a reward and the reference actions. mini-SWE-agent adds each response's usage and the run's cost.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from audit_assets.readers import tau_bench, values
-from audit_assets.readers.conversation import Conversation, is_message, response_of, role_of, time_of
+from audit_assets.readers import values
+from audit_assets.readers.chat import tau_bench
+from audit_assets.readers.chat.conversation import Conversation, is_message, response_of, role_of, time_of
+from audit_assets.readers.chat.message_lines import MessageLines, is_chat, stands_alone
 from audit_assets.readers.fields import FieldMap
 from audit_assets.readers.reader import SHAPE_ERRORS, LogFile, Reader
 from audit_assets.readers.record import BadRecord, Record
 from audit_assets.readers.rows import read_each
+from audit_assets.readers.runs import RunName, RunNames
 from audit_assets.readers.usage import set_usage
 from audit_assets.readers.values import label, number, text
 from audit_assets.tables.vocabulary import Kind, Status
@@ -45,32 +47,17 @@ def _messages_of(run: Any) -> list[Any] | None:
 
 class _ChatLog:
     def __init__(self, file: LogFile) -> None:
-        self._path_hash = file.path_hash
-        self._occurrences: Counter[str] = Counter()
-        self._line_by_line: dict[str | None, Conversation] = {}
+        self._names, self._lines = RunNames(file), MessageLines(file)
         self._runs = 0
         self._cases = tau_bench.Cases()
 
     def __call__(self, value: Any) -> Sequence[Record | BadRecord]:
         if is_message(value):
-            return self._read_message(value)
+            return self._lines.read(value)
         messages = _messages_of(value)
         if messages is None:
             raise ValueError("no messages")
         return self._read_run(value if isinstance(value, dict) else {"messages": messages}, messages)
-
-    def _read_message(self, message: dict[str, Any]) -> list[Record]:
-        about = Record("", Kind.OTHER)
-        _RUN.fill(about, message)
-        if about.session_id not in self._line_by_line:
-            # Many files open with the same system prompt; only a time makes a first line the file's own.
-            opening = values.content_hash([message, time_of(message) or self._path_hash])
-            self._line_by_line[about.session_id] = Conversation(about.session_id or f"file-{opening}")
-        records = self._line_by_line[about.session_id].read(message)
-        for record in records:
-            record.agent, record.agent_version, record.user_id = about.agent, about.agent_version, about.user_id
-            record.session_tags = about.session_tags
-        return records
 
     def _read_run(self, run: dict[str, Any], messages: list[Any]) -> list[Record | BadRecord]:
         self._runs += 1
@@ -83,9 +70,9 @@ class _ChatLog:
         elif "traj" in run:
             tau_bench.describe(start, info)
             messages = tau_bench.with_tool_calls(messages)
-        session_id = start.session_id or self._name(run, messages, start.task_id or values.text(run.get("id")))
+        name = RunName(start.session_id) if start.session_id else self._name(run, messages, start.task_id)
 
-        conversation = Conversation(session_id, start.model, is_mini_swe, self._runs * _POSITIONS_PER_RUN)
+        conversation = Conversation(name.scope, start.model, is_mini_swe, self._runs * _POSITIONS_PER_RUN)
         read = read_each(conversation.read, messages)
         said = [record for record in read if isinstance(record, Record)]
         for record in said:
@@ -94,29 +81,26 @@ class _ChatLog:
         _bracket(start, closing, conversation, said)
         _set_times(start, said, closing, values.timestamp(run.get("timestamp") or run.get("created_at")))
         completed = self._cases.complete(start) if "traj" in run and start.task_id else []
-        return [start, *read, *closing, *completed]
+        return name.given_to([start, *read, *closing, *completed])
 
-    def _name(self, run: dict[str, Any], messages: list[Any], title: str | None) -> str:
-        """A name for a run that has none: the same for every copy of it, and for no other run."""
-        opening = _marked_opening(messages)
-        content = values.content_hash([title, opening] if opening else run)
-        self._occurrences[content] += 1
-        repeat = f"-{self._occurrences[content]}" if self._occurrences[content] > 1 else ""
-        return f"{(title or 'run')[:60]}-{content}{repeat}"
+    def _name(self, run: dict[str, Any], messages: list[Any], task_id: str | None) -> RunName:
+        title, (opening, is_marked) = task_id or values.text(run.get("id")), _opening(messages)
+        if is_marked:
+            return self._names.of(title, [title, opening])
+        # tau-bench saves only the trials that have ended.
+        if "traj" in run:
+            return self._names.of(title, run)
+        return self._names.of_growing(title, opening, run, len(messages))
 
 
-def _marked_opening(messages: list[Any]) -> list[Any] | None:
-    """The messages up to the first reply, if that has a time or a provider's id.
-
-    Some agents save their file after every step, and such an opening names the run however far it has got.
-    """
+def _opening(messages: list[Any]) -> tuple[list[Any], bool]:
+    """The messages up to the first reply, and whether that has a time or a provider's id, which no other run has."""
     for index, message in enumerate(messages):
         # A bad message is reported when it is read.
         with suppress(*SHAPE_ERRORS):
             if role_of(message) == "assistant":
-                response = response_of(message)
-                return messages[: index + 1] if time_of(message) or {"id", "usage"} <= response.keys() else None
-    return None
+                return messages[: index + 1], bool(time_of(message)) or {"id", "usage"} <= response_of(message).keys()
+    return messages, False
 
 
 def _describe_mini_swe(start: Record, info: dict[str, Any]) -> None:
@@ -161,12 +145,17 @@ def _set_times(start: Record, said: list[Record], closing: list[Record], run_tim
         record.ts = max(times, default=None)
 
 
+def opens_run(first: Any) -> bool:
+    """Whether an array that opens with this is one run, and not a log's lines."""
+    return is_chat(first) and not stands_alone(first)
+
+
 def _recognises(value: Any) -> bool:
     # A proxy's log of one request also has messages, but they are history and not calls.
     if isinstance(value, dict) and "messages" in value and not {"response", "choices"}.isdisjoint(value):
         return False
     messages = _messages_of(value)
-    return is_message(messages[0]) if messages else is_message(value) or tau_bench.is_crashed_trial(value)
+    return is_message(messages[0]) if messages else is_chat(value) or tau_bench.is_crashed_trial(value)
 
 
 READER = Reader("chat", _recognises, _ChatLog)

@@ -11,7 +11,12 @@ from audit_assets.readers.record import Phase, Record
 from audit_assets.readers.usage import set_usage
 from audit_assets.tables.vocabulary import Kind, Status
 
-_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system", "function": "tool"}
+ROLES = {
+    **dict.fromkeys(("user", "human", "customer"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model", "agent", "bot"), "assistant"),
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("tool", "function"), "tool"),
+}
 _is_role = re.compile(r"[a-z_-]{1,30}").fullmatch
 _COMMAND_BLOCK = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```", re.DOTALL)
 
@@ -31,7 +36,7 @@ def role_of(message: dict[str, Any]) -> str:
         raise ValueError("a message has no role")
     role: str = message["role"].lower()
     # An event is named for its role, and masking would not know a key once it is in lower case.
-    return _ROLES.get(role, role) if _is_role(role) else "other"
+    return ROLES.get(role, role) if _is_role(role) else "other"
 
 
 def response_of(message: dict[str, Any]) -> dict[str, Any]:

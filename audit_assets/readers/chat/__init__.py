@@ -1,0 +1,1 @@
+"""Chat transcripts, whose records are messages."""

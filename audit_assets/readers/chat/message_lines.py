@@ -1,0 +1,68 @@
+"""A log with one message a line. Beside its role and content, a line may state what a home-made step does."""
+
+from typing import Any
+
+from audit_assets.readers import values
+from audit_assets.readers.chat.conversation import ROLES, Conversation, is_message, time_of
+from audit_assets.readers.reader import LogFile
+from audit_assets.readers.record import Record
+from audit_assets.readers.steps.sessions import SESSION_KEYS
+from audit_assets.readers.steps.step import TIME_KEYS, Step, described, respelt, take
+from audit_assets.tables.columns import TOKEN_NAMES
+from audit_assets.tables.vocabulary import Kind, Status
+
+_TYPE_KEYS = ("event", "event_type", "kind", "type", "action", "step_type")
+_MESSAGE_TYPES = {*ROLES, "", "text", "chat", "function_call", "function_call_output", "reasoning"}
+_OF_THE_MESSAGE = ("content", "parts", "tool_calls", "usage", "output", "reasoning")
+_OF_THE_SESSION = ("agent", "agent_version", "service", "user_id", "intent", "task_id")
+_OF_A_MODEL_CALL = (*TOKEN_NAMES, "reported_cost_usd", "provider", "prompt_version")
+
+
+def is_chat(line: Any) -> bool:
+    """Other logs have a role and a content too, such as an administrator's, or beside an event's type."""
+    return is_message(line) and values.word(line["role"]) in ROLES and _event_type(respelt(line)) is None
+
+
+def stands_alone(message: dict[str, Any]) -> bool:
+    """Whether it has a session or a time of its own, and so needs no run around it."""
+    return not respelt(message).keys().isdisjoint((*SESSION_KEYS, *TIME_KEYS))
+
+
+def _event_type(line: Step) -> str | None:
+    """The key that says that the line is something other than a message."""
+    stated = ((key, values.word(line.get(key))) for key in _TYPE_KEYS)
+    return next((key for key, word in stated if word not in _MESSAGE_TYPES and "message" not in word), None)
+
+
+class MessageLines:
+    def __init__(self, file: LogFile) -> None:
+        self._path_hash = file.path_hash
+        self._conversations: dict[str | None, Conversation] = {}
+
+    def read(self, message: dict[str, Any]) -> list[Record]:
+        line = respelt(message)
+        if key := _event_type(line):
+            raise ValueError(f"its {key} says that it is no chat message: a mapping can read this log")
+        session_id, tool = values.label(take(line, *SESSION_KEYS)), take(line, "name", "tool_name", "tool")
+        stated = described(Kind.OTHER, {key: line[key] for key in line if key not in _OF_THE_MESSAGE})
+        message = message | {"timestamp": stated.ended_at or stated.ts or time_of(message), "name": tool}
+        if session_id not in self._conversations:
+            # Many files open with the same system prompt; only a time makes a first line the file's own.
+            opening = values.content_hash([message, message["timestamp"] or self._path_hash])
+            self._conversations[session_id] = Conversation(session_id or f"file-{opening}")
+        records = self._conversations[session_id].read(message)
+        for record in records:
+            _complete(record, stated)
+        return records
+
+
+def _complete(record: Record, stated: Record) -> None:
+    record.session_tags = stated.tags
+    for name in (*_OF_THE_SESSION, *(_OF_A_MODEL_CALL if record.kind is Kind.LLM_CALL else ())):
+        if getattr(record, name) is None:
+            setattr(record, name, getattr(stated, name))
+    if record.kind is Kind.LLM_CALL or record.phase == "end":
+        if stated.duration_ms is not None:
+            record.ts, record.ended_at, record.duration_ms = stated.ts, stated.ended_at, stated.duration_ms
+        if stated.status not in (None, Status.OK):
+            record.status, record.error, record.error_type = stated.status, stated.error, stated.error_type

@@ -1,0 +1,91 @@
+"""What the readers of whole runs share."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from audit_assets.readers import values
+from audit_assets.readers.reader import LogFile
+from audit_assets.readers.record import BadRecord, Phase, Record
+from audit_assets.tables.vocabulary import Kind
+
+LAST_POSITION = 2**62
+"""For a run's totals. Copies take their lowest position, and an earlier copy of the file ended sooner."""
+
+
+@dataclass
+class Run:
+    """Makes the records of one session, numbered in the order in which they are made."""
+
+    session_id: str
+    agent: str | None = None
+    position: int = 0
+
+    def record(self, kind: Kind, own_id: str, phase: Phase | None = None, **fields: Any) -> Record:
+        """`own_id` is the same in every copy of the log. A call's start and end share one."""
+        self.position += 1
+        record = Record(f"{self.session_id}\t{kind}\t{own_id}\t{phase}", kind, phase, self.session_id, **fields)
+        record.producer_id, record.position, record.agent = f"{kind}:{own_id}", self.position, self.agent
+        return record
+
+
+class RunName(NamedTuple):
+    scope: str
+    """The session to make the run's records in. It is part of their identities."""
+    session_id: str | None = None
+    thread: str | None = None
+
+    def given_to(self, records: Sequence[Record | BadRecord]) -> list[Record | BadRecord]:
+        for record in records if self.thread else ():
+            if isinstance(record, Record):
+                record.session_id, record.thread = self.session_id, self.thread
+        return list(records)
+
+
+class RunNames:
+    """Names for the runs of one file that state no id: the same for every copy of a run, and for no other run."""
+
+    def __init__(self, file: LogFile) -> None:
+        self._path_hash = file.path_hash
+        self._occurrences: Counter[str] = Counter()
+
+    def of(self, title: str | None, content: Any) -> RunName:
+        """For content that is the run's alone, and that it has however far it has got."""
+        hashed = values.content_hash(content)
+        self._occurrences[hashed] += 1
+        repeat = f"-{self._occurrences[hashed]}" if self._occurrences[hashed] > 1 else ""
+        return RunName(titled(title, hashed + repeat))
+
+    def of_growing(self, title: str | None, opening: Any, whole: Any, steps: int) -> RunName:
+        """For a run whose opening others may share. If it is the file's first, it may be saved again as it grows.
+
+        Its copies share a name made of the whole, and its versions a thread made of the path. A thread takes the
+        least of the names in it, so the longest version's sorts first.
+        """
+        is_first, name = not self._occurrences, self.of(title, whole)
+        if not is_first:
+            return name
+        scope = titled(title, values.content_hash(opening))
+        session_id = titled(title, f"{max(0xFFFF - steps, 0):04x}{values.content_hash(whole)}")
+        return RunName(scope, session_id, f"{self._path_hash}\t{scope}")
+
+
+def titled(title: str | None, name: str) -> str:
+    return f"{(title or 'run')[:60]}-{name}"
+
+
+def marked_opening(steps: list[Any], mark: str) -> list[Any]:
+    """The steps up to the first that has `mark`, a value no other run shares. They name a run however far it got."""
+    is_marked = (isinstance(step, dict) and step.get(mark) for step in steps)
+    return steps[: next((index + 1 for index, marked in enumerate(is_marked) if marked), None)]
+
+
+def stated_cost(value: Any) -> float | None:
+    """These agents write 0 for a model whose price they do not know."""
+    return values.number(value) or None
+
+
+def milliseconds(seconds: Any) -> float | None:
+    stated = values.number(seconds)
+    return stated * 1000 if stated and stated > 0 else None
