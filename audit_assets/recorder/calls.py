@@ -61,6 +61,12 @@ class Call(Scope):
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         self.end(error)
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        self.end(error)
+
     def end(self, error: BaseException | None = None) -> None:
         if self._has_ended:
             return

@@ -29,18 +29,20 @@ class Rejected(Exception):
 
 
 class Guard:
-    """For `Recorder(before_tool=...)`. A call that may not run raises `Rejected`."""
+    """For `Recorder(before_tool=...)`. A call that may not run raises `Rejected`. With no file, it only stops loops."""
 
     def __init__(
         self,
-        standing: StandingFile,
+        standing: StandingFile | None = None,
         *,
         ask: Ask | None = None,
         max_repeats: int | None = None,
         if_unknown: Literal["ask", "allow"] = "ask",
     ) -> None:
-        if not isinstance(standing, StandingFile):
-            raise TypeError('Give the guard a StandingFile, such as StandingFile("lake/standing.json").')
+        if not isinstance(standing, StandingFile) and (standing is not None or max_repeats is None):
+            raise TypeError(
+                'Give the guard a StandingFile, such as StandingFile("lake/standing.json"), or max_repeats.'
+            )
         if inspect.iscoroutinefunction(ask):
             raise TypeError("`ask` is called before the tool, and is not awaited. Give a plain function.")
         if max_repeats is not None and max_repeats < 1:
@@ -51,7 +53,7 @@ class Guard:
 
     def __call__(self, session: Session, tool: str, arguments: Mapping[str, Any]) -> None:
         tool, conduct, logged = label(tool), session._conduct, as_logged(arguments)
-        known = self._standing.of(session._recorder.agent)
+        known = self._standing.of(session._recorder.agent) if self._standing else Published()
         published, text = known or Published(), as_text(logged)
         terms, call = published.terms_now(), (tool, digest(text))
         standing = published.standing_for(conduct.task_kind(published.task_kind_tag))

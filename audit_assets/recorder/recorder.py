@@ -5,7 +5,7 @@ import inspect
 import os
 import uuid
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, TypeVar, overload
 
 from audit_assets.recorder.calls import LlmCall, ToolCall
@@ -18,6 +18,7 @@ from audit_assets.recorder.wrapping import wrapped
 from audit_assets.recorder.writer import Writer
 
 F = TypeVar("F", bound=Callable[..., Any])
+Names = str | Iterable[str]
 ToolCheck = Callable[[Session, str, Mapping[str, Any]], None]
 
 
@@ -111,15 +112,24 @@ class Recorder:
         return self._writer.dropped_events
 
     @overload
-    def tool(self, function: F, /, *, name: str | None = None, **details: Any) -> F: ...
+    def tool(self, function: F, /, *, name: str | None = None, omit: Names = (), **details: Any) -> F: ...
     @overload
-    def tool(self, /, *, name: str | None = None, **details: Any) -> Callable[[F], F]: ...
-    def tool(self, function: Any = None, /, *, name: str | None = None, **details: Any) -> Any:
-        """Decorates a function, coroutine or generator, so that each call is a tool call."""
+    def tool(self, /, *, name: str | None = None, omit: Names = (), **details: Any) -> Callable[[F], F]: ...
+    def tool(self, function: Any = None, /, *, name: str | None = None, omit: Names = (), **details: Any) -> Any:
+        """Decorates a function, coroutine or generator, so that each call is a tool call.
+
+        `omit` names the arguments that the model does not choose, such as a framework's context.
+        """
         if function is None:
-            return functools.partial(self.tool, name=name, **details)
-        tool = name or _name_of(function)
-        return wrapped(function, lambda arguments: ToolCall(self.current, tool, arguments, details), self._places.here)
+            return functools.partial(self.tool, name=name, omit=omit, **details)
+        tool, omitted = name or _name_of(function), _arguments_of(function, omit)
+
+        def begin(arguments: dict[str, Any]) -> ToolCall:
+            for each in omitted:
+                arguments.pop(each, None)
+            return ToolCall(self.current, tool, arguments, details)
+
+        return wrapped(function, begin, self._places.here)
 
     @overload
     def llm(self, function: F, /, *, model: str | None = None, **details: Any) -> F: ...
@@ -159,3 +169,13 @@ class Recorder:
 def _name_of(function: Any) -> str:
     named = function.func if isinstance(function, functools.partial) else function
     return str(getattr(named, "__name__", type(named).__name__))
+
+
+def _arguments_of(function: Any, names: Names) -> list[str]:
+    """The names, once it is known that the function takes them."""
+    wanted = [names] if isinstance(names, str) else list(names)
+    for name in wanted:
+        taken = inspect.signature(getattr(function, "__func__", function)).parameters
+        if name not in taken and not any(each.kind is each.VAR_KEYWORD for each in taken.values()):
+            raise ValueError(f"{_name_of(function)} has no argument {name!r} to omit. It has {', '.join(taken)}.")
+    return wanted

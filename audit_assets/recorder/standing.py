@@ -81,7 +81,8 @@ class StandingFile:
             if not self._has_warned:
                 held = "There is no earlier copy" if self._agents is None else "The last good copy holds"
                 # The message of a client's error may hold a signed URL.
-                _log.warning("Cannot read the published standing (%s). %s.", type(error).__name__, held)
+                where = f" at {self._source}" if isinstance(self._source, str) else ""
+                _log.warning("Cannot read the published standing%s (%s). %s.", where, type(error).__name__, held)
             self._has_warned = True
         return None if self._agents is None else self._agents.get(agent, _UNLISTED)
 

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -138,6 +139,29 @@ def test_a_new_contract_begins_on_its_day_with_no_run(guarded):
     entries = [terms(-9, forbidden_tools=["a"]), terms(-1, forbidden_tools=["b"]), terms(1, forbidden_tools=["c"])]
     session = guarded(lambda: document(contracts=entries))
     assert [attempt(session, tool) for tool in "abc"] == [None, "forbidden_tool", None]
+
+
+def test_an_async_agent_may_ask_for_itself_and_call_again(tmp_path):
+    guard = Guard(StandingFile(lambda: document(contracts=[terms(confirm_tools=["refund"])])))
+    recorder = Recorder(tmp_path, "helpdesk", before_tool=guard)
+
+    @recorder.tool
+    async def refund(order):
+        return order
+
+    with recorder.session() as session:
+        session.confirmation("refund", True, parameters={"order": 5521})
+        with pytest.raises(Rejected, match="nobody to ask"):
+            asyncio.run(refund(13))
+        assert asyncio.run(refund(5521)) == 5521
+
+
+def test_with_no_file_the_guard_only_stops_loops(tmp_path, caplog):
+    session = Recorder(tmp_path, "helpdesk", before_tool=Guard(max_repeats=2)).current
+    assert [attempt(session, "wipe") for _ in range(3)] == [None, None, "loop"]
+    assert caplog.text == ""
+    with pytest.raises(TypeError, match="StandingFile"):
+        Guard()
 
 
 def test_a_loop_is_stopped_until_the_user_speaks(guarded):

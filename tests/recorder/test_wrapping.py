@@ -186,6 +186,27 @@ def test_threads_keep_their_own_sessions_and_lose_nothing(audit, recorder):
     assert {end["session_id"] + end["result"] for end in finished} == {"aa", "bb", "cc", "dd"}
 
 
+def test_an_omitted_argument_reaches_the_tool_and_not_the_log(audit, recorder):
+    @recorder.tool(omit="context")
+    def stock(context, sku):
+        return len(context)
+
+    assert [stock("large", "a"), stock(sku="a", context="larger")] == [5, 6]
+    assert [start["parameters"] for start in logged(audit, "TOOL_CALL_START")] == [{"sku": "a"}] * 2
+    with pytest.raises(ValueError, match="no argument 'ctx'"):
+        recorder.tool(stock, omit=["ctx"])
+
+
+def test_a_call_may_be_an_async_block(audit, recorder):
+    async def search():
+        async with recorder.session() as session, session.tool_call("search"):
+            raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        asyncio.run(search())
+    assert [end["status"] for end in logged(audit, "TOOL_CALL_END")] == ["timeout"]
+
+
 def test_what_is_bound_stays_in_its_session_whenever_it_runs(recorder):
     async def later():
         await asyncio.sleep(0)
