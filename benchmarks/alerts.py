@@ -11,10 +11,10 @@ from datetime import timedelta
 import polars as pl
 
 from audit_assets.alerting.alerts import alerts
+from audit_assets.alerting.coverage import coverage
 from audit_assets.alerting.evidence import evidence_of_all
 from audit_assets.alerting.rules import on_signals
 from audit_assets.alerting.signals import signals
-from audit_assets.alerting.stretches import coverage
 from audit_assets.config.alerts import Alerts
 from benchmarks.alert_worlds import START, TOOLS, Trouble, world
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from audit_assets.alerting import scores
 from audit_assets.alerting.baseline_samples import baseline_samples
-from audit_assets.alerting.baselines import DAY, History
+from audit_assets.alerting.baselines import DAY, History, total
 from audit_assets.alerting.rules import Rules, as_frame, days_back
 from audit_assets.alerting.series import by_rule, mix, series, with_other_tools
 from audit_assets.alerting.signals import step_of
@@ -74,7 +74,7 @@ def _of_samples(rows: pl.DataFrame, history: History, timezone: str) -> pl.DataF
             pl.col("samples", "observed_samples", "new_sessions").sum(),
             pl.col("threshold", "usual").min(),
             pl.col("impact").max(),
-            total=(_value * _samples).sum(),
+            total=total,
             bad=(pl.col("is_bad") * _samples).sum(),
             observed_bad=(pl.col("is_bad") * _observed).sum(),
             new_bad=(pl.col("is_bad") * pl.col("new_sessions")).sum(),
@@ -137,7 +137,7 @@ def _calm_runs_joined(steps: pl.DataFrame) -> pl.DataFrame:
     runs = marked.group_by("run").agg(
         pl.col("samples", "observed_samples", *scores.PACES).sum(),
         pl.col("impact").max(),
-        value=ratio((_value * _samples).sum(), _samples.sum()).fill_null(0),
+        value=ratio(total, _samples.sum()).fill_null(0),
     )
     agents = pl.when(~pl.col("is_calm")).then("agents").list.drop_nulls().list.unique().list.sort()
     firsts = marked.filter("opens").with_columns(agents=agents)

@@ -9,10 +9,10 @@ import polars as pl
 from audit_assets.alerting.alerts import as_alerts, assignment
 from audit_assets.alerting.grouping import digest, level_of
 from audit_assets.alerting.rules import IMPACTS
-from audit_assets.alerting.signals import start_of_day
 from audit_assets.config import Settings
 from audit_assets.config.alert_rules import Condition
 from audit_assets.config.alerts import Alerts
+from audit_assets.tables.expressions import start_of_day
 from audit_assets.tables.vocabulary import NONE
 
 _ENDS = ("ended_at", "last_breach_at")

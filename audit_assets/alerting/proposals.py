@@ -10,8 +10,8 @@ from msgspec import structs
 
 from audit_assets.alerting.alerts import alerts
 from audit_assets.alerting.baselines import mean, p95, total
+from audit_assets.alerting.coverage import coverage
 from audit_assets.alerting.evidence import evidence_of_all
-from audit_assets.alerting.stretches import coverage
 from audit_assets.alerting.wording import condition, figure
 from audit_assets.config.alert_rules import AlertRule
 from audit_assets.config.alerts import Alerts

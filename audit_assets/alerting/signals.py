@@ -6,6 +6,7 @@ import polars as pl
 
 from audit_assets.alerting.samples import DEFINITIONS, samples, sources
 from audit_assets.tables.alerts import SIGNALS
+from audit_assets.tables.expressions import start_of_day
 
 DAY_MINUTES = 1440
 
@@ -64,15 +65,3 @@ def step_of(moment: str, minutes: int | pl.Expr, timezone: str) -> pl.Expr:
     """The start of the step that a moment is in. Steps are counted from the start of its `date`."""
     start = start_of_day(timezone)
     return start + pl.duration(minutes=(pl.col(moment) - start).dt.total_minutes() // minutes * minutes)
-
-
-def start_of_day(timezone: str, day: pl.Expr | None = None) -> pl.Expr:
-    """Of `date`, unless another day is given. Where summer time skips midnight, the day starts an hour later."""
-    midnight = (pl.col("date") if day is None else day).cast(pl.Datetime("us"))
-    if timezone == "UTC":
-        return midnight.dt.replace_time_zone("UTC")
-    starts = (
-        (midnight + pl.duration(hours=hours)).dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
-        for hours in (0, 1)
-    )
-    return pl.coalesce(starts).dt.convert_time_zone("UTC")

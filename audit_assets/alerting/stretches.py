@@ -1,16 +1,17 @@
 """Finds the stretches of time in which a rule was breached.
 
-Each series has a gauge that evidence fills and drains, between empty and full. A breach begins when the gauge leaves
-empty on its way to full, lasts until it was last full, and is known to be over once it is empty again. So later logs
-never move a start, and a value near its threshold does not raise one alert after another.
+A breach begins when a gauge leaves empty on its way to full, lasts until it was last full, and is known to be over once
+it is empty again. So later logs never move a start, and a value near its threshold does not raise alert after alert.
 """
 
-from collections.abc import Collection, Iterator
-from datetime import date, datetime, timedelta
+from collections.abc import Iterator
+from datetime import datetime, timedelta
 
 import polars as pl
 from msgspec import Struct
 
+from audit_assets.alerting.coverage import finished_days
+from audit_assets.alerting.gauges import gauge, live_part
 from audit_assets.alerting.rules import SERIES, Rules, as_frame
 from audit_assets.alerting.scores import FULL, PACES
 from audit_assets.alerting.series import series
@@ -39,52 +40,6 @@ class Stretch(Struct, frozen=True):
     agents: list[str]
     is_echo: bool
     """Nearly all of its evidence lies in stretches of a quicker pace, which know better when it ended."""
-
-
-def last_days(days: Collection[date]) -> list[date]:
-    """Those of the days with samples whose logs may be unfinished, since the next day has none."""
-    return sorted(day for day in days if day + timedelta(1) not in days)
-
-
-def coverage(signals: pl.LazyFrame, days: Collection[date]) -> pl.DataFrame:
-    """Each day with samples, and for each of the `last_days` its `last_minute`. It needs only their signals.
-
-    The lake's latest minute will not do, since one wrong clock would put it far ahead.
-    """
-    ends = (
-        signals.filter(pl.col("date").is_in(last_days(days))).group_by("date").agg(last_minute=pl.col("minute").max())
-    )
-    logged = pl.DataFrame({"date": sorted(days)}, {"date": pl.Date})
-    later_days = pl.int_range(pl.len()).reverse()
-    return logged.with_columns(later_days=later_days).join(ends.collect(), on="date", how="left")
-
-
-def finished_days(covered: pl.DataFrame) -> list[date]:
-    return covered.filter(pl.col("last_minute").is_null())["date"].to_list()
-
-
-def live_part(evidence: pl.DataFrame, finished: Collection[date]) -> pl.DataFrame:
-    """The rows that a breach does or yet may depend on, a series at a time. Each series' rows must be in order of time.
-
-    A gauge with no top is simple to work out, and never lower. Where it goes from empty to empty at every pace
-    without filling, the rows say nothing, and that is true of most.
-    """
-    # On an unfinished day some steps will not count, so none may drain the gauge here.
-    is_finished = pl.col("date").is_in(list(finished))
-    scores = (pl.when(is_finished).then(pace).otherwise(pl.col(pace).clip(0)).alias(pace) for pace in PACES)
-    sums = [pl.col(pace) for pace in PACES]
-    level, is_first = pl.col("level"), pl.col("series").ne_missing(pl.col("series").shift())
-    is_open = (level > 0) & is_first.shift(-1, fill_value=True)
-    rise = (is_first | (level.shift() == 0)).cum_sum()
-    live = (
-        evidence.select(series, *scores)
-        .with_row_index()
-        .sort("series", maintain_order=True)
-        .with_columns(each.cum_sum().over("series") for each in sums)
-        .with_columns(level=pl.max_horizontal(each - each.cum_min().over("series").clip(None, 0) for each in sums))
-        .filter(rise.is_in(rise.filter((level >= FULL) | is_open).implode()))
-    )
-    return evidence[live["index"]]
 
 
 def stretches(evidence: pl.DataFrame, rules: Rules, covered: pl.DataFrame) -> list[Stretch]:
@@ -127,27 +82,6 @@ def _at_each_pace(rows: pl.DataFrame) -> Iterator[Stretch]:
             within = _within_breaches(filling)
             yield from (Stretch(**row) for row in _described(within, pace).iter_rows(named=True))
             rows = rows.with_columns(pl.col("is_covered") | pl.col("index").is_in(within["index"].implode()))
-
-
-def gauge(scores: pl.Series, is_first: pl.Series) -> pl.Series:
-    """The running sum of the scores, held between 0 and FULL, and starting again from 0 at each first row.
-
-    Adding and then clipping twice is the same as doing so once with other bounds. So each pass doubles how many rows
-    back every row has taken in, until none depends on what came before.
-    """
-    add, low, high = map(pl.col, ("add", "low", "high"))
-    fixed = pl.when("is_first").then(add.clip(0, FULL))
-    steps = pl.DataFrame({"add": scores, "is_first": is_first}).select(
-        add, low=fixed.otherwise(0), high=fixed.otherwise(FULL)
-    )
-    reach = 1
-    while not steps["low"].equals(steps["high"]):
-        steps = steps.select(
-            add + add.shift(reach, fill_value=0),
-            *((bound.shift(reach, fill_value=0) + add).clip(low, high) for bound in (low, high)),
-        )
-        reach *= 2
-    return steps["low"]
 
 
 def _within_breaches(rows: pl.DataFrame) -> pl.DataFrame:

@@ -3,9 +3,10 @@
 import polars as pl
 
 from audit_assets.alerting import scores
-from audit_assets.alerting.baselines import DAY, HOUR, seen_from
+from audit_assets.alerting.baselines import DAY, HOUR, seen_from, total
 from audit_assets.alerting.rules import LEAST_HISTORY_DAYS, SERIES
-from audit_assets.alerting.signals import start_of_day, step_of
+from audit_assets.alerting.signals import step_of
+from audit_assets.tables.expressions import start_of_day
 
 _SUMS = ["value", "samples", "observed_samples"]
 # Traffic comes in bursts, so it varies more than a Poisson count does.
@@ -130,7 +131,7 @@ def _steps(rows: pl.LazyFrame) -> pl.LazyFrame:
     return rows.group_by(*DAY, "minute").agg(
         pl.col("samples", "observed_samples").sum(),
         pl.col("impact").max(),
-        value=(_value * pl.col("samples")).sum(),
+        value=total,
         agents=pl.col("own_agent").drop_nulls().unique().sort(),
     )
 

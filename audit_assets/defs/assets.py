@@ -1,7 +1,6 @@
 """The ingest asset, and an asset for each table."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import date, timedelta
 from functools import partial
 
@@ -9,20 +8,18 @@ import dagster as dg
 
 from audit_assets.config import Settings, load_settings
 from audit_assets.defs.checks import check_results, check_specs, expectations
-from audit_assets.defs.metadata import column_schema, description, figures_by_day
+from audit_assets.defs.metadata import column_schema, description
 from audit_assets.defs.partitions import bounds
+from audit_assets.defs.steps import Results, days_asked, materialized, open_run
 from audit_assets.errors import AuditError
-from audit_assets.lake.lake import Lake
 from audit_assets.lake.manifest import LEDGER, RECORDS
 from audit_assets.lake.sources import list_sources
-from audit_assets.pipeline.alerts.watching import alert_failure, reporting_failure
 from audit_assets.pipeline.build import update
 from audit_assets.pipeline.checks.check import all_results
 from audit_assets.pipeline.ingest import ingest
 from audit_assets.pipeline.progress import silent
-from audit_assets.pipeline.remembered import drops_settings
 from audit_assets.pipeline.run import records_before
-from audit_assets.pipeline.run_log import Run, running
+from audit_assets.pipeline.run_log import Run
 from audit_assets.pipeline.stage import Input, Stage
 from audit_assets.pipeline.stages import stages
 from audit_assets.pipeline.staleness import due_days
@@ -31,11 +28,8 @@ from audit_assets.tables import TABLES
 CATCH_UP_TAG = "agent_audit/catch_up"
 """A run with this tag builds every stale day, whichever partitions it names."""
 
-_WAIT_FOR_LAKE_S = 3600
 # The schedule is daily: one late run warns, and one missed run fails.
 FRESHNESS = dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=36), warn_window=timedelta(hours=26))
-
-Results = Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]
 
 
 def logs_spec(settings: Settings) -> dg.AssetSpec:
@@ -110,11 +104,6 @@ def _dependency(source: Input) -> dg.AssetDep:
     return dg.AssetDep(source.table, partition_mapping=window if before or source.days_after else None)
 
 
-def days_asked(context: dg.AssetExecutionContext) -> list[date]:
-    is_for_days = context.has_partition_key or context.has_partition_key_range
-    return [date.fromisoformat(key) for key in context.partition_keys] if is_for_days else []
-
-
 def _materialize(context: dg.AssetExecutionContext, run: Run, stage: Stage, offered: tuple[date, date]) -> Results:
     lake, asked = run.lake, days_asked(context)
     is_catching_up = CATCH_UP_TAG in context.run.tags or not asked
@@ -134,35 +123,3 @@ def _materialize(context: dg.AssetExecutionContext, run: Run, stage: Stage, offe
     ]
     yield from materialized(context, lake, [day for day in changed if offered[0] <= day <= offered[1]])
     yield from check_results(context, results)
-
-
-def materialized(context: dg.AssetExecutionContext, lake: Lake, changed: Sequence[date] = ()) -> Results:
-    """Report each selected table, with its figures for the days asked for and for any others that changed."""
-    asked = days_asked(context)
-    for key in sorted(context.selected_asset_keys):
-        for day, figures in figures_by_day(lake, key.path[-1], sorted({*asked, *changed})).items():
-            if day in asked:
-                context.add_asset_metadata(figures, asset_key=key, partition_key=str(day))
-            else:
-                context.log_event(dg.AssetMaterialization(key, partition=str(day), metadata=figures))
-        yield dg.MaterializeResult(asset_key=key)
-
-
-@contextmanager
-def open_run(context: dg.AssetExecutionContext) -> Iterator[Run]:
-    try:
-        # A run of checks alone updates no table, so `status` must not take it for the last run.
-        command = "dagster" if context.selected_asset_keys else "check"
-        settings = load_settings()
-        with (
-            reporting_failure(settings),
-            running(settings, command, context.run.run_id, _WAIT_FOR_LAKE_S, may_spawn=True) as run,
-        ):
-            if drops_settings(run.lake, run.settings):
-                context.log.warning("No settings file was found, so the defaults replace the lake's. Set AUDIT_CONFIG.")
-            yield run
-            # A check that blocks raises nothing here, and keeps `notices` from running.
-            if problem := next((step.error for step in run.steps if step.error), None):
-                alert_failure(run.lake, settings, problem)
-    except AuditError as error:
-        raise dg.Failure(str(error)) from error

@@ -3,8 +3,9 @@
 import dagster as dg
 import polars as pl
 
-from audit_assets.defs.assets import Results, days_asked, materialized, open_run, table_spec
+from audit_assets.defs.assets import table_spec
 from audit_assets.defs.checks import check_results
+from audit_assets.defs.steps import Results, days_asked, materialized, open_run
 from audit_assets.lake.journal import file_notes
 from audit_assets.pipeline.checks.feed import FEED_CHECKS, check_feed
 from audit_assets.tables.journal import QUALITY_CHECKS

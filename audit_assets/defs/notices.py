@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 import dagster as dg
 
-from audit_assets.defs.assets import FRESHNESS, open_run
+from audit_assets.defs.assets import FRESHNESS
+from audit_assets.defs.steps import open_run
 from audit_assets.pipeline.alerts.stages import ALERT_GROUP
 from audit_assets.pipeline.alerts.watching import watch
 

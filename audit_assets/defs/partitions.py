@@ -26,9 +26,8 @@ def daily_partitions(settings: Settings) -> dg.DailyPartitionsDefinition:
 
 
 def bounds(days: dg.DailyPartitionsDefinition) -> tuple[date, date]:
-    return date.fromisoformat(str(days.get_first_partition_key())), date.fromisoformat(
-        str(days.get_last_partition_key())
-    )
+    first, last = days.get_first_partition_key(), days.get_last_partition_key()
+    return date.fromisoformat(str(first)), date.fromisoformat(str(last))
 
 
 def _earliest_day(lake: Lake | None, settings: Settings) -> date | None:

@@ -5,12 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from audit_assets.alerting.signals import start_of_day
 from audit_assets.config.contracts import Contract
 from audit_assets.governance.contracts import under_contract
 from audit_assets.governance.failure_rates import sustained_failures
 from audit_assets.governance.standing import DECISION, standings
-from audit_assets.tables.expressions import day_of
+from audit_assets.tables.expressions import day_of, start_of_day
 from audit_assets.tables.vocabulary import Category, Severity
 
 _CAUSE = ("agent", "task_kind", "standing", "cause", "caused_at", "reason")

@@ -53,6 +53,18 @@ def day_of(moment: pl.Expr | str, timezone: str) -> pl.Expr:
     return moment.dt.convert_time_zone(timezone).dt.date()
 
 
+def start_of_day(timezone: str, day: pl.Expr | None = None) -> pl.Expr:
+    """Of `date`, unless another day is given. Where summer time skips midnight, the day starts an hour later."""
+    midnight = (pl.col("date") if day is None else day).cast(pl.Datetime("us"))
+    if timezone == "UTC":
+        return midnight.dt.replace_time_zone("UTC")
+    starts = (
+        (midnight + pl.duration(hours=hours)).dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
+        for hours in (0, 1)
+    )
+    return pl.coalesce(starts).dt.convert_time_zone("UTC")
+
+
 def hour_of_day(timezone: str) -> pl.Expr:
     return (
         pl.col("ts").dt.convert_time_zone(timezone).dt.hour().replace_strict({hour: f"{hour:02}" for hour in range(24)})

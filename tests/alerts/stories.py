@@ -6,11 +6,11 @@ import msgspec
 import polars as pl
 
 from audit_assets.alerting.alerts import alerts
+from audit_assets.alerting.coverage import coverage
 from audit_assets.alerting.evidence import evidence_of_all
 from audit_assets.alerting.rules import on_signals
 from audit_assets.alerting.samples import SOURCE_TABLES
 from audit_assets.alerting.signals import signals
-from audit_assets.alerting.stretches import coverage
 from audit_assets.config.alerts import Alerts
 from audit_assets.tables import TABLES
 from tests.logs import START, at, tool

@@ -31,7 +31,7 @@ def ingest_in_dagster(clean, lake, audit, monkeypatch):
     for name, value in {"AUDIT_SOURCES": clean.logs, "AUDIT_LAKE": lake, "AUDIT_CONFIG": audit.config}.items():
         monkeypatch.setenv(name, str(value))
     assets = importlib.import_module("audit_assets.defs.assets")
-    monkeypatch.setattr(assets, "_WAIT_FOR_LAKE_S", 0)
+    monkeypatch.setattr(sys.modules["audit_assets.defs.steps"], "_WAIT_FOR_LAKE_S", 0)
     return partial(dg.materialize, [assets.records], raise_on_error=False)
 
 

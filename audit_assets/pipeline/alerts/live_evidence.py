@@ -10,7 +10,7 @@ from itertools import accumulate
 
 import polars as pl
 
-from audit_assets.alerting.stretches import live_part
+from audit_assets.alerting.gauges import live_part
 from audit_assets.errors import AuditError
 from audit_assets.lake.lake import Lake
 from audit_assets.pipeline.staleness import LOGIC_REVISION, fingerprint

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from audit_assets.alerting.alerts import alerts
 from audit_assets.alerting.baseline_samples import baseline_samples
+from audit_assets.alerting.coverage import coverage, finished_days, last_days
 from audit_assets.alerting.evidence import alert_evidence
 from audit_assets.alerting.rules import BASELINE_DAYS, days_back, on_signals
 from audit_assets.alerting.samples import SOURCE_TABLES
 from audit_assets.alerting.signals import signals
-from audit_assets.alerting.stretches import coverage, finished_days, last_days
 from audit_assets.config import Settings
 from audit_assets.config.alerts import Alerts
 from audit_assets.lake.lake import Lake

@@ -4,7 +4,6 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from audit_assets.alerting.signals import start_of_day
 from audit_assets.config import Settings
 from audit_assets.errors import AuditError, unknown_name
 from audit_assets.governance.contracts import stored_contracts
@@ -15,6 +14,7 @@ from audit_assets.pipeline.remembered import remembered
 from audit_assets.pipeline.standing.published import publish_standing
 from audit_assets.recorder.terms import STANDINGS
 from audit_assets.tables.dossiers import STANDING_DECISIONS
+from audit_assets.tables.expressions import start_of_day
 from audit_assets.tables.vocabulary import NONE
 
 # A time further ahead comes from a wrong clock, and must not excuse all that happens until then.
