@@ -214,7 +214,7 @@ def test_a_line_may_state_what_a_step_does(audit, saved):
     assert audit.rows("tool_calls", "tool", "status", "duration_ms") == [("find", "error", 250)] * 2
 
 
-@pytest.mark.parametrize("line", [REPLY | {"event": "tool_call"}, {"role": "admin", "content": "Changed a price"}])
+@pytest.mark.parametrize("line", [answer("ok") | {"event": "tool"}, {"role": "admin", "content": "Changed a price"}])
 def test_another_log_with_a_role_and_a_content_is_offered_a_mapping(audit, line):
     for content in ([line], json.dumps([line], indent=1).encode()):
         assert "[mappings." in cli("inspect", audit.write(content).logs / "log.jsonl").out

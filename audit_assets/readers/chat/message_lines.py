@@ -11,8 +11,12 @@ from audit_assets.readers.steps.step import TIME_KEYS, Step, described, respelt,
 from audit_assets.tables.columns import TOKEN_NAMES
 from audit_assets.tables.vocabulary import Kind, Status
 
-_TYPE_KEYS = ("event", "event_type", "kind", "type", "action", "step_type")
-_MESSAGE_TYPES = {*ROLES, "", "text", "chat", "function_call", "function_call_output", "reasoning"}
+_PLAIN = ("", "message", "chat_message", "chat", "text")
+# What a message may have under each key that names a record's type.
+_MESSAGE_TYPES: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("event", "event_type", "action", "step_type"), _PLAIN),
+    **dict.fromkeys(("type", "kind"), (*_PLAIN, *ROLES, "function_call", "function_call_output", "reasoning")),
+}
 _OF_THE_MESSAGE = ("content", "parts", "tool_calls", "usage", "output", "reasoning")
 _OF_THE_SESSION = ("agent", "agent_version", "service", "user_id", "intent", "task_id")
 _OF_A_MODEL_CALL = (*TOKEN_NAMES, "reported_cost_usd", "provider", "prompt_version")
@@ -30,8 +34,7 @@ def stands_alone(message: dict[str, Any]) -> bool:
 
 def _event_type(line: Step) -> str | None:
     """The key that says that the line is something other than a message."""
-    stated = ((key, values.word(line.get(key))) for key in _TYPE_KEYS)
-    return next((key for key, word in stated if word not in _MESSAGE_TYPES and "message" not in word), None)
+    return next((key for key, types in _MESSAGE_TYPES.items() if values.word(line.get(key)) not in types), None)
 
 
 class MessageLines:
