@@ -1,11 +1,11 @@
-"""The attributes are those that Claude Code 2.1 and Langfuse's Python SDK 5 write."""
+"""The attributes are those that each producer was seen to write."""
 
 import json
 
 import pytest
 
 from tests.harness import jsonl
-from tests.logs import at, hex_id, request, span, typed
+from tests.logs import at, chat, execute, hex_id, request, span, typed
 from tests.readers.span_files import read
 
 pytestmark = pytest.mark.builds("sessions")
@@ -109,3 +109,46 @@ def test_langfuse_spans_give_their_agent_tags_and_failures(audit):
     assert audit.rows("events", "name", "error_class", "tags", kind="tool_call") == [
         ("find", "not_found", '{"beta":"true","team":"care"}')
     ]
+
+
+def records_of(scope, *attributes):
+    return read(jsonl([request(*(span(f"s{n}", 0, 1, each) for n, each in enumerate(attributes)), scope=scope)]))[1]
+
+
+REFUSED = {"type": "tool", "tool_call_id": "c", "status": "error", "content": "no such order"}
+
+
+@pytest.mark.parametrize(
+    ("scope", "given", "result"),
+    [
+        ("langsmith", {"q": 1}, {"output": REFUSED}),
+        ("openinference.instrumentation.langchain", {"q": 1}, {"type": "tool", "data": REFUSED}),
+        (
+            "opentelemetry.instrumentation.langchain",
+            {"input_str": "{'q': 1}", "inputs": {"q": 1}, "tags": []},
+            {"output": {"lc": 1, "kwargs": REFUSED}, "kwargs": {}},
+        ),
+    ],
+)
+def test_a_langchain_tool_is_taken_out_of_its_envelopes(scope, given, result):
+    [tool] = records_of(scope, execute("find") | {"input.value": json.dumps(given), "output.value": json.dumps(result)})
+    assert (tool.input, tool.output, tool.status) == ('{"q":1}', "no such order", "error")
+
+
+def test_langsmiths_metadata_has_the_thread_and_the_cache():
+    usage = json.dumps({"input_tokens": 100, "output_tokens": 5, "input_token_details": {"cache_read": 20}})
+    metadata = {"thread_id": "t1", "usage_metadata": usage, "team": "care"}
+    [call] = records_of("langsmith", chat(100) | {f"langsmith.metadata.{key}": it for key, it in metadata.items()})
+    assert (call.session_id, call.input_tokens, call.cache_read_tokens) == ("t1", 100, 20)
+    assert call.tags == '{"team":"care"}'
+
+
+def test_logfire_names_an_agents_tools_in_its_templates():
+    trace, agent, tool = records_of(
+        "logfire.openai_agents",
+        {"logfire.msg_template": "OpenAI Agents trace: {name}", "group_id": "g", "tracing": "null"},
+        {"logfire.msg_template": "Agent run: {name!r}", "name": "desk", "output_type": "str"},
+        {"logfire.msg_template": "Function: {name}", "name": "find", "input": '{"q": 1}', "output": "hi"},
+    )
+    assert (trace.session_id, agent.agent, agent.tags) == ("g", "desk", None)
+    assert (tool.kind, tool.name, tool.input, tool.output) == ("tool_call", "find", '{"q":1}', "hi")

@@ -11,7 +11,7 @@ from typing import IO, Any
 from audit_assets.config import Limits
 from audit_assets.readers.json_text.decoding import Entry, decode
 from audit_assets.readers.json_text.framing import NotALogError
-from audit_assets.readers.json_text.lines import MB
+from audit_assets.readers.json_text.lines import MB, most_expanded
 from audit_assets.readers.reader import Container
 from audit_assets.readers.record import BadRecord
 
@@ -26,13 +26,11 @@ _MEMBERS = (b"_journal/", b"samples/", b"header.json", b"summaries.json", b"redu
 _FIRST_NAME_AT = 30
 _ZSTANDARD = 93
 _DAMAGE = (zipfile.BadZipFile, zlib.error, zstd.ZstdError, EOFError, RuntimeError, ValueError, OverflowError)
-# A small file may expand as far as one of this size.
-_SMALL_BYTES = MB // 2
 
 
 def _entries(stored: IO[bytes], limits: Limits) -> Iterator[Entry]:
     """For each sample, a log with only that one."""
-    room = limits.expansion * max(stored.seek(0, io.SEEK_END), _SMALL_BYTES)
+    room = most_expanded(stored.seek(0, io.SEEK_END), limits)
     try:
         archive = zipfile.ZipFile(stored)
     except _DAMAGE:

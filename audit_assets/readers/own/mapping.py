@@ -12,6 +12,7 @@ from audit_assets.readers.own.quantities import Quantities
 from audit_assets.readers.reader import Reader
 from audit_assets.readers.record import Record
 from audit_assets.readers.tabular.cells import is_no_error, is_null, structure
+from audit_assets.tables.columns import TOKEN_NAMES
 from audit_assets.tables.vocabulary import REJECTED, Kind
 
 PREFIX = "mapping:"
@@ -37,14 +38,6 @@ _TEXT_GOES_TO = dict.fromkeys(
 _TEXT_GOES_TO |= {"thought": "thought", "plan": "plan"}
 _FREE_TEXT = {"input", "output", "text", "thought"}
 
-_COUNTS = (
-    "input_tokens",
-    "output_tokens",
-    "reasoning_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "cache_write_1h_tokens",
-)
 _NUMBERS = ("cost_usd", "sample_rate", "reward")
 # A wrong value in one of these spoils no total, and is kept as text.
 _LESSER_NUMBERS = ("confidence", "stars", "value", "context_tokens", "retry_count")
@@ -79,7 +72,7 @@ class _MappedLog:
         quantities = Quantities(mapping)
         self._converters: dict[str, Callable[[Any], Any]] = {
             **dict.fromkeys(("timestamp", "started_at"), quantities.time),
-            **dict.fromkeys(_COUNTS, quantities.count),
+            **dict.fromkeys(TOKEN_NAMES, quantities.count),
             **dict.fromkeys((*_NUMBERS, *_LESSER_NUMBERS), quantities.number),
             "duration": quantities.duration_ms,
             "usage": _usage,

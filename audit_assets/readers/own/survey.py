@@ -21,11 +21,11 @@ Columns = dict[str, list[Any]]
 _DEEPEST, _MOST_PATHS = 4, 500
 # Beside a field's own name, in order of preference. They are matched against the end of a path, in snake_case.
 _ALSO_CALLED = {
-    "kind": "event_type type event action_type step_type record_type role operation op action category",
+    "kind": "event_type type event action_type step_type record_type role operation op action category step",
     "timestamp": "ts time datetime date_time created_at logged_at ended_at end_time finished_at when at date",
     "started_at": "start_time start started",
     "duration": "latency elapsed took response_time",
-    "session_id": "conversation_id thread_id chat_id conv_id session conversation conv thread sid run_id ticket",
+    "session_id": "conversation_id thread_id chat_id conv_id session conversation conv thread chat sid run_id ticket",
     "event_id": "uuid id",
     "call_id": "tool_call_id",
     "agent": "agent_name bot app service",
@@ -36,8 +36,8 @@ _ALSO_CALLED = {
     "error_type": "error_code",
     "model": "model_name model_id llm engine",
     "usage": "token_usage usage_metadata",
-    "input_tokens": "prompt_tokens tokens_in in_tokens tokens_input tokens_prompt tok_in",
-    "output_tokens": "completion_tokens tokens_out out_tokens tokens_output tokens_completion tok_out",
+    "input_tokens": "prompt_tokens tokens_in in_tokens tokens_input tokens_prompt tok_in in",
+    "output_tokens": "completion_tokens tokens_out out_tokens tokens_output tokens_completion tok_out out",
     "cache_read_tokens": "cached_tokens cache_read_input_tokens tokens_cached cache_read",
     "cache_write_tokens": "cache_creation_input_tokens cache_creation_tokens cache_write",
     "input": "arguments args parameters params prompt",
@@ -112,6 +112,8 @@ def _suits(field: str, sample: Sequence[Any]) -> bool:
         return _mostly(sample, lambda value: _YEAR_LAST.match(str(value)) or values.timestamp(value))
     if field == "usage":
         return _mostly(sample, _is_usage)
+    if field == "kind":
+        return _mostly(sample, lambda value: not (values.label(value) or "0").isdecimal())
     if field == "event_id":
         # Records that share an id would be taken for copies.
         return len(set(map(str, sample))) == len(sample) and _mostly(sample, values.label)

@@ -8,7 +8,7 @@ from audit_assets.readers.platforms.langfuse_spans import observation_record, tr
 from audit_assets.readers.platforms.scores import join_trace, score_record
 from audit_assets.readers.reader import LogFile, Reader
 from audit_assets.readers.rows import Records, Row, field_of, list_in, read_each, required
-from audit_assets.readers.spans.langfuse_attributes import TYPES
+from audit_assets.readers.spans.dialects.langfuse import TYPES
 from audit_assets.readers.spellings import snake_case
 from audit_assets.readers.values import object_at
 

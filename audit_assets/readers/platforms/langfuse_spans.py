@@ -8,7 +8,7 @@ from audit_assets.readers.reader import LogFile
 from audit_assets.readers.record import Record
 from audit_assets.readers.rows import Row, field_of, list_in, required
 from audit_assets.readers.spans.attributes import KIND
-from audit_assets.readers.spans.langfuse_attributes import kind_named, read_observation, tag_attributes, usage_of
+from audit_assets.readers.spans.dialects.langfuse import kind_named, read_observation, tag_attributes, usage_of
 from audit_assets.readers.spans.span import Resource, Span, span_record
 from audit_assets.readers.spans.token_details import set_buckets
 from audit_assets.readers.values import label, object_at

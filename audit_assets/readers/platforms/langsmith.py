@@ -12,9 +12,10 @@ from audit_assets.readers.platforms.scores import join_trace, score_record
 from audit_assets.readers.reader import LogFile, Reader
 from audit_assets.readers.record import Record
 from audit_assets.readers.rows import Records, Row, field_of, list_in, read_each, required
+from audit_assets.readers.spans.attributes import KIND
 from audit_assets.readers.spans.replies import messages_of, read_reply, read_result
 from audit_assets.readers.spans.span import Resource, Span, span_record
-from audit_assets.readers.spans.token_details import set_parts
+from audit_assets.readers.spans.token_details import set_parts, set_usage_metadata
 from audit_assets.readers.usage import include_parts, set_usage
 from audit_assets.readers.values import label, object_at
 from audit_assets.tables.vocabulary import Kind, Status
@@ -68,7 +69,7 @@ def _span(run: Row, parent: Span | None) -> Span:
         started_at=required(run, "start_time", values.timestamp),
         ended_at=field_of(run, "end_time", values.timestamp),
         attributes={
-            "openinference.span.kind": run_type if run_type in _RUN_TYPES else "chain",
+            KIND: run_type if run_type in _RUN_TYPES else "chain",
             "metadata": {key: value for key, value in _metadata(run).items() if key != "usage_metadata"},
             "tag.tags": [tag for tag in list_in(run, "tags") if not _LANGGRAPH_STEP.match(str(tag))],
         },
@@ -134,9 +135,7 @@ def _read_model_call(call: Record, run: Row, outputs: Any) -> None:
     # A bulk export has no columns for cached and reasoning tokens. The usage that the client logged has them.
     usages = (object_at(holder, "usage_metadata") for holder in (message, result, metadata))
     if usage := next(filter(None, usages), None):
-        call.input_tokens = field_of(usage, "input_tokens", values.count)
-        call.output_tokens = field_of(usage, "output_tokens", values.count)
-        set_parts(call, object_at(usage, "input_token_details") | object_at(usage, "output_token_details"))
+        set_usage_metadata(call, usage)
     elif usage := object_at(result, "llm_output", "token_usage") or object_at(result, "usage"):
         set_usage(call, usage)
 

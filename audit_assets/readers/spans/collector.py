@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from audit_assets.config import Limits
 from audit_assets.readers.json_text.decoding import Entry, decode
-from audit_assets.readers.json_text.lines import CHUNK_BYTES, MB, Lines
+from audit_assets.readers.json_text.lines import CHUNK_BYTES, MB, Lines, most_expanded
 from audit_assets.readers.reader import Container
 from audit_assets.readers.record import BadRecord
 from audit_assets.readers.spans import wire
@@ -32,7 +32,7 @@ class _Content:
 
     def __init__(self, stored: IO[bytes], limits: Limits) -> None:
         # Messages that are compressed singly share the allowance that a file compressed whole has.
-        self._room = limits.expansion * max(stored.seek(0, io.SEEK_END), MB // 2)
+        self._room = most_expanded(stored.seek(0, io.SEEK_END), limits)
         self.lines, self._limits, self._ahead = Lines(stored, limits), limits, bytearray()
 
     def peek(self, size: int) -> bytes:

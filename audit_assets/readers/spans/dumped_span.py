@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from audit_assets.readers import values
+from audit_assets.readers.spans.attributes import KIND
 from audit_assets.readers.spans.encoding import (
     SPAN_ID_BYTES,
     TRACE_ID_BYTES,
@@ -82,7 +83,7 @@ def decode_span(span: Dumped) -> Span:
     attributes = plain_attributes(span.get("attributes", "spanattributes"))
     # Phoenix moves the kind out of the attributes.
     if str(kind := span.get("spankind")).upper() in ("LLM", "EMBEDDING", "TOOL", "AGENT", "CHAIN", "RETRIEVER"):
-        attributes = {"openinference.span.kind": kind} | attributes
+        attributes = {KIND: kind} | attributes
     return Span(
         trace_id=trace_id,
         span_id=span_id,

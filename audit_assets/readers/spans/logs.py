@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from audit_assets.readers import values
 from audit_assets.readers.reader import SHAPE_ERRORS, bad_record
 from audit_assets.readers.record import BadRecord, Record
-from audit_assets.readers.spans import claude_code_attributes as claude_code
 from audit_assets.readers.spans.attributes import FIELDS
+from audit_assets.readers.spans.dialects import claude_code
 from audit_assets.readers.spans.encoding import from_any_time
 from audit_assets.readers.spans.events import CHOICE, DETAILS, EVALUATION, EXCEPTIONS, message_in
 from audit_assets.readers.spans.messages import requested_tools

@@ -45,9 +45,10 @@ def replies_in(response: Any) -> list[Any]:
             return [choice["message"] for choice in choices if values.object_at(choice, "message")]
         case {"candidates": list(candidates)}:
             return [candidate["content"] for candidate in candidates if values.object_at(candidate, "content")]
-        case {"generations": [list(generations), *_]}:
+        # LangChain has a list of generations for each prompt, which its tracer may have taken out.
+        case {"generations": [list(generations), *_]} | {"generations": list(generations)}:
             replies = (values.object_at(generation, "message") for generation in generations)
-            return [{"role": "assistant"} | reply for reply in replies if reply]
+            return [{"role": "assistant"} | (values.object_at(reply, "kwargs") or reply) for reply in replies if reply]
         case {"output": list(items), "object": "response"}:
             return items
         case {"output": {"message": dict(message)}} | {"content": {"parts": list()} as message}:

@@ -7,7 +7,7 @@ from audit_assets.readers import values
 from audit_assets.readers.reader import LogFile, Reader
 from audit_assets.readers.record import Record
 from audit_assets.readers.rows import Records, read_each
-from audit_assets.readers.spans import mlflow_attributes
+from audit_assets.readers.spans.dialects.mlflow import SPAN_TYPE, decoded
 from audit_assets.readers.spans.dumped_span import Dumped, decode_span
 from audit_assets.readers.spans.encoding import SPAN_ID_BYTES, from_any_time, hex_id
 from audit_assets.readers.spans.logs import score_of, span_records
@@ -71,7 +71,7 @@ def _read_trace(file: LogFile, value: Any) -> Records:
 
 def _read_span(stated: Any, resource: Resource, of_root: dict[str, Any]) -> Records:
     span = decode_span(Dumped(stated))
-    span.attributes = {mlflow_attributes.SPAN_TYPE: "UNKNOWN"} | mlflow_attributes.decoded(span.attributes)
+    span.attributes = {SPAN_TYPE: "UNKNOWN"} | decoded(span.attributes)
     if span.parent_id is None:
         span.attributes = of_root | span.attributes
     return span_records(span, resource)

@@ -7,6 +7,7 @@ from audit_assets.readers.failures import has_error_flag
 from audit_assets.readers.messages import messages_in
 from audit_assets.readers.record import Record
 from audit_assets.readers.rows import Row, list_in
+from audit_assets.readers.spans.messages import replies_in
 from audit_assets.readers.values import object_at
 from audit_assets.tables.vocabulary import Status
 
@@ -14,17 +15,15 @@ from audit_assets.tables.vocabulary import Status
 def messages_of(output: Any) -> list[Row]:
     """The messages of a provider's response or a LangChain result. Any other object is taken to be one itself."""
     reply = values.parsed(output)
-    if isinstance(reply, dict):
-        # LangChain has a list of generations for each prompt.
-        choices = list_in(reply, "choices") or list_in(reply, "generations")
-        choices = [each for choice in choices for each in (choice if isinstance(choice, list) else [choice])]
-        reply = [object_at(choice, "message") for choice in choices] or [reply]
+    reply = replies_in(reply) or ([reply] if isinstance(reply, dict) else reply)
     return [_unwrapped(message) for message in reply if isinstance(message, dict)] if isinstance(reply, list) else []
 
 
 def _unwrapped(message: Row) -> Row:
-    """LangChain serializes a message as a call of its constructor."""
-    return object_at(message, "kwargs") if "lc" in message else message
+    """LangChain serializes a message as a call of its constructor, or as its type and its data."""
+    if "lc" in message:
+        return object_at(message, "kwargs")
+    return object_at(message, "data") or message if message.keys() == {"type", "data"} else message
 
 
 def read_reply(call: Record, output: Any) -> None:
@@ -47,7 +46,7 @@ def is_result_of(tool: str | None, output: Any) -> bool:
 
 def read_result(call: Record, output: Any) -> None:
     """A LangChain tool that handles its own error ends normally, and says so only in the message it returns."""
-    message = _unwrapped(object_at(output))
+    message = _unwrapped(object_at(output, "output") or object_at(output))
     if "tool_call_id" in message:
         call.call_id = call.call_id or values.label(message["tool_call_id"])
         call.output = values.text(message.get("content"))

@@ -1,9 +1,9 @@
 """The one span model. Every trace format decodes to a `Span`, and `span_record` does the rest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from audit_assets.readers import values
 from audit_assets.readers.failures import has_error_flag, status_of
 from audit_assets.readers.record import Record
 from audit_assets.readers.spans import attributes as span_attributes
-from audit_assets.readers.spans import claude_code_attributes, langfuse_attributes, mlflow_attributes
+from audit_assets.readers.spans.dialects import dialect_of
 from audit_assets.readers.spans.events import EXCEPTIONS, Event, with_events
 from audit_assets.readers.spans.messages import requested_tools, take_flattened
 from audit_assets.readers.spans.tags import SpanTags, session_in_metadata
@@ -23,23 +23,6 @@ from audit_assets.tables.vocabulary import Kind, Status
 # Far beyond any real span. A longer one has a wrong clock at one end, and would swamp every mean of durations.
 _LONGEST_DAYS = 365
 _MICROSECONDS_PER_DAY = 86_400 * 10**6
-
-
-class _Dialect(NamedTuple):
-    """A producer whose attributes need more than a table of names. Both are given the span's attributes and name."""
-
-    restated: Callable[[dict[str, Any], str | None], dict[str, Any]]
-    """The attributes as the common conventions have them."""
-    complete: Callable[[Record, dict[str, Any], str | None], None] = lambda *_: None
-    """Sets what those have no name for."""
-
-
-# By an attribute that marks its spans.
-_DIALECTS = {
-    mlflow_attributes.SPAN_TYPE: _Dialect(mlflow_attributes.restated),
-    **dict.fromkeys(langfuse_attributes.MARKS, _Dialect(langfuse_attributes.restated, langfuse_attributes.complete)),
-    claude_code_attributes.SPAN_TYPE: _Dialect(claude_code_attributes.restated, claude_code_attributes.complete),
-}
 
 
 class Span(Struct):
@@ -74,13 +57,11 @@ class Resource:
 
 
 def span_record(span: Span, resource: Resource) -> Record:
-    for mark in _DIALECTS:
-        if mark in span.attributes:
-            dialect = _DIALECTS[mark]
-            record = _record(span, dialect.restated(span.attributes, span.name), resource)
-            dialect.complete(record, span.attributes, span.name)
-            return record
-    return _record(span, span.attributes, resource)
+    if (dialect := dialect_of(span.attributes, span.instrumentor)) is None:
+        return _record(span, span.attributes, resource)
+    record = _record(span, dialect.restated(span.attributes, span.name), resource)
+    dialect.complete(record, span.attributes, span.name)
+    return record
 
 
 def _record(span: Span, attributes: dict[str, Any], resource: Resource) -> Record:

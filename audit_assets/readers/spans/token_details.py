@@ -41,6 +41,13 @@ def set_parts(record: Record, details: Mapping[str, Any]) -> None:
         record.cache_write_tokens = max(parts.get("write", 0), parts.get("write_5m", 0) + parts.get("write_1h", 0))
 
 
+def set_usage_metadata(record: Record, usage: Mapping[str, Any]) -> None:
+    """LangChain's usage, whose totals include their details."""
+    record.input_tokens = field_of(usage, "input_tokens", values.count)
+    record.output_tokens = field_of(usage, "output_tokens", values.count)
+    set_parts(record, values.object_at(usage, "input_token_details") | values.object_at(usage, "output_token_details"))
+
+
 def set_buckets(record: Record, usage: Mapping[str, Any]) -> None:
     """Langfuse's usage, whose keys exclude one another. Some clients send overlapping ones, which their total shows."""
     counts = _counts(usage)
