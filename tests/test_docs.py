@@ -7,14 +7,17 @@ from pathlib import Path
 
 import msgspec
 import pytest
+from typer.main import get_command
 
 from audit_assets import config
+from audit_assets.cli.main import app
 from audit_assets.readers.native import EVENT_TYPES
 from scripts.make_docs import DOCS, pages
 from tests.harness import cli
 from tests.privacy.world import conversation
 
 ROOT = DOCS.parent
+MANUAL = (ROOT / "README.md", *DOCS.glob("*.md"))
 
 
 def read(page):
@@ -73,7 +76,7 @@ def test_the_settings_page_is_valid_and_names_every_setting(audit):
     page = "docs/settings.md"
     assert config.load_settings(config=str(audit.configure("\n".join(blocks(page, "toml"))).config)).outcomes
     keys = {field.name for section in config.Section.__subclasses__() for field in msgspec.structs.fields(section)}
-    own_pages = re.findall(r"\]`\]\((\w+\.md)", read(page))
+    own_pages = re.findall(r"\]`\]\(([\w-]+\.md)", read(page))
     assert keys <= set(re.findall(r"\w+", " ".join([read(page), *(read(f"docs/{name}") for name in own_pages)])))
 
 
@@ -83,10 +86,27 @@ def test_the_native_example_is_read_and_every_event_type_is_described(audit):
     assert EVENT_TYPES.keys() <= set(re.findall(r"\w+", read("docs/formats.md")))
 
 
-def test_links_lead_to_pages_that_exist():
-    for page in (ROOT / "README.md", *DOCS.glob("*.md")):
-        for target in re.findall(r"\]\((?!https://)([\w/.-]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+def test_links_lead_to_pages_and_headings_that_exist():
+    for page in MANUAL:
+        for target, anchor in re.findall(r"\]\((?!https://)([\w/.-]*)#?([\w-]*)\)", read(page)):
+            linked = page.parent / target if target else page
+            assert linked.exists(), f"{page.name}: {target}"
+            if anchor:
+                headings = re.findall(r"^#+ (.+)", read(linked), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+                assert anchor in anchors, f"{page.name}: {target}#{anchor}"
+
+
+def test_every_command_and_flag_that_the_manual_names_exists():
+    """Also those that no test can run, such as one on a cluster."""
+    manual = "".join(map(read, MANUAL))
+    for line in set(re.findall(r"(?:^|`)agent-audit ([a-z][^`#>|\n]*)", manual, re.MULTILINE)):
+        command = get_command(app)
+        for word in line.split():
+            if word.startswith("--"):
+                assert any(word in each.opts for each in command.params), line
+            elif hasattr(command, "commands") and re.fullmatch("[a-z-]+", word):
+                command = command.commands[word]
 
 
 def test_no_file_of_the_project_is_ignored_and_so_left_out_of_the_wheel():

@@ -71,7 +71,7 @@ _STEP_COUNTS = (
 _SHARES = (
     number("redundancy", "`redundant_calls` / `checked_calls`."),
     number("traceability", "`traced_facts` / `facts`."),
-    number("logic_share", "`logic_steps` / `steps`."),
+    number("logic_share", "`logic_steps` / `audited_steps`."),
     number("wasted_usd", "Summed over the findings."),
 )
 

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from msgspec.structs import asdict
 
-from audit_assets.config import load_settings
+from audit_assets.config import Settings, load_settings
 from audit_assets.lake.lake import open_lake
 from audit_assets.lake.store import Store
 from audit_assets.pipeline.checks.feed import FEED_CHECKS, judge_feed
@@ -92,3 +93,4 @@ def test_the_sample_warns_only_of_its_model_with_no_price(sample):
 def test_the_page_describes_every_check():
     page = (Path(__file__).parents[2] / "docs" / "feed.md").read_text(encoding="utf-8")
     assert re.findall(r"^\| `(\w+)`", page, re.MULTILINE) == list(FEED_CHECKS)
+    assert {name: float(value) for name, value in re.findall(r"`(\w+) = ([\d.]+)`", page)} == asdict(Settings().feed)
