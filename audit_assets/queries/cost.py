@@ -9,7 +9,8 @@ import polars as pl
 from audit_assets.errors import AuditError, unknown_name
 from audit_assets.metrics.attribution import AMOUNTS, DIMENSIONS, TAG, break_down, charges, total
 from audit_assets.metrics.cost_change import priced_quantities, split_change
-from audit_assets.queries.scope import Answer, Scope, side_by_side
+from audit_assets.queries.aggregates import side_by_side
+from audit_assets.queries.scope import Answer, Scope
 from audit_assets.tables.expressions import has_tokens, known_sum, ratio, weighted
 from audit_assets.tables.tags import tag_value
 

@@ -10,8 +10,9 @@ from audit_assets.governance.standing import Standing, standings
 from audit_assets.lake.annotations import read_annotations
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.standing_state import read_changes
+from audit_assets.queries.aggregates import rate, side_by_side
 from audit_assets.queries.dossier_conduct import beyond_standing
-from audit_assets.queries.scope import Answer, Scope, rate, side_by_side
+from audit_assets.queries.scope import Answer, Scope
 from audit_assets.tables.dossiers import CONTRACT_VERSIONS, GRADES
 from audit_assets.tables.expressions import day_of
 from audit_assets.tables.vocabulary import NONE

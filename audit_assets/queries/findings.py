@@ -6,7 +6,8 @@ import polars as pl
 
 from audit_assets.errors import unknown_name
 from audit_assets.lake.lake import Lake
-from audit_assets.queries.scope import Answer, Scope, side_by_side
+from audit_assets.queries.aggregates import side_by_side
+from audit_assets.queries.scope import Answer, Scope
 from audit_assets.queries.sessions import rows_of
 from audit_assets.rules.audits import COUNTS, SHARES
 from audit_assets.rules.catalog import Entry

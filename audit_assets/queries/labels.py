@@ -4,7 +4,8 @@ import polars as pl
 
 from audit_assets.lake.annotations import read_annotations
 from audit_assets.lake.lake import Lake
-from audit_assets.queries.scope import Answer, Scope, side_by_side
+from audit_assets.queries.aggregates import side_by_side
+from audit_assets.queries.scope import Answer, Scope
 from audit_assets.review.agreement import agreement, corrected_success
 from audit_assets.review.labels import consensus, latest
 from audit_assets.review.sampling import labelled_sample

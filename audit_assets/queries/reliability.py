@@ -4,7 +4,8 @@ import polars as pl
 
 from audit_assets.metrics.health import health_totals, latencies
 from audit_assets.metrics.intervals import with_mtbf
-from audit_assets.queries.scope import Answer, Scope, busiest_agents_first, each_row, rate, rate_of_rows, side_by_side
+from audit_assets.queries.aggregates import busiest_agents_first, each_row, rate, rate_of_rows, side_by_side
+from audit_assets.queries.scope import Answer, Scope
 from audit_assets.tables.expressions import is_kind, known_sum, ratio, seconds, weighted
 from audit_assets.tables.vocabulary import Kind
 

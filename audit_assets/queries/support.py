@@ -4,7 +4,8 @@ import polars as pl
 
 from audit_assets.metrics.intervals import weighted_quantile
 from audit_assets.metrics.support import pass_k, support_totals
-from audit_assets.queries.scope import Answer, Scope, busiest_agents_first, each_row, rate, rate_of_rows, side_by_side
+from audit_assets.queries.aggregates import busiest_agents_first, each_row, rate, rate_of_rows, side_by_side
+from audit_assets.queries.scope import Answer, Scope
 from audit_assets.tables.columns import TASK_KEY
 from audit_assets.tables.expressions import is_failed, is_kind, known_sum, ratio, weighted
 from audit_assets.tables.vocabulary import Kind

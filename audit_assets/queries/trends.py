@@ -6,9 +6,10 @@ from datetime import date, datetime, time, timedelta
 import polars as pl
 
 from audit_assets.metrics.attribution import TAG
+from audit_assets.queries.aggregates import rate, side_by_side
 from audit_assets.queries.cost import compared
 from audit_assets.queries.reliability import reliability_summary
-from audit_assets.queries.scope import Scope, rate, side_by_side
+from audit_assets.queries.scope import Scope
 from audit_assets.tables.expressions import known_sum, ratio
 from audit_assets.tables.vocabulary import NONE
 

@@ -3,7 +3,8 @@
 import polars as pl
 
 from audit_assets.errors import unknown_name
-from audit_assets.queries.scope import Answer, Scope, rate_of_rows, side_by_side
+from audit_assets.queries.aggregates import rate_of_rows, side_by_side
+from audit_assets.queries.scope import Answer, Scope
 from audit_assets.tables.expressions import known_sum
 from audit_assets.tables.verdicts import JUDGE_KEY, VERDICT_WORDS
 

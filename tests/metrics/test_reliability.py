@@ -5,7 +5,7 @@ from scipy.stats import binomtest, chi2
 
 from audit_assets.metrics.health import latencies
 from audit_assets.metrics.intervals import weighted_quantile, wilson, with_mtbf
-from audit_assets.queries.scope import rate
+from audit_assets.queries.aggregates import rate
 from tests.logs import DAY, day, event, tool
 
 

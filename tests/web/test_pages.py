@@ -1,6 +1,7 @@
 import threading
 from datetime import timedelta
 
+import polars as pl
 import pytest
 
 from audit_assets.lake.lake import open_lake
@@ -182,3 +183,9 @@ def test_the_versions_chosen_outlast_a_change_of_days(client):
     kept = {named["name"]: named["value"] for _, named in elements(page) if named.get("type") == "hidden"}
     assert (page.status_code, kept["baseline"], kept["candidate"]) == (200, "1.4.0", "1.5.0")
     assert "Version 1.4.0 has no tasks here" in words(page)
+
+
+def test_a_fault_of_ours_is_not_blamed_on_the_lake(sample, monkeypatch):
+    monkeypatch.setattr(topics, "errors", lambda _: pl.DataFrame().select("absent"))
+    page = browse(sample).get("/errors")
+    assert (page.status_code, "Internal Server Error" in words(page), "damaged" in words(page)) == (500, True, False)

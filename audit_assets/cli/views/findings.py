@@ -93,6 +93,7 @@ def _tools(screen: Screen, rows: pl.DataFrame) -> None:
 def _first_faults(screen: Screen, rows: pl.DataFrame) -> None:
     numbers = {"Sessions": cell("sessions", count), "Share": cell("share", percent)}
     screen.table("First faults of failed sessions", rows, {"Layer": cell("layer"), "Cause": cell("cause")}, numbers)
+    screen.line("first_write and last_step are guesses, for want of a better sign.", "dim")
 
 
 def _coverage(screen: Screen, rows: pl.DataFrame) -> None:

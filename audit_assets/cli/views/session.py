@@ -43,6 +43,8 @@ def show(session_id: str, is_full: bool, request: Request) -> None:
         each for each in events if not each["is_plumbing"] or each["status"] in FAILED or remarks[each["event_id"]]
     ]
     shown = events if is_full else telling or events
+    if shown and shown[0]["turn"] is None:
+        screen.line()
     turn, is_heard = None, False
     for previous, event in pairwise([*shown[:1], *shown]):
         if event["ts"] and previous["ts"] and screen.time(event["ts"], "%F") != screen.time(previous["ts"], "%F"):

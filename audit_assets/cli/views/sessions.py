@@ -7,7 +7,7 @@ from audit_assets.cli.presenting import screen_for, write_rows
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import cell
 from audit_assets.queries.sessions import sessions
-from audit_assets.wording.figures import Row, count, money
+from audit_assets.wording.figures import Row, count, duration, money
 
 
 def show(order: str, outcome: str | None, user: str | None, request: Request) -> None:
@@ -23,13 +23,20 @@ def show(order: str, outcome: str | None, user: str | None, request: Request) ->
     pattern = "%m-%d %H:%M" if len({day.year for day in scope.period() or ()}) == 1 else "%Y-%m-%d"
     numbers = {
         "Started": lambda row: screen.started(row, pattern),
+        "Active": cell("active_s", duration),
         "Calls": lambda row: count(row["llm_calls"] + row["tool_calls"]),
         "Failed": lambda row: count(row["failed_llm_calls"] + row["failed_tool_calls"]),
         "Cost": _cost,
         "Outcome": cell("outcome"),
     }
     words = {"Session": cell("session_id"), "Agent": cell("agent")}
-    screen.table(f"By {order}", rows, words, numbers, spare=[["Agent"], ["Calls"]])
+    screen.table(
+        f"By {order}",
+        rows,
+        words,
+        numbers,
+        spare=[["Agent"], ["Calls"]] if order == "duration" else [["Active"], ["Agent"], ["Calls"]],
+    )
     screen.note_rest(found.select(pl.len()).collect().item())
     if rows["unpriced_calls"].sum():
         screen.line("+ has unpriced calls as well", "dim")
