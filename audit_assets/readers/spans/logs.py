@@ -1,6 +1,6 @@
-"""Records for what is said about a span from outside it: GenAI log records and evaluation results.
+"""Records for log events: the GenAI conventions', evaluation results, and Claude Code's.
 
-The span may be in any other file, so `sessions.log_events` does the joining.
+The span that a GenAI event is about may be in any other file, so `sessions.log_events` does the joining.
 """
 
 from typing import Any
