@@ -1,7 +1,7 @@
 """Takes credentials and personal data out of text."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import msgspec
@@ -33,6 +33,7 @@ _STRING_OR_MARKER = re.compile(rf'"(?:[^"\\]+|\\.)*"?|{_MARKER.pattern}')
 _CARD = re.compile(personal_data.CARD_IN_PYTHON)
 
 _TAGS = ("tags", "session_tags")
+_TOOLS = "requested_tools"
 _OURS = ("record_id", "copy_id", "thread", "input_hash", "output_hash", "kind", "phase", "status", "kept_as")
 _NOT_NAMES = {"trace_url", *_TAGS, *_OURS, *TEXT_NAMES}
 
@@ -93,12 +94,14 @@ class Masker:
 
     def pseudonymize(self, ids: pl.Series) -> pl.Series:
         """The ids, with a stable stand-in for each that is sensitive, so that they still group and join."""
-        sensitive = self._sensitive_among(ids)
-        return ids if sensitive.is_empty() else ids.replace(sensitive, self.pseudonyms(sensitive))
+        sensitive = self._sensitive_among({ids.name: ids})
+        return ids if sensitive.is_empty() else ids.replace(sensitive["id"], sensitive["new"])
 
-    def _sensitive_among(self, *ids: pl.Series) -> pl.Series:
-        distinct = pl.concat([each.drop_nulls().unique() for each in ids])
-        return distinct.filter(self.mask(distinct) != distinct).unique()
+    def _sensitive_among(self, ids: Mapping[str, pl.Series]) -> pl.DataFrame:
+        """Each `id` of each `field` that needs a `new` one."""
+        distinct = pl.concat(pl.DataFrame({"id": each.drop_nulls().unique(), "field": name}) for name, each in ids.items())
+        sensitive = distinct.filter(self.mask(distinct["id"]) != distinct["id"])
+        return sensitive.with_columns(new=self.pseudonyms(sensitive["id"]))
 
     def pseudonyms(self, ids: pl.Series) -> pl.Series:
         return pl.select("anon-" + keyed_digest(pl.lit(ids), self.hash_key).str.head(16)).to_series()
@@ -106,14 +109,11 @@ class Masker:
     def pseudonymize_records(self, records: pl.DataFrame) -> pl.DataFrame:
         """Every field that is not text. Masking these would merge what must stay apart."""
         names = [name for name, dtype in records.schema.items() if dtype == pl.String and name not in _NOT_NAMES]
-        known = (records[name] for name in names if records[name].count())
-        sensitive = self._sensitive_among(records["requested_tools"].drop_nulls().explode(), *known)
-        if not sensitive.is_empty():
-            stand_ins = self.pseudonyms(sensitive)
-            records = records.with_columns(
-                pl.col(names).replace(sensitive, stand_ins),
-                pl.col("requested_tools").list.eval(pl.element().replace(sensitive, stand_ins)),
-            )
+        stated = {name: records[name] for name in names if records[name].count()}
+        found = self._sensitive_among(stated | {_TOOLS: records[_TOOLS].drop_nulls().explode()})
+        for (name,), sensitive in found.group_by("field"):
+            replaced = (pl.element() if name == _TOOLS else pl.col(name)).replace(sensitive["id"], sensitive["new"])
+            records = records.with_columns(pl.col(name).list.eval(replaced) if name == _TOOLS else replaced)
         return records.with_columns(
             self.mask(records["trace_url"]), *(self.pseudonymize_tags(records[name]) for name in _TAGS)
         )

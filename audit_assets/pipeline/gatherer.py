@@ -33,6 +33,7 @@ class Gatherer:
                 if type(record) is BadRecord:
                     self._quarantine(reading, line, record)
                     continue
+                batch.records.append(record)
                 batch.encoded.append(encoded := encode_record(record))
                 batch.lines.append(line)
                 self._bytes += len(encoded)
