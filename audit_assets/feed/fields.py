@@ -42,14 +42,12 @@ def field_counts(events: pl.LazyFrame, payloads: pl.LazyFrame, masking: Masking)
     # Where an agent's text is not kept, its attributes are unknown rather than absent.
     with_text = payloads.select("date", "agent").unique().collect()
     attributes = by_kind.join(with_text, on=["date", "agent"], how="semi", nulls_equal=True)
-    values = pl.concat(
-        [
-            _with_text(attributes, payloads, "attributes").with_columns(
-                pl.col("text").fill_null("{}"), source=pl.lit("attributes")
-            ),
-            _with_text(by_tool, payloads, "output").drop_nulls("text").with_columns(source=pl.lit("tool_result")),
-        ]
+    wanted = pl.concat(
+        [attributes.with_columns(source=pl.lit("attributes")), by_tool.with_columns(source=pl.lit("tool_result"))]
     )
+    texts = payloads.filter(_is_among(wanted)).select("event_id", "attributes", "output").collect(engine="streaming")
+    text = pl.when(source="attributes").then(pl.col("attributes").fill_null("{}")).otherwise("output")
+    values = wanted.join(texts, on="event_id", how="left").select(*_GROUP, text=text).drop_nulls("text")
     counts = pl.concat([_count_columns(by_kind, events), _count_keys(values, masking)], how="diagonal_relaxed")
     is_whole = pl.col("field") == WHOLE
     objects = pl.col("present").filter(is_whole, pl.col("type") == "object").sum().over(_GROUP)
@@ -75,11 +73,6 @@ def _sample(events: pl.LazyFrame) -> pl.DataFrame:
 
 def _is_among(sample: pl.DataFrame) -> pl.Expr:
     return pl.col("event_id").is_in(sample["event_id"].implode())
-
-
-def _with_text(sample: pl.DataFrame, payloads: pl.LazyFrame, column: str) -> pl.DataFrame:
-    texts = payloads.filter(_is_among(sample)).select("event_id", text=column).collect(engine="streaming")
-    return sample.join(texts, on="event_id", how="left")
 
 
 def _count_columns(sample: pl.DataFrame, events: pl.LazyFrame) -> pl.DataFrame:
@@ -120,15 +113,15 @@ def _count_keys(values: pl.DataFrame, masking: Masking) -> pl.DataFrame:
 def _shape(text: str) -> dict[str, str]:
     """The type of the whole, and of each key at the top of an object."""
     try:
-        whole = _type_of(_decode_value(text))
-        members = _decode_object(text) if whole == "object" else {}
+        if not text.lstrip().startswith("{"):
+            return {WHOLE: _type_of(_decode_value(text))}
+        members = _decode_object(text)
     except (msgspec.DecodeError, RecursionError):
         return {WHOLE: "text"}
     if len(members) > _MOST_KEYS:
         # So many keys are data, such as ids.
         return {WHOLE: "map"}
-    types = {key: _type_of(value) for key, value in members.items()}
-    return {key: kind for key, kind in types.items() if kind != "null"} | {WHOLE: whole}
+    return {key: kind for key, value in members.items() if (kind := _type_of(value)) != "null"} | {WHOLE: "object"}
 
 
 def _type_of(value: msgspec.Raw) -> str:

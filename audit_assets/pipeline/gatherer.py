@@ -7,9 +7,11 @@ from audit_assets.lake.ledger import Reading
 from audit_assets.pipeline.background import Defer
 from audit_assets.pipeline.stager import MASKED_CHARS, BadRow, Batch, Stager
 from audit_assets.readers.record import BadRecord, Record
-from audit_assets.readers.staging import encode_record
+from audit_assets.readers.staging import as_block, encode_record
 
 BATCH_RECORDS = 50_000
+# Records become columns while they are still in the processor's cache.
+_BLOCK_RECORDS = 2000
 _BATCH_BYTES = 32 * 2**20
 _BATCH_BAD_RECORDS = 10_000
 
@@ -18,6 +20,8 @@ class Gatherer:
     def __init__(self, stager: Stager, defer: Defer) -> None:
         self._stager, self._defer = stager, defer
         self._batch = Batch()
+        self._records: list[Record] = []
+        self._encoded: list[bytes] = []
         self._bytes = 0
         self._bad: list[BadRow] = []
 
@@ -33,13 +37,15 @@ class Gatherer:
                 if type(record) is BadRecord:
                     self._quarantine(reading, line, record)
                     continue
-                batch.records.append(record)
-                batch.encoded.append(encoded := encode_record(record))
+                self._records.append(record)
+                self._encoded.append(encoded := encode_record(record))
                 batch.lines.append(line)
                 self._bytes += len(encoded)
                 if self._bytes >= _BATCH_BYTES or len(batch.lines) >= BATCH_RECORDS:
                     self._hand_over_records()
                     batch = self._batch.beginning(reading)
+                elif len(self._records) >= _BLOCK_RECORDS:
+                    self._end_block()
 
     def finish(self) -> None:
         self._hand_over_records()
@@ -51,7 +57,13 @@ class Gatherer:
         if len(self._bad) >= _BATCH_BAD_RECORDS:
             self._hand_over_bad_records()
 
+    def _end_block(self) -> None:
+        if self._records:
+            self._batch.blocks.append(as_block(self._records, self._encoded))
+        self._records, self._encoded = [], []
+
     def _hand_over_records(self) -> None:
+        self._end_block()
         if self._batch.lines:
             self._defer(partial(self._stager.write_records, self._batch))
         self._batch, self._bytes = Batch(), 0

@@ -13,7 +13,6 @@ from audit_assets.governance.policy import Policy
 from audit_assets.lake.batches import scan_records, write_bad_records, write_batch
 from audit_assets.lake.ledger import Reading
 from audit_assets.lake.store import Store
-from audit_assets.readers.record import Record
 from audit_assets.readers.staging import staged_frame
 from audit_assets.sessions.sealing import marked_late
 from audit_assets.sessions.threads import index_threads
@@ -28,8 +27,7 @@ _BAD_SCHEMA = pl.Schema(
 
 @dataclass(slots=True)
 class Batch:
-    records: list[Record] = field(default_factory=list)
-    encoded: list[bytes] = field(default_factory=list)
+    blocks: list[pl.DataFrame] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
     first_rows: list[int] = field(default_factory=list)
@@ -68,7 +66,7 @@ class Stager:
         rows = pl.int_range(len(batch.lines), eager=True)
         day = day_of("ts", self._timezone)
         records = (
-            self._policy.protect(staged_frame(batch.records, batch.encoded, self._policy.settings.hash_key))
+            self._policy.protect(staged_frame(batch.blocks, self._policy.settings.hash_key))
             .hstack(files[pl.Series(batch.first_rows).search_sorted(rows, side="right") - 1])
             .with_columns(source_line=pl.Series(batch.lines), day=day)
         )

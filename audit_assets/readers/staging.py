@@ -1,6 +1,5 @@
 """Turns records into a frame, with all that must be worked out before any of it is masked."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,14 +20,19 @@ _DTYPES: dict[Any, pl.DataType] = {
 }
 _SCHEMA = pl.Schema({field.name: _DTYPES.get(field.type, pl.String()) for field in msgspec.structs.fields(Record)})
 
-# So many records fit in the processor's cache, which makes turning them into columns three times as fast.
-_BLOCK = 256
-
 encode_record = msgspec.msgpack.Encoder().encode
 """All of a record's content, to measure and to hash."""
 
 
-def staged_frame(listed: Sequence[Record], encoded: Sequence[bytes], hash_key: str) -> pl.DataFrame:
+def as_block(records: Sequence[Record], encoded: Sequence[bytes]) -> pl.DataFrame:
+    """With only the columns that have a value. Any one producer leaves most of them empty."""
+    empty = (None,) * len(records)
+    columns = zip(_SCHEMA.items(), zip(*map(astuple, records), strict=True), strict=True)
+    known = [pl.Series(name, stated, dtype, strict=False) for (name, dtype), stated in columns if stated != empty]
+    return pl.DataFrame([*known, pl.Series("content", encoded, pl.Binary)])
+
+
+def staged_frame(blocks: Sequence[pl.DataFrame], hash_key: str) -> pl.DataFrame:
     """One row for each record.
 
     `record_id` is the same for all copies of a record; `copy_id` only for copies that are equal in every field.
@@ -37,32 +41,21 @@ def staged_frame(listed: Sequence[Record], encoded: Sequence[bytes], hash_key: s
     def hashed(text: pl.Expr) -> pl.Expr:
         return keyed_digest(text, hash_key)
 
-    known = _known_columns(listed)
-    records = pl.DataFrame(known).select(
-        name if name in known else pl.lit(None, dtype).alias(name) for name, dtype in _SCHEMA.items()
+    stated = pl.concat(blocks, how="diagonal", rechunk=True)
+    known = [name for name in stated.columns if name in _SCHEMA]
+    records = stated.select(
+        *(name if name in known else pl.lit(None, dtype).alias(name) for name, dtype in _SCHEMA.items()), "content"
     )
     return records.with_columns(
         pl.col("ts", "ended_at").cast(TIMESTAMP),
         record_id=hashed(pl.col("identity")),
-        copy_id=hashed(digest(pl.lit(pl.Series(encoded, dtype=pl.Binary)))),
+        copy_id=hashed(digest(pl.col("content"))),
         thread=hashed(pl.coalesce("thread", "session\t" + pl.col("session_id"))),
         input_hash=hashed(pl.col("input")),
         output_hash=hashed(pl.col("output")),
         context_hash=pl.coalesce("context_hash", hashed(pl.col("context"))),
-        known_fields=pl.sum_horizontal(pl.col(*known).is_not_null()),
+        known_fields=pl.sum_horizontal(pl.col(known).is_not_null()),
         text_bytes=pl.sum_horizontal(pl.col(TEXT_NAMES).str.len_bytes()),
         error_class=pl.lit(None, pl.String),
         template=pl.lit(None, pl.String),
-    ).drop("identity")
-
-
-def _known_columns(records: Sequence[Record]) -> dict[str, pl.Series]:
-    """Those that have a value. Any one producer leaves most of them empty."""
-    columns: dict[str, list[Any]] = defaultdict(lambda: [None] * len(records))
-    for first in range(0, len(records), _BLOCK):
-        block = records[first : first + _BLOCK]
-        empty = (None,) * len(block)
-        for name, stated in zip(_SCHEMA, zip(*map(astuple, block), strict=True), strict=True):
-            if stated != empty:
-                columns[name][first : first + _BLOCK] = stated
-    return {name: pl.Series(name, stated, _SCHEMA[name], strict=False) for name, stated in columns.items()}
+    ).drop("identity", "content")

@@ -8,7 +8,15 @@ from audit_assets.tables.vocabulary import Kind
 
 # A longer thought nearly always shares a word with something, and cutting long results to terms is slow.
 _LONGEST_THOUGHT, _START_OF_TEXT = 300, 2000
-_OBSERVATIONS = 3
+_OBSERVATIONS = range(3)
+# What counts of the request, the next action, the last observations and the thought's own row.
+_SURROUNDINGS = {
+    "asked": ("input", "goal"),
+    "done": ("name", "input"),
+    **{f"seen_{back}": ("name", "input", "output", "error") for back in _OBSERVATIONS},
+    "row": ("goal",),
+}
+_CHINESE = r"\p{Han}"
 _STATES_AN_AIM = (
     r"(?i)\b(need|should|must|will|ll|let me|let['’]s|have to|going to|want|first|next)\b"
     r"|需要|应该|先|接下来|我[要来将]"
@@ -36,38 +44,40 @@ class VagueThought(Rule, frozen=True):
 
     def find(self, steps: Steps) -> pl.DataFrame:
         rows = steps.rows.filter(pl.col("session").is_in(self.can_check(steps).implode()))
-        around, own = pl.col("around"), terms(_thought)
-        has_aim = _thought.str.contains(_STATES_AN_AIM)
-        is_foreign = _thought.str.contains(r"\p{Han}") & ~around.str.contains(r"\p{Han}")
-        return (
-            _with_surroundings(rows)
-            .filter(own.list.set_intersection(terms(around)).list.len() == 0)
-            .filter((own.list.len() == 0) | (pl.col("leads_to_action") & ~is_foreign & ~has_aim))
-            .with_columns(evidence="The thought has no tie to the steps around it: " + quoted(_thought))
+        own, around, is_foreign = pl.col("own"), pl.col("around"), pl.col("is_foreign")
+        is_filler = own.list.len() == 0
+        untied = (
+            _short_thoughts(rows)
+            .with_columns(own=terms(_thought), is_foreign=_thought.str.contains(_CHINESE))
+            .filter(is_filler | (pl.col("leads_to_action") & ~_thought.str.contains(_STATES_AN_AIM)))
         )
+        # One text at a time, since most thoughts are cleared by the first.
+        for place, columns in _SURROUNDINGS.items():
+            untied = (
+                untied.hstack(rows.select(columns)[untied[place]].select(around=_words(*columns)))
+                .filter(own.list.set_intersection(terms(around)).list.len() == 0)
+                .with_columns(is_foreign & ~around.str.contains(_CHINESE))
+                .drop("around")
+            )
+        evidence = "The thought has no tie to the steps around it: " + quoted(_thought)
+        return untied.filter(is_filler | ~is_foreign).with_columns(evidence=evidence)
 
 
-def _with_surroundings(rows: pl.DataFrame) -> pl.DataFrame:
-    """Each short thought, with the request, the last observations and the next action as one text."""
-    seen = _words("name", "input", "output", "error")
+def _short_thoughts(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each with the numbers of the rows around it."""
+    rows = rows.select("actor", "step", "kind", "thought").with_row_index("row")
     observations = rows.filter(_is_action).select(
-        "actor", "step", *(seen.shift(back).over("actor").alias(f"seen_{back}") for back in range(_OBSERVATIONS))
+        "actor", "step", *(pl.col("row").shift(back).over("actor").alias(f"seen_{back}") for back in _OBSERVATIONS)
     )
-    is_next = _is_action | is_kind(Kind.RESPONSE)
     return (
-        rows.select(
-            *("actor", "step", "thought", "goal"),
-            asked=pl.when(_is_request).then(_words("input", "goal")).forward_fill().over("actor"),
-            done=pl.when(_is_action).then(_words("name", "input")).when(is_next).then(_words("output")),
-            leads_to_action=pl.when(is_next).then(_is_action),
+        rows.with_columns(
+            asked=pl.when(_is_request).then("row").forward_fill().over("actor"),
+            done=pl.when(_is_action | is_kind(Kind.RESPONSE)).then("row").backward_fill().over("actor"),
         )
-        .with_columns(pl.col("done", "leads_to_action").backward_fill().over("actor"))
+        .with_columns(leads_to_action=_is_action.gather("done"))
+        .drop_nulls(["thought", "done"])
         .filter(_thought.str.len_chars().is_between(1, _LONGEST_THOUGHT), ~_thought.str.starts_with("{"))
-        .drop_nulls("done")
         .join_asof(observations, on="step", by="actor", allow_exact_matches=False, check_sortedness=False)
-        .with_columns(
-            around=pl.concat_str(pl.col("^seen_.*$"), "goal", "asked", "done", separator=" ", ignore_nulls=True)
-        )
     )
 
 
