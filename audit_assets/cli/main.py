@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 import traceback
 from typing import Annotated
@@ -12,6 +13,9 @@ from audit_assets.cli.commands import alerts, dossiers, exports, gate, questions
 from audit_assets.cli.help import Commands
 from audit_assets.errors import AuditError, CheckFailedError, as_damage
 from audit_assets.wording.log_text import one_line
+
+# Polars reads this when it loads. Left alone, it gives memory back between units and pays for each page again.
+_ALLOCATOR = f"dirty_decay_ms:3000,muzzy_decay_ms:0,oversize_threshold:0,narenas:{(os.cpu_count() or 1) // 2 or 1}"
 
 app = typer.Typer(
     name="agent-audit",
@@ -49,6 +53,7 @@ def main() -> None:
     # The heap is mostly imported modules, which are not worth searching for cycles, least of all on the way out.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    os.environ.setdefault("_RJEM_MALLOC_CONF", _ALLOCATOR)
     try:
         code = exit_code(sys.argv[1:])
     except (KeyboardInterrupt, SystemExit):

@@ -59,17 +59,23 @@ class Publication:
     def publish(self, built_from: Mapping[date, str]) -> None:
         """Move in the files that differ. A day that comes out the same leaves what depends on it fresh."""
         partitions = self._lake.manifest.of(self._table.name)
-        for day, (path, digest, rows, size) in self._drafts.items():
-            if day not in partitions or partitions[day].digest != digest:
-                if rows:
-                    self._lake.store.put(path, file_of(self._table.name, day))
-                else:
-                    self._lake.store.write(file_of(self._table.name, day), path.read_bytes())
-                self._lake.proven.add((self._table.name, day, digest))
+        changed = {
+            day: draft
+            for day, draft in self._drafts.items()
+            if day not in partitions or partitions[day].digest != draft.digest
+        }
+        self._lake.store.put_all(
+            {file_of(self._table.name, day): self._to_move(draft) for day, draft in changed.items()}
+        )
+        self._lake.proven.update((self._table.name, day, draft.digest) for day, draft in changed.items())
+        for day, (_, digest, rows, size) in self._drafts.items():
             later_days = partitions[day].later_days if day in partitions else []
             partitions[day] = Partition(digest, rows, built_from.get(day, ""), later_days, size)
         for draft in self._drafts.values():
             draft.path.unlink(missing_ok=True)
+
+    def _to_move(self, draft: _Draft) -> Path:
+        return draft.path if draft.rows else self._lake.store.draft_bytes(draft.path.read_bytes())
 
     def _draft_of(self, day: date) -> _Draft:
         path, rows = join_pieces(self._lake.store, self._table, self._pieces.get(day, ()), self._merge)

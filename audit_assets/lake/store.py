@@ -6,7 +6,7 @@ import sys
 import tempfile
 import uuid
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
@@ -21,7 +21,7 @@ from audit_assets.lake.splicing import is_whole, splice
 
 _STATE = "_state/"
 _SCRATCH = "_state/scratch"
-_PARALLEL_FETCHES = 8
+_PARALLEL_TRANSFERS = 8
 _PROBE_BYTES = 2**20
 _ROW_GROUP = 100_000
 
@@ -58,9 +58,7 @@ class Store:
                 return None
 
     def write(self, name: str, content: bytes) -> None:
-        with self._drafting() as draft:
-            draft.write_bytes(content)
-        self.put(draft, name)
+        self.put(self.draft_bytes(content), name)
 
     def write_frame(self, name: str, frame: pl.DataFrame, row_group: int = _ROW_GROUP) -> None:
         self.put(self.draft_frame(frame, row_group), name)
@@ -71,6 +69,11 @@ class Store:
             folder = self._local_root / _SCRATCH
             folder.mkdir(parents=True, exist_ok=True)
         return folder / uuid.uuid4().hex
+
+    def draft_bytes(self, content: bytes) -> Path:
+        with self._drafting() as draft:
+            draft.write_bytes(content)
+        return draft
 
     def draft_frame(self, frame: pl.DataFrame, row_group: int = _ROW_GROUP) -> Path:
         with self._drafting() as draft:
@@ -97,7 +100,7 @@ class Store:
             draft.unlink()
         return name
 
-    def put(self, draft: Path, name: str) -> None:
+    def put(self, draft: Path, name: str, flushes_folders: bool = True) -> None:
         """When it returns, the file would survive a power cut, so the manifest may count on it."""
         self.before_change()
         with explained("write to", self.url):
@@ -107,8 +110,17 @@ class Store:
                 return
             _flush(draft)
             self._move_in(draft, name)
-            for folder in Path(name).parents:
+            for folder in Path(name).parents if flushes_folders else ():
                 _flush(self._local_root / folder)
+
+    def put_all(self, drafts: Mapping[str, Path]) -> None:
+        """By name, all in one folder. Each is mostly a wait, so they go side by side, and the last flushes for all."""
+        if not drafts:
+            return
+        *others, last = drafts
+        with ThreadPoolExecutor(_PARALLEL_TRANSFERS) as pool:
+            list(pool.map(lambda name: self.put(drafts[name], name, flushes_folders=False), others))
+        self.put(drafts[last], last)
 
     def scan(self, names: Sequence[str], schema: pl.Schema | None = None) -> pl.LazyFrame:
         """A reader gets the files as they are now, whenever it collects. A column that a file lacks is null."""
@@ -136,7 +148,7 @@ class Store:
             if absent and not self.is_remote:
                 raise self._unusable(absent[0], "missing")
             if absent:
-                with ThreadPoolExecutor(_PARALLEL_FETCHES) as pool:
+                with ThreadPoolExecutor(_PARALLEL_TRANSFERS) as pool:
                     list(pool.map(self._fetch, absent))
         return [self._local_root / name for name in names]
 

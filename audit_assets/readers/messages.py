@@ -1,7 +1,8 @@
 """The parts of one chat message, in any of the common spellings: OpenAI, Anthropic, Gemini, Bedrock, Vercel."""
 
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from audit_assets.readers import values
 from audit_assets.readers.values import word
@@ -15,15 +16,13 @@ _RESULT_KEYS = ("toolResult", "functionResponse", "function_response")
 _MEDIA_BLOCKS = {"image", "image_url", "input_image", "input_audio", "document", "file"}
 
 
-@dataclass(slots=True)
-class ToolCall:
+class ToolCall(Struct):
     id: str | None
     name: str | None
     arguments: str | None
 
 
-@dataclass(slots=True)
-class ToolResult:
+class ToolResult(Struct):
     id: str | None
     output: str | None
     is_error: bool | None
@@ -31,8 +30,7 @@ class ToolResult:
     tool: str | None = None
 
 
-@dataclass(slots=True)
-class Parts:
+class Parts(Struct):
     texts: list[str] = field(default_factory=list)
     thoughts: list[str] = field(default_factory=list)
     calls: list[ToolCall] = field(default_factory=list)

@@ -69,8 +69,8 @@ def include_parts(record: Record, stated_total: Any = None) -> None:
     if not cached and not reasoning:
         return
     tokens_in, tokens_out = record.input_tokens or 0, record.output_tokens or 0
-    total = str(stated_total)
-    excess = int(total) - tokens_in - tokens_out if total.isdecimal() else 0
+    is_stated = stated_total is not None and str(stated_total).isdecimal()
+    excess = int(stated_total) - tokens_in - tokens_out if is_stated else 0
     if cached and (cached > tokens_in or excess in (cached, cached + reasoning)):
         record.input_tokens = tokens_in + cached
         excess -= cached

@@ -1,6 +1,6 @@
 """The `llm_calls` and `tool_calls` tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 import polars as pl
@@ -22,11 +22,9 @@ def llm_calls(events: pl.LazyFrame, prices: PriceList, timezone: str) -> pl.Data
     calls = calls.with_columns(pl.when(is_call).then(pl.col("status", "duration_ms")).name.keep())
     is_covered = is_call & pl.col("is_aggregate").any().over("session_id", "trace_id")
     return (
-        price_calls(calls, prices)
+        price_calls(_with_retries(calls, ["model"], []), prices)
         .join(_tools_that_followed(events), on="event_id", how="left", maintain_order="left")
         .with_columns(
-            is_retry=_is_retry("model"),
-            is_recovered=_is_recovered(),
             requested_tools=pl.coalesce("requested_tools", "tools_that_followed"),
             is_unpriced=pl.col("cost_usd").is_null() & (has_tokens | ~(is_failed | is_covered)),
         )
@@ -37,10 +35,9 @@ def tool_calls(events: pl.LazyFrame, tools: Mapping[str, Tool], timezone: str) -
     fees = {name: tool.cost_usd for name, tool in tools.items() if tool.cost_usd is not None}
     fee = pl.col("name").replace_strict(fees, default=None, return_dtype=pl.Float64)
     never_ran = is_rejected | pl.col("is_cache_hit").fill_null(False)
-    return _calls(events.filter(is_kind(Kind.TOOL_CALL)), TOOL_CALLS, timezone).with_columns(
+    calls = _calls(events.filter(is_kind(Kind.TOOL_CALL)), TOOL_CALLS, timezone)
+    return _with_retries(calls, ["name", "input_hash"], ["name"]).with_columns(
         tool="name",
-        is_retry=_is_retry("name", "input_hash"),
-        is_recovered=_is_recovered("name"),
         cost_usd=pl.coalesce(
             pl.when(never_ran).then(fee * 0).otherwise(fee),
             pl.when(pl.col("reported_cost_usd") > 0).then("reported_cost_usd"),
@@ -54,15 +51,21 @@ def _calls(events: pl.LazyFrame, table: Table, timezone: str) -> pl.DataFrame:
     return events.select(*carried, "name", "retry_count", "trace_id", call_date=call_date).collect()
 
 
-def _is_retry(*same: str) -> pl.Expr:
+def _with_retries(calls: pl.DataFrame, repeated: Sequence[str], recovered: Sequence[str]) -> pl.DataFrame:
+    """Add `is_retry` and `is_recovered`, each among a task's calls that are equal in the columns given for it."""
     is_prompt = (pl.col("ts").diff() <= _LATEST_RETRY).fill_null(True)
-    repeats_failure = (is_failed.shift(fill_value=False) & is_prompt).over(*TASK_KEY, *same)
-    return repeats_failure | (pl.col("retry_count") > 0).fill_null(False)
-
-
-def _is_recovered(*same: str) -> pl.Expr:
-    last_success = pl.when(is_ok).then("seq").max().over(*TASK_KEY, *same)
-    return pl.when(is_failed).then((last_success > pl.col("seq")).fill_null(False))
+    last_success = pl.when(is_ok).then("seq").max().over(*TASK_KEY, *recovered)
+    numbered = calls.select("status", "ts", "seq", *TASK_KEY, *repeated).with_row_index("row")
+    # Most tasks have no failure, and a window costs by the group.
+    troubled = numbered.join(numbered.filter(is_failed), on=TASK_KEY, how="semi", nulls_equal=True).sort("row")
+    found = troubled.select(
+        "row",
+        is_retry=(is_failed.shift(fill_value=False) & is_prompt).over(*TASK_KEY, *repeated),
+        is_recovered=pl.when(is_failed).then((last_success > pl.col("seq")).fill_null(False)),
+    )
+    flags = numbered.select("row").join(found, on="row", how="left", maintain_order="left")
+    is_retry = (flags["is_retry"] | (calls["retry_count"] > 0)).fill_null(False)
+    return calls.with_columns(is_retry, flags["is_recovered"])
 
 
 def _tools_that_followed(events: pl.LazyFrame) -> pl.DataFrame:

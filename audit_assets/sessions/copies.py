@@ -15,7 +15,8 @@ def drop_copies(records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         return records, records.clear()
     completeness = ("sealed_as", "output_tokens", "known_fields", "text_bytes")
     copies = (
-        records.filter(is_copied)
+        records.with_row_index("row")
+        .filter(is_copied)
         .sort(
             *completeness,
             "copy_id",
@@ -27,4 +28,8 @@ def drop_copies(records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         .with_columns(pl.col("ts", "position").min().over(key), first_day=pl.col("day").min().over(key))
     )
     is_best = copies.select(pl.struct(key).is_first_distinct()).to_series()
-    return pl.concat([records.filter(~is_copied), copies.filter(is_best)]), copies.filter(~is_best)
+    best, dropped = copies.filter(is_best), copies.filter(~is_best)
+    # Changed in place, since a frame in two parts is slow to gather from.
+    earliest = (records[name].clone().scatter(best["row"], best[name]) for name in ("ts", "position", "first_day"))
+    is_kept = (~is_copied).scatter(best["row"], True)
+    return records.with_columns(earliest).filter(is_kept), dropped.drop("row")

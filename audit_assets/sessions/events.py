@@ -76,10 +76,10 @@ def sessionize(records: pl.DataFrame, settings: Settings, timezone: str) -> Sess
         .pipe(carry_into_later_parts, kept)
     )
     late = records.filter(~is_excluded, "is_late")
+    is_known = late["record_id"].is_in(kept["record_id"].implode()) if len(late) else pl.lit(False)
     others = [
         *(("used", kept.filter(is_sealed)), ("duplicates", copies), ("too_early", records.filter(is_excluded))),
-        ("duplicates", late.join(kept, on="record_id", how="semi")),
-        *(("too_late", late.join(kept, on="record_id", how="anti")), ("too_late", remarks)),
+        *(("duplicates", late.filter(is_known)), ("too_late", late.filter(~is_known)), ("too_late", remarks)),
     ]
     return Sessionized(events, numbered, others)
 

@@ -10,8 +10,8 @@ TRACE_ID_BYTES, SPAN_ID_BYTES = 16, 8
 
 _HEX = re.compile(r"(?:0[xX])?([0-9a-fA-F]+)")
 # The years 2000 to 2200. A clock that was never set gives 1970.
-_PLAUSIBLE_SECONDS = range(946_684_800, 7_258_118_400)
-_MISTAKEN_UNITS = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6}
+_EARLIEST_NS, _LATEST_NS = 946_684_800 * 10**9, 7_258_118_400 * 10**9
+_MISTAKEN_UNITS = {"seconds": 10**9, "milliseconds": 10**6, "microseconds": 10**3}
 
 
 def hex_id(stated: Any, size: int) -> str | None:
@@ -39,10 +39,10 @@ def from_nanoseconds(nanoseconds: Any, which: str) -> int | None:
         stated = int(nanoseconds)
     except ValueError:
         raise ValueError(f"{which} is not in nanoseconds since the epoch") from None
-    if stated // 10**9 in _PLAUSIBLE_SECONDS:
+    if _EARLIEST_NS <= stated < _LATEST_NS:
         return stated // 1000
-    for unit, per_second in _MISTAKEN_UNITS.items():
-        if stated // per_second in _PLAUSIBLE_SECONDS:
+    for unit, nanoseconds_each in _MISTAKEN_UNITS.items():
+        if _EARLIEST_NS <= stated * nanoseconds_each < _LATEST_NS:
             raise ValueError(f"{which} looks like {unit}, not nanoseconds, since the epoch")
     raise ValueError(f"{which} is not between the years 2000 and 2200")
 
@@ -69,10 +69,10 @@ def attributes_of(pairs: Any) -> dict[str, Any]:
         return pairs
     attributes = {}
     for pair in pairs or ():
-        typed = pair.get("value")
+        key, typed = pair["key"], pair.get("value")
         # Most values are strings.
         text = typed.get("stringValue") if type(typed) is dict else None
-        attributes[str(pair["key"])] = text or plain_value(typed)
+        attributes[key if type(key) is str else str(key)] = text or plain_value(typed)
     return attributes
 
 
@@ -82,10 +82,11 @@ def plain_value(typed: Any) -> Any:
     for kind, value in typed.items():
         if value is None:
             continue
+        if kind in ("intValue", "int_value"):
+            return int(value) if type(value) is str and value.isdecimal() else value
         if kind in ("arrayValue", "array_value"):
             return [plain_value(element) for element in value.get("values") or ()]
         if kind in ("kvlistValue", "kvlist_value"):
             return attributes_of(value.get("values"))
-        is_quoted_integer = kind in ("intValue", "int_value") and type(value) is str and value.isdecimal()
-        return int(value) if is_quoted_integer else value
+        return value
     return None

@@ -1,6 +1,7 @@
 """Finds a model call's messages where they are spread over attributes, or inside a whole response."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from audit_assets.readers import values
@@ -17,25 +18,27 @@ _ELEMENT_TYPE = re.compile(r"(?<=\d)\.(message|message_content|tool_call|tool)(?
 def take_flattened(attributes: dict[str, Any]) -> dict[str, Any]:
     """Remove attributes such as `llm.input_messages.0.message.role`, and return them as `input`, `output`, `tools`."""
     tree: dict[str, Any] = {}
-    for key in list(attributes):
-        if flattened := _FLATTENED.match(key):
-            *steps, leaf = _ELEMENT_TYPE.sub("", key[flattened.end() :]).split(".")
-            branch = tree
-            for step in (str(flattened.lastgroup), *steps):
-                step = "parts" if step == "contents" else step
-                if not isinstance(branch.get(step), dict):
-                    branch[step] = {}
-                branch = branch[step]
-            branch[leaf] = attributes.pop(key)
-    return tree and {name: _with_lists(branch) for name, branch in tree.items()}
+    for key, steps, leaf in filter(None, [*map(_path_of, attributes)]):
+        branch = tree
+        for step in steps:
+            if type(branch.get(step)) is not dict:
+                branch[step] = {}
+            branch = branch[step]
+        branch[leaf] = attributes.pop(key)
+    return tree and _with_lists(tree)
 
 
-def _with_lists(branch: Any) -> Any:
-    if not isinstance(branch, dict):
-        return branch
-    if branch and all(key.isdecimal() for key in branch):
-        return [_with_lists(branch[key]) for key in sorted(branch, key=int)]
-    return {key: _with_lists(value) for key, value in branch.items()}
+@lru_cache(4096)
+def _path_of(key: str) -> tuple[str, list[str], str] | None:
+    if not (flattened := _FLATTENED.match(key)):
+        return None
+    *steps, leaf = _ELEMENT_TYPE.sub("", key[flattened.end() :]).split(".")
+    return key, [str(flattened.lastgroup), *("parts" if step == "contents" else step for step in steps)], leaf
+
+
+def _with_lists(branch: dict[str, Any]) -> Any:
+    listed = {key: _with_lists(value) if type(value) is dict else value for key, value in branch.items()}
+    return [listed[key] for key in sorted(listed, key=int)] if listed and all(map(str.isdecimal, listed)) else listed
 
 
 def replies_in(response: Any) -> list[Any]:

@@ -1,6 +1,7 @@
 """Which of a span's attributes are tags."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from audit_assets.readers import values
@@ -21,6 +22,7 @@ _NOT_A_TAG = re.compile(
     r"|ls_|lc_|langgraph_|checkpoint_|(session|thread|conversation)_id$"
 )
 _LONGEST_TAG = 100
+_KEYS_REMEMBERED = 4096
 
 
 class SpanTags:
@@ -28,33 +30,42 @@ class SpanTags:
 
     def __init__(self, resource: dict[str, Any], named: tuple[str, ...]) -> None:
         self._resource, self._named = resource, named
+        self._resource_tags = _tags_among(resource)
         self._of_resource_alone = self._merged({})
 
     def of(self, attributes: dict[str, Any]) -> str | None:
-        for key in attributes:
-            if _may_be_tag(key) or key in self._named:
-                return self._merged(attributes)
+        if any(map(_may_be_tag, attributes)) or not attributes.keys().isdisjoint(self._named):
+            return self._merged(attributes)
         return self._of_resource_alone
 
     def _merged(self, attributes: dict[str, Any]) -> str | None:
-        stated = self._resource | values.object_at(attributes, "metadata")
+        stated = self._resource_tags | values.object_at(attributes, "metadata")
         for key in filter(_may_be_tag, attributes):
             if key == "tag.tags":
                 listed = values.parsed(attributes[key])
                 stated |= values.parsed(values.tags(listed)) or {} if isinstance(listed, list) else {}
             elif key != "metadata":
-                prefix = next((prefix for prefix in _TAG_PREFIXES if key.startswith(prefix)), "")
-                stated[key.removeprefix(prefix)] = attributes[key]
-        tags = {key: value for key, value in stated.items() if _is_tag(key, value)}
-        return values.tags(tags | {key: attributes.get(key, self._resource.get(key)) for key in self._named})
+                stated[_unprefixed(key)] = attributes[key]
+        named = {key: attributes.get(key, self._resource.get(key)) for key in self._named}
+        return values.tags(_tags_among(stated) | named)
 
 
+@lru_cache(_KEYS_REMEMBERED)
 def _may_be_tag(key: str) -> bool:
     return "." not in key or key.startswith(_TAG_PREFIXES)
 
 
-def _is_tag(key: str, value: Any) -> bool:
-    return not isinstance(value, dict | list) and len(str(value)) <= _LONGEST_TAG and not _NOT_A_TAG.match(key)
+@lru_cache(_KEYS_REMEMBERED)
+def _unprefixed(key: str) -> str:
+    return key.removeprefix(next((prefix for prefix in _TAG_PREFIXES if key.startswith(prefix)), ""))
+
+
+def _tags_among(stated: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: value
+        for key, value in stated.items()
+        if type(value) not in (dict, list) and len(str(value)) <= _LONGEST_TAG and not _NOT_A_TAG.match(key)
+    }
 
 
 def session_in_metadata(attributes: dict[str, Any]) -> str | None:
