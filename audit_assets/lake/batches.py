@@ -7,6 +7,7 @@ import polars as pl
 
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.store import Store
+from audit_assets.readers.staging import STAGED_SCHEMA
 
 _RECORDS, _THREADS, _BAD_RECORDS = "_state/records", "_state/threads", "_state/bad_records"
 # Small, so that a unit can pass over the records of others.
@@ -15,7 +16,8 @@ _ROW_GROUP = 12_500
 
 def write_batch(store: Store, records: pl.DataFrame, threads: pl.DataFrame) -> str:
     batch = uuid.uuid4().hex
-    store.write_frame(f"{_RECORDS}/{batch}.parquet", records, _ROW_GROUP)
+    known = records.select(column.name for column in records if column.count())
+    store.write_frame(f"{_RECORDS}/{batch}.parquet", known, _ROW_GROUP)
     store.write_frame(f"{_THREADS}/{batch}.parquet", threads.with_columns(batch=pl.lit(batch)))
     return batch
 
@@ -27,7 +29,8 @@ def write_bad_records(store: Store, bad_records: pl.DataFrame) -> str:
 
 
 def scan_records(store: Store, batches: Iterable[str]) -> pl.LazyFrame:
-    return _scan(store, _RECORDS, batches)
+    """A batch has only the columns in which it has values, so one from before a column was added is read alike."""
+    return _scan(store, _RECORDS, batches, STAGED_SCHEMA)
 
 
 def scan_threads(store: Store, batches: Iterable[str]) -> pl.LazyFrame:
@@ -46,5 +49,5 @@ def discard_uncommitted(lake: Lake, bad_batches: Iterable[str]) -> None:
             lake.store.delete(f"{folder}/{name}")
 
 
-def _scan(store: Store, folder: str, batches: Iterable[str]) -> pl.LazyFrame:
-    return store.scan([f"{folder}/{batch}.parquet" for batch in sorted(set(batches))])
+def _scan(store: Store, folder: str, batches: Iterable[str], schema: pl.Schema | None = None) -> pl.LazyFrame:
+    return store.scan([f"{folder}/{batch}.parquet" for batch in sorted(set(batches))], schema)

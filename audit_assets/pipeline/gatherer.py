@@ -34,7 +34,7 @@ class Gatherer:
                 reading.ignored += 1
             for record in records:
                 reading.records += 1
-                if type(record) is BadRecord:
+                if isinstance(record, BadRecord):
                     self._quarantine(reading, line, record)
                     continue
                 self._records.append(record)

@@ -19,6 +19,15 @@ _DTYPES: dict[Any, pl.DataType] = {
     list[str] | None: pl.List(pl.String),
 }
 _SCHEMA = pl.Schema({field.name: _DTYPES.get(field.type, pl.String()) for field in msgspec.structs.fields(Record)})
+STAGED_SCHEMA = pl.Schema(
+    {name: dtype for name, dtype in _SCHEMA.items() if name != "identity"}
+    | dict.fromkeys(("ts", "ended_at"), TIMESTAMP)
+    | dict.fromkeys(("record_id", "copy_id", "input_hash", "output_hash", "error_class", "template"), pl.String())
+    | dict.fromkeys(("known_fields", "text_bytes"), pl.UInt32())
+    | dict.fromkeys(("kept_as", "file_id", "source_file"), pl.String())
+    | {"source_line": pl.Int64(), "day": pl.Date(), "sealed_as": pl.Int64(), "is_late": pl.Boolean()}
+)
+"""A record as it is stored, once it has been masked and placed."""
 
 encode_record = msgspec.msgpack.Encoder().encode
 """All of a record's content, to measure and to hash."""

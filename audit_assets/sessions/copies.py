@@ -19,10 +19,11 @@ def drop_copies(records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         .filter(is_copied)
         .sort(
             *completeness,
+            "ts",
             "copy_id",
             "source_file",
             "source_line",
-            descending=[True] * len(completeness) + [False] * 3,
+            descending=[True] * len(completeness) + [False] * 4,
             nulls_last=True,
         )
         .with_columns(pl.col("ts", "position").min().over(key), first_day=pl.col("day").min().over(key))

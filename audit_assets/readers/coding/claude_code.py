@@ -17,6 +17,7 @@ from audit_assets.readers.usage import set_usage
 from audit_assets.tables.vocabulary import Kind, Status
 
 _BOOKKEEPING_KEYS = {"summary": "leafUuid", "file-history-snapshot": "snapshot"}
+_INJECTED_IF = ("isMeta", "isCompactSummary", "isSidechain")
 _is_unique_tool_id = re.compile(r"toolu_\w{20}").match
 _NOT_TYPED_BY_THE_USER = re.compile(
     r"\s*(<(local-command-|bash-std|system-reminder|task-notification|teammate-message)|\[Request interrupted)"
@@ -84,7 +85,7 @@ def _from_user(line: dict[str, Any], parts: Parts) -> list[Record]:
         end.status, end.output = Status.ERROR if result.is_error else Status.OK, result.output
         records.append(end)
     if parts.text or not records:
-        is_injected = parts.results or any(line.get(key) for key in ("isMeta", "isCompactSummary", "isSidechain"))
+        is_injected = parts.results or any(values.flag(line.get(key)) for key in _INJECTED_IF)
         is_turn = not is_injected and not _NOT_TYPED_BY_THE_USER.match(parts.text or "")
         said = _record(Kind.USER_MESSAGE if is_turn else Kind.OTHER, _original_id(line))
         said.name, said.input = None if is_turn else "injected_message", parts.text
@@ -121,7 +122,7 @@ def _place(records: list[Record], line: dict[str, Any]) -> None:
     if session_id is None or ts is None:
         raise ValueError("no sessionId" if session_id is None else "no timestamp")
     version, project, branch = _context(line.get("version"), line.get("cwd"), line.get("gitBranch"))
-    subagent = values.label(line.get("agentId")) or "sidechain" if line.get("isSidechain") else None
+    subagent = values.label(line.get("agentId")) or "sidechain" if values.flag(line.get("isSidechain")) else None
     for record in records:
         record.session_id, record.ts = session_id, ts
         record.agent, record.agent_version = "claude-code", version
