@@ -13,7 +13,8 @@ def drop_copies(records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     is_copied = records.select(key).is_duplicated()
     if not is_copied.any():
         return records, records.clear()
-    completeness = ("sealed_as", "output_tokens", "known_fields", "text_bytes")
+    # A running total only grows.
+    completeness = ("sealed_as", "output_tokens", "input_tokens", "reported_cost_usd", "known_fields", "text_bytes")
     copies = (
         records.with_row_index("row")
         .filter(is_copied)

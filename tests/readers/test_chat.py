@@ -77,8 +77,9 @@ def mini_swe(steps, cost):
     return {"info": info, "messages": messages, "trajectory_format": "mini-swe-agent-1"}
 
 
-def test_a_trajectory_saved_after_each_step_stays_one_session(audit):
-    audit.run(mini_swe(1, 0.03))
+@pytest.mark.parametrize("first_cost", [0.01, 0.02, 0.03, 0.04])
+def test_a_trajectory_saved_after_each_step_stays_one_session(audit, first_cost):
+    audit.run(mini_swe(1, first_cost))
     audit.run(mini_swe(2, 0.06))
     columns = ("llm_calls", "tool_calls", "failed_tool_calls", "cost_usd", "reported_cost_usd", "outcome")
     assert audit.rows("sessions", *columns) == [(2, 2, 1, 0.06, 0.06, "unknown")]

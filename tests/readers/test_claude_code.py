@@ -44,6 +44,11 @@ def test_a_subagent_belongs_to_its_parent_and_takes_no_turn(audit):
     assert audit.rows("llm_calls", "subagent") == ["helper"]
 
 
+def test_a_flag_written_as_text_is_read_as_a_flag(audit):
+    audit.run(claude("user", 0, {"content": "hi"}, isSidechain="false", isMeta="false"))
+    assert audit.rows("events", "kind", "subagent") == [("user_message", None)]
+
+
 def test_bookkeeping_and_local_messages_are_neither_sessions_nor_calls(audit):
     audit.write([{"type": "summary", "summary": "x", "leafUuid": "u"}], "summary.jsonl").run()
     assert audit.rows("source_files", "format", "ignored") == [("claude_code", 1)]
