@@ -60,9 +60,14 @@ def download(bucket: fsspec.AbstractFileSystem, url: str, target: Path) -> None:
 
     async def attempt() -> None:
         stream = await bucket.open_async(url, "rb")
-        with target.open("wb") as file:
-            while chunk := await stream.read(2**20):
-                file.write(chunk)
+        try:
+            with target.open("wb") as file:
+                while chunk := await stream.read(2**20):
+                    file.write(chunk)
+        finally:
+            # s3fs leaves a broken transfer's connection in use, and with ten of those every request waits for ever.
+            if stream.r is not None:
+                stream.r.close()
 
     for _ in range(bucket.retries - 1):
         with suppress(*S3_RETRYABLE_ERRORS):
