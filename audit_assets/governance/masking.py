@@ -100,7 +100,7 @@ class Masker:
     def _sensitive_among(self, ids: Mapping[str, pl.Series]) -> pl.DataFrame:
         """Each `id` of each `field` that needs a `new` one."""
         distinct = pl.concat(
-            pl.DataFrame({"id": each.drop_nulls().unique(), "field": name}) for name, each in ids.items()
+            each.drop_nulls().unique().to_frame("id").with_columns(field=pl.lit(name)) for name, each in ids.items()
         )
         sensitive = distinct.filter(self.mask(distinct["id"]) != distinct["id"])
         return sensitive.with_columns(new=self.pseudonyms(sensitive["id"]))

@@ -35,6 +35,16 @@ def sealed(records: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
     return records.with_columns(pl.coalesce("sealed_as", pl.when(~pl.col("is_late")).then(number)))
 
 
+def copies_of_sealed(records: pl.LazyFrame) -> pl.DataFrame:
+    """`sealed_as` by `copy_id`. A copy that was moved or has grown shares its thread or its session, not always both."""
+    known = records.select("copy_id", "record_id", "ts", "thread", "session_id", "sealed_as").collect()
+    new, old = known.filter(~is_sealed).drop("sealed_as"), known.filter(is_sealed)
+    return pl.concat(
+        new.drop_nulls(tie).join(old, on=["record_id", "ts", tie], nulls_equal=True).select("copy_id", "sealed_as")
+        for tie in ("thread", "session_id")
+    )
+
+
 def emptied(records: pl.DataFrame) -> pl.DataFrame:
     """The records, with all else gone from those that are sealed or late."""
     is_whole = ~(is_sealed | pl.col("is_late"))

@@ -79,3 +79,14 @@ def test_faults_that_outlast_the_retries_get_one_line_each(places, proxy, clean,
         assert_one_line(cli("run", logs, "--lake", lake), "s3://", advice)
     proxy.fault = lambda request: None
     assert_next_run_recovers(logs, lake, clean)
+
+
+@on_minio
+def test_a_broken_download_gives_its_connection_back(bucket, proxy):
+    s3, url = bucket
+    s3.pipe_file(f"{url}/day.parquet", b"rows")
+    store = Store(url)
+    proxy.once("cut_body", "GET", "day.parquet")
+    assert store.local_paths(["day.parquet"])[0].read_bytes() == b"rows"
+    [connections] = (session.connector for session in store.fs.s3._endpoint.http_session._sessions.values())
+    assert (proxy.faults, len(connections._acquired)) == (["cut_body"], 0)

@@ -194,6 +194,14 @@ def test_an_undated_log_of_a_sealed_day_may_be_copied_and_may_grow(audit):
     assert len(audit.table("sessions")) == 2
 
 
+def test_a_run_that_grows_after_its_day_was_sealed_does_not_bring_its_text_back(audit):
+    said = [*CHAT["messages"], {"role": "assistant", "content": "Yes"}]
+    os.utime(audit.write([{"messages": said}]).logs / "log.jsonl", (START.timestamp(),) * 2)
+    pruned(audit.run(), keep("payloads", 1))
+    audit.run({"messages": [*said, {"role": "user", "content": "said-new"}]})
+    assert files_with(audit.lake, "said-old") == set()
+
+
 def test_text_that_no_table_shows_expires_too(audit):
     audit.configure(f"first_day = {day(5)}").run(*conversation("ann"), '{"cut": "said-ann')
     assert audit.configure(keep("payloads", 3)).ask("prune")["seals_through"] == str(day(0))

@@ -12,7 +12,7 @@ from audit_assets.lake.publish import Publication
 from audit_assets.pipeline.revision import Revision
 from audit_assets.pipeline.stages import stages
 from audit_assets.pipeline.staleness import open_days
-from audit_assets.sessions.sealing import emptied, is_sealed, sealed
+from audit_assets.sessions.sealing import copies_of_sealed, emptied, sealed
 from audit_assets.sessions.threads import connected
 from audit_assets.tables import TABLES
 
@@ -57,8 +57,8 @@ def seal_copies(revision: Revision, index: pl.DataFrame) -> pl.DataFrame:
     with_text = index.filter(is_open, pl.col("kept_as") != "hashes")
     if with_text.is_empty() or index.select(is_open.all()).item():
         return index
-    records = scan_records(lake.store, index["batch"]).filter(pl.col("thread").is_in(with_text["thread"].implode()))
-    numbers = records.filter(is_sealed).select("copy_id", "sealed_as").collect()
+    records = scan_records(lake.store, index["batch"]).filter(pl.col("thread").is_in(index["thread"].implode()))
+    numbers = copies_of_sealed(records)
     if numbers.is_empty():
         return index
     revision.edit_records(with_text["batch"], lambda records: emptied(sealed(records, numbers)))
