@@ -36,7 +36,7 @@ def sealed(records: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
 
 
 def copies_of_sealed(records: pl.LazyFrame) -> pl.DataFrame:
-    """`sealed_as` by `copy_id`. A copy that was moved or has grown shares its thread or its session, not always both."""
+    """`sealed_as` by `copy_id`. A run that was moved or has grown keeps its thread or its session, not both."""
     known = records.select("copy_id", "record_id", "ts", "thread", "session_id", "sealed_as").collect()
     new, old = known.filter(~is_sealed).drop("sealed_as"), known.filter(is_sealed)
     return pl.concat(
