@@ -7,7 +7,6 @@ import tempfile
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,10 +17,10 @@ from audit_assets.errors import AuditError
 from audit_assets.lake.filesystems import S3, download, explained, filesystem
 from audit_assets.lake.pinning import Files, pinned
 from audit_assets.lake.splicing import is_whole, splice
+from audit_assets.lake.threads import side_by_side
 
 _STATE = "_state/"
 _SCRATCH = "_state/scratch"
-_PARALLEL_TRANSFERS = 8
 _PROBE_BYTES = 2**20
 _ROW_GROUP = 100_000
 
@@ -114,12 +113,11 @@ class Store:
                 _flush(self._local_root / folder)
 
     def put_all(self, drafts: Mapping[str, Path]) -> None:
-        """By name, all in one folder. Each is mostly a wait, so they go side by side, and the last flushes for all."""
+        """By name, all in one folder. The last flushes it for all."""
         if not drafts:
             return
         *others, last = drafts
-        with ThreadPoolExecutor(_PARALLEL_TRANSFERS) as pool:
-            list(pool.map(lambda name: self.put(drafts[name], name, flushes_folders=False), others))
+        side_by_side(lambda name: self.put(drafts[name], name, flushes_folders=False), others)
         self.put(drafts[last], last)
 
     def scan(self, names: Sequence[str], schema: pl.Schema | None = None) -> pl.LazyFrame:
@@ -147,9 +145,7 @@ class Store:
             absent = [name for name in names if not (self._local_root / name).is_file()]
             if absent and not self.is_remote:
                 raise self._unusable(absent[0], "missing")
-            if absent:
-                with ThreadPoolExecutor(_PARALLEL_TRANSFERS) as pool:
-                    list(pool.map(self._fetch, absent))
+            side_by_side(self._fetch, absent)
         return [self._local_root / name for name in names]
 
     def names_in(self, folder: str) -> set[str]:
