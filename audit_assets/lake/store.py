@@ -17,7 +17,7 @@ from audit_assets.errors import AuditError
 from audit_assets.lake.filesystems import S3, download, explained, filesystem
 from audit_assets.lake.pinning import Files, pinned
 from audit_assets.lake.splicing import is_whole, splice
-from audit_assets.lake.threads import side_by_side
+from audit_assets.lake.threads import in_threads
 
 _STATE = "_state/"
 _SCRATCH = "_state/scratch"
@@ -117,7 +117,7 @@ class Store:
         if not drafts:
             return
         *others, last = drafts
-        side_by_side(lambda name: self.put(drafts[name], name, flushes_folders=False), others)
+        in_threads(lambda name: self.put(drafts[name], name, flushes_folders=False), others)
         self.put(drafts[last], last)
 
     def scan(self, names: Sequence[str], schema: pl.Schema | None = None) -> pl.LazyFrame:
@@ -145,7 +145,7 @@ class Store:
             absent = [name for name in names if not (self._local_root / name).is_file()]
             if absent and not self.is_remote:
                 raise self._unusable(absent[0], "missing")
-            side_by_side(self._fetch, absent)
+            in_threads(self._fetch, absent)
         return [self._local_root / name for name in names]
 
     def names_in(self, folder: str) -> set[str]:

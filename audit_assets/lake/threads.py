@@ -10,7 +10,7 @@ Result = TypeVar("Result")
 _AT_ONCE = 8
 
 
-def side_by_side(work: Callable[[Item], Result], items: Collection[Item]) -> list[Result]:
+def in_threads(work: Callable[[Item], Result], items: Collection[Item]) -> list[Result]:
     if len(items) < 2:
         return list(map(work, items))
     with ThreadPoolExecutor(_AT_ONCE) as pool:

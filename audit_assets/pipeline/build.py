@@ -14,7 +14,7 @@ from audit_assets.lake.manifest import Manifest, Partition
 from audit_assets.lake.pieces import Piece, draft_pieces
 from audit_assets.lake.publish import Publication
 from audit_assets.lake.store import Store
-from audit_assets.lake.threads import side_by_side
+from audit_assets.lake.threads import in_threads
 from audit_assets.pipeline.checks.accounting import CHECKS
 from audit_assets.pipeline.checks.check import all_results, in_words, is_failure
 from audit_assets.pipeline.checks.integrity import files_intact, require_intact
@@ -85,7 +85,7 @@ def _build(lake: Lake, workers: Workers, stage: Stage, fingerprints: Mapping[dat
             publications[piece.table].add_piece(piece)
         for day, reached in drafted.days_reached:
             later_days[day].add(reached)
-    side_by_side(Publication.prepare, publications.values())
+    in_threads(Publication.prepare, publications.values())
     if any(publication.has_doubts for publication in publications.values()):
         lake.commit()
     for publication in publications.values():
