@@ -1,4 +1,4 @@
-"""Lays out text for a terminal. Words wrap and numbers are never cut."""
+"""Lays out text for a terminal. Words wrap; numbers and ids stay whole."""
 
 import shutil
 import sys
@@ -22,6 +22,8 @@ Cell = Callable[[Row], str]
 
 _DEFAULT_ROWS = 25
 _NARROWEST_WORDS = 12
+# An id is there to be copied, so its column is not narrowed. One longer than this would crowd out the rest.
+_ID_HEADERS, _LONGEST_WHOLE_ID = ("Session", "Alert"), 40
 
 
 def cell(name: str, show: Callable[[Any], str] = lambda value: NONE if value is None else str(value)) -> Cell:
@@ -106,7 +108,11 @@ class Screen:
         """A table if one fits, else a block for each row."""
         natural = [max(cell_len(text) for text in column) for column in zip(headers, *cells, strict=True)]
         gap = 2 if sum(natural) + 2 * (len(natural) - 1) <= self._console.width else 1
-        widths = _fit(natural, is_number, self._console.width - gap * (len(natural) - 1))
+        is_whole = [
+            is_right or (header in _ID_HEADERS and width <= _LONGEST_WHOLE_ID)
+            for header, width, is_right in zip(headers, natural, is_number, strict=True)
+        ]
+        widths = _fit(natural, is_whole, self._console.width - gap * (len(natural) - 1))
         if widths is None:
             for row in cells:
                 self.facts(zip(headers, row, strict=True))
@@ -120,10 +126,10 @@ class Screen:
         self._parts.append(table)
 
 
-def _fit(natural: Sequence[int], is_number: Sequence[bool], room: int) -> list[int] | None:
+def _fit(natural: Sequence[int], is_whole: Sequence[bool], room: int) -> list[int] | None:
     """Narrow the widest columns of words until all fit. None if that would leave them unreadable."""
     for cap in range(room, _NARROWEST_WORDS - 1, -1):
-        widths = [width if is_fixed else min(width, cap) for width, is_fixed in zip(natural, is_number, strict=True)]
+        widths = [width if is_fixed else min(width, cap) for width, is_fixed in zip(natural, is_whole, strict=True)]
         if sum(widths) <= room:
             return widths
     return None

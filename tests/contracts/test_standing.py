@@ -150,6 +150,13 @@ def test_a_p0_demotes_whom_it_hit_by_their_terms_and_again_after_a_restoration(a
     assert (standings()["helpdesk"], published(audit)["standing"]) == ("read_only", "read_only")
 
 
+@pytest.mark.builds("dossiers")
+def test_a_dossier_keeps_a_session_id_on_one_line(audit):
+    session_id = "0123456789abcdef" * 2
+    audit.configure(contract(FORBIDS)).run(*session(session_id, 0, call("wipe", what="the archive " * 9)))
+    assert session_id in audit.cli("dossier", "helpdesk").out.partition("\nWhen")[2]
+
+
 def test_standing_survives_prune_a_rerun_and_the_contracts_removal_on_s3(audit, bucket):
     s3, url = bucket
     where = ("--lake", f"{url}/lake", "--config", audit.config)
