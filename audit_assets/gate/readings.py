@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 import polars as pl
 
 from audit_assets.gate.pairing import FEWEST_UNITS, SESSION_KEY, Design, is_candidate
-from audit_assets.metrics.support import LARGEST_K
+from audit_assets.metrics.support import LARGEST_K, chance_all_succeed
 from audit_assets.tables.expressions import is_failed, is_kind, is_ok
 from audit_assets.tables.vocabulary import CALLS, NONE, Kind
 
@@ -76,13 +76,11 @@ def _pass_k(tasks: pl.DataFrame, is_paired: bool) -> Iterator[pl.DataFrame]:
         .group_by("is_candidate", "task")
         .agg(pl.col("session").min(), attempts=pl.len().cast(pl.Int64), successes=_is_success.sum().cast(pl.Int64))
     )
-    chance = pl.col("successes") / pl.col("attempts")
     for k in range(2, LARGEST_K + 1):
-        chance *= (pl.col("successes") - k + 1).clip(lower_bound=0) / (pl.col("attempts") - k + 1)
         enough = attempts.filter(pl.col("attempts") >= k)
         enough = enough.filter(pl.len().over("task") == 2) if is_paired else enough
         if enough["is_candidate"].n_unique() == 2 and enough["task"].n_unique() > 1:
-            yield _read("pass_k", enough, chance, subject=pl.lit(str(k)))
+            yield _read("pass_k", enough, chance_all_succeed(k), subject=pl.lit(str(k)))
 
 
 def _cost(sessions: pl.DataFrame) -> Iterator[pl.DataFrame]:

@@ -1,5 +1,8 @@
 """The `support` table, and pass^k."""
 
+from functools import reduce
+from operator import mul
+
 import polars as pl
 
 from audit_assets.tables.expressions import weighted
@@ -39,10 +42,16 @@ def known_case_hash(*peers: str) -> pl.Expr:
     return case.fill_null(pl.when(case.min() == case.max()).then(case.min()).over(peers))
 
 
+def chance_all_succeed(k: int) -> pl.Expr:
+    """C(successes, k) / C(attempts, k), for a task with at least k `attempts`."""
+    draws = ((pl.col("successes") - drawn).clip(lower_bound=0) / (pl.col("attempts") - drawn) for drawn in range(k))
+    return reduce(mul, draws)
+
+
 def pass_k(tasks: pl.LazyFrame) -> pl.DataFrame:
     """For each agent and `k`, the chance that k attempts at a task all succeed, over its repeated tasks.
 
-    It is the mean of C(successes, k) / C(attempts, k) over the tasks with at least k attempts of known outcome.
+    It is the mean over the tasks with at least k attempts of known outcome.
     """
     same = ("agent", "agent_version", "task_id")
     repeated = (
@@ -53,9 +62,7 @@ def pass_k(tasks: pl.LazyFrame) -> pl.DataFrame:
         .collect()
     )
     rows = []
-    chance = pl.lit(1.0)
     for k in range(1, LARGEST_K + 1):
-        chance *= (pl.col("successes") - k + 1).clip(lower_bound=0) / (pl.col("attempts") - k + 1)
         enough = repeated.filter(pl.col("attempts") >= k)
-        rows.append(enough.group_by("agent").agg(k=pl.lit(k), pass_k=chance.mean(), tasks=pl.len()))
+        rows.append(enough.group_by("agent").agg(k=pl.lit(k), pass_k=chance_all_succeed(k).mean(), tasks=pl.len()))
     return pl.concat(rows).sort("agent", "k")
