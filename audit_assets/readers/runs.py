@@ -87,5 +87,5 @@ def stated_cost(value: Any) -> float | None:
 
 
 def milliseconds(seconds: Any) -> float | None:
-    stated = values.number(seconds)
-    return stated * 1000 if stated and stated > 0 else None
+    """A duration stated in seconds. Producers write 0 for one that they did not measure."""
+    return values.duration_ms((values.number(seconds) or 0) * 1000) or None

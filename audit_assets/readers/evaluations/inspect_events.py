@@ -8,6 +8,7 @@ from audit_assets.readers.evaluations.inspect_texts import Texts
 from audit_assets.readers.evaluations.trial import Trial
 from audit_assets.readers.record import Record
 from audit_assets.readers.rows import Records, Row, field_of, list_in, read_each, required
+from audit_assets.readers.runs import milliseconds
 from audit_assets.readers.usage import include_parts
 from audit_assets.readers.values import count, label, object_at, text, word
 from audit_assets.tables.vocabulary import REJECTED, Kind, Status
@@ -109,8 +110,8 @@ class Transcript:
         call.name, call.tags = call.model, values.tags({"model_role": event.get("role")})
         call.error = text(event.get("error") or output.get("error") or None)
         call.status = Status.ERROR if call.error else Status.UNFINISHED if event.get("pending") else Status.OK
-        if call.duration_ms is None and (seconds := values.number(output.get("time"))) is not None:
-            call.duration_ms = seconds * 1000
+        if call.duration_ms is None:
+            call.duration_ms = field_of(output, "time", milliseconds)
         call.tool_definitions = text(self._texts.resolved(event.get("tools")) or None)
         call.output, call.thought = self._texts.said(reply.get("content")), self._texts.thought(reply)
         requests = list_in(reply, "tool_calls")

@@ -13,7 +13,7 @@ from audit_assets.readers.json_text.pieces import Level
 from audit_assets.readers.reader import Reader
 from audit_assets.readers.record import Record
 from audit_assets.readers.rows import Records, Row, field_of, list_in, read_each, required
-from audit_assets.readers.runs import LAST_POSITION
+from audit_assets.readers.runs import LAST_POSITION, milliseconds
 from audit_assets.readers.values import label, number, object_at, text
 from audit_assets.tables.vocabulary import Kind
 
@@ -90,14 +90,14 @@ def _read_message(conversation: Conversation, message: Row) -> list[Record]:
     records = conversation.read(message | stated)
     if message.get("content") == _GREETING and not message.get("usage") and records[0].source_index == 1:
         return _without_model_call(records)
-    call, seconds = records[0], field_of(message, "generation_time_seconds", number)
+    call, duration_ms = records[0], field_of(message, "generation_time_seconds", milliseconds)
     # A model that LiteLLM has no price for costs 0.
     call.reported_cost_usd = call.reported_cost_usd or None
     call.thought = call.thought or _thought(response)
-    if seconds is not None:
-        call.duration_ms = seconds * 1000
+    if duration_ms is not None:
+        call.duration_ms = duration_ms
         # A message is stamped when its reply has arrived.
-        call.ts, call.ended_at = call.ts and call.ts - round(seconds * 1e6), call.ts
+        call.ts, call.ended_at = call.ts and call.ts - round(duration_ms * 1000), call.ts
     return records
 
 
