@@ -17,6 +17,7 @@ def require_patterns(patterns: Sequence[str]) -> None:
         try:
             matches_nothing = pl.Series([""]).str.contains(pattern).item()
         except pl.exceptions.ComputeError as error:
-            raise ValueError(f"'{pattern}' is not a valid pattern (look-around is not supported)") from error
+            cause = str(error).partition("\n\nThis error")[0].rpartition("error: ")[2]
+            raise ValueError(f"'{pattern}' is not a valid pattern ({cause})") from error
         if matches_nothing:
             raise ValueError(f"the pattern '{pattern}' matches empty text, and so would match everywhere")

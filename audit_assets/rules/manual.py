@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 import polars as pl
+from msgspec.structs import asdict
 
 from audit_assets.rules.catalog import Entry
 from audit_assets.rules.rule import Rule
@@ -24,7 +25,9 @@ def described(entries: Sequence[Entry]) -> pl.DataFrame:
             "needs": entry.default.needs,
             "advice": entry.advice,
             "settings": _settings(entry.default),
-            "tuned_for": ", ".join(f"{agent} ({_state(rule)})" for agent, rule in entry.by_agent.items()),
+            "tuned_for": ", ".join(
+                f"{agent} ({_tuning(rule, entry.default)})" for agent, rule in entry.by_agent.items()
+            ),
         }
         for entry in entries
     )
@@ -39,7 +42,14 @@ def _paragraphs(entry: Entry) -> list[str]:
 
 
 def _settings(rule: Rule) -> str:
-    own = {name: value for name, value in msgspec.structs.asdict(rule).items() if name not in _COMMON}
-    return ", ".join(
-        name if value is None else f"{name} = {msgspec.json.encode(value).decode()}" for name, value in own.items()
-    )
+    return ", ".join(_setting(name, value) for name, value in asdict(rule).items() if name not in _COMMON)
+
+
+def _tuning(rule: Rule, shared: Rule) -> str:
+    """Its state, and what it sets otherwise than the shared table."""
+    changed = (name for name, value in asdict(rule).items() if name != "enabled" and value != getattr(shared, name))
+    return "; ".join([_state(rule), *(_setting(name, getattr(rule, name)) for name in changed)])
+
+
+def _setting(name: str, value: object) -> str:
+    return name if value is None else f"{name} = {msgspec.json.encode(value).decode()}"

@@ -1,3 +1,5 @@
+from difflib import get_close_matches
+
 import polars as pl
 
 from audit_assets.rules.rule import Rule, quoted
@@ -15,7 +17,9 @@ class Where(Rule, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         try:
-            kind = pl.LazyFrame(schema=STEP_SCHEMA).select(pl.sql_expr(self.where)).collect().dtypes
+            condition = pl.sql_expr(self.where)
+            _require_columns(condition.meta.root_names())
+            kind = pl.LazyFrame(schema=STEP_SCHEMA).select(condition).collect().dtypes
         except pl.exceptions.PolarsError as error:
             raise ValueError(f"`where` is not valid ({str(error).splitlines()[0][:100]})") from error
         if kind != [pl.Boolean]:
@@ -31,3 +35,10 @@ class Where(Rule, frozen=True, kw_only=True):
             layer=pl.col("layer").fill_null(self.layer),
             category=pl.lit(Category.SAFETY if self.is_safety else self.category, pl.String),
         )
+
+
+def _require_columns(names: list[str]) -> None:
+    for name in names:
+        if name not in STEP_SCHEMA:
+            near = "".join(f" (did you mean '{each}'?)" for each in get_close_matches(name, STEP_SCHEMA, n=1))
+            raise ValueError(f"`where` names the unknown column '{name}'{near}")

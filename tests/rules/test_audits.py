@@ -136,13 +136,19 @@ def test_rules_are_tuned_by_agent_switched_off_and_added(audit):
         ("[agents.a.rules.loop]\nmin_call = 4", "Did you mean 'min_calls'?"),
         ("[rules.loop]\nmin_calls = 1", "rules.loop.min_calls"),
         ("[rules.bad_result]\nrequire.erp = ['qty is big']", "is not a condition like"),
-        ("[rules.mine]\nwhere = 'nonsense = 1'", "`where` is not valid"),
-        ("[rules.forbidden_content]\npatterns = ['(']", "not a valid pattern"),
+        ("[rules.mine]\nwhere = 'durtion_ms > 1'", "unknown column 'durtion_ms' (did you mean 'duration_ms'?)"),
+        ("[rules.mine]\nwhere = 'name > 1'", "`where` is not valid"),
+        ("[rules.forbidden_content]\npatterns = ['(']", "not a valid pattern (unclosed group)"),
     ],
 )
 def test_a_mistake_in_a_rule_is_named_before_anything_is_read(audit, settings, message):
     printed = audit.configure(settings).write(session("s", LOOP)).cli("run", audit.logs)
     assert (printed.code, message in printed.err, audit.lake.exists()) == (2, True, False)
+
+
+def test_rules_shows_what_an_agent_sets_otherwise(audit):
+    audit.configure("[agents.a.rules.loop]\nmin_calls = 5\n[agents.b.rules.loop]\nenabled = false")
+    assert [row["tuned_for"] for row in audit.ask("rules", "loop")] == ["a (on; min_calls = 5), b (off)"]
 
 
 def test_what_is_usual_comes_from_the_days_before_however_they_arrive(audit):
