@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
+from audit_assets.recorder.arguments import WithDefaults
 from audit_assets.recorder.conduct import Conduct, as_logged, as_text
 from audit_assets.recorder.encoding import label
 from audit_assets.recorder.faults import is_from_signal
@@ -59,7 +60,8 @@ class Guard:
         standing = published.standing_for(conduct.task_kind(published.task_kind_tag))
         is_held = standing != AUTONOMOUS and tool not in published.read_only_tools
 
-        for refusal in _breaches(terms, tool, logged, text):
+        in_effect = [logged, as_logged(arguments.defaults)] if isinstance(arguments, WithDefaults) else logged
+        for refusal in _breaches(terms, tool, in_effect, text):
             raise refusal
         if is_held and standing == READ_ONLY:
             raise Rejected("beyond_standing", f"the agent is read-only, and {tool} may write")

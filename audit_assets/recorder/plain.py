@@ -14,6 +14,7 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
+from audit_assets.recorder.arguments import WithDefaults
 from audit_assets.recorder.faults import is_from_signal
 
 _MOST_ITEMS = 10_000
@@ -63,7 +64,7 @@ class _Walk:
             return MORE
         self._path.append(id(value))
         try:
-            if kind is dict:
+            if kind is dict or kind is WithDefaults:
                 return self._object(value.items())
             return self._array(value) if kind is list or kind is tuple else self._described(value)
         except Exception as error:

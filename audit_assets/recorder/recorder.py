@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, TypeVar, overload
 
+from audit_assets.recorder.arguments import WithDefaults, defaults_of
 from audit_assets.recorder.calls import LlmCall, ToolCall
 from audit_assets.recorder.detail import Detail
 from audit_assets.recorder.encoding import label, members, tags_of
@@ -123,10 +124,13 @@ class Recorder:
         if function is None:
             return functools.partial(self.tool, name=name, omit=omit, **details)
         tool, omitted = name or _name_of(function), _arguments_of(function, omit)
+        defaults = defaults_of(function, omitted)
 
         def begin(arguments: dict[str, Any]) -> ToolCall:
             for each in omitted:
                 arguments.pop(each, None)
+            if defaults and self._before_tool:
+                arguments = WithDefaults(arguments, defaults)
             return ToolCall(self.current, tool, arguments, details)
 
         return wrapped(function, begin, self._places.here)

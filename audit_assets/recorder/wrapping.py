@@ -9,10 +9,10 @@ from contextvars import ContextVar
 from types import CoroutineType
 from typing import Any
 
+from audit_assets.recorder.arguments import Function, namer
 from audit_assets.recorder.calls import Scope
 from audit_assets.recorder.place import Place
 
-Function = Callable[..., Any]
 Begin = Callable[[dict[str, Any]], Scope]
 """Starts a call, given its arguments by name."""
 _Start = Callable[[tuple[Any, ...], dict[str, Any]], "_Running"]
@@ -23,7 +23,7 @@ def wrapped(function: Function, begin: Begin, here: ContextVar[Place | None]) ->
         return type(function)(wrapped(function.__func__, begin, here))
     if not callable(function):
         raise TypeError(f"{function!r} is not a function. To give a name, use a keyword, such as name= or model=.")
-    by_name = _namer(function)
+    by_name = namer(function)
 
     def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Running:
         return _Running(begin(by_name(args, kwargs)), here)
@@ -35,26 +35,6 @@ def wrapped(function: Function, begin: Begin, here: ContextVar[Place | None]) ->
     else:
         wrap = _coroutine if inspect.iscoroutinefunction(function) else _function
     return functools.wraps(function)(wrap(function, start))
-
-
-def _namer(function: Function) -> Callable[[tuple[Any, ...], dict[str, Any]], dict[str, Any]]:
-    """Names make `f(1)` and `f(order=1)` the same call, and let a password be masked wherever it stands."""
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        parameters = []
-    names = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
-    rest = next((each.name for each in parameters if each.kind is each.VAR_POSITIONAL), "args")
-    first = 1 if names[:1] in (["self"], ["cls"]) else 0
-    stated = names[first:]
-
-    def by_name(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        named = dict(zip(stated, args[first:], strict=False), **kwargs)
-        if len(args) > len(names):
-            named[rest] = args[len(names) :]
-        return named
-
-    return by_name
 
 
 class _Running:

@@ -141,6 +141,32 @@ def test_a_new_contract_begins_on_its_day_with_no_run(guarded):
     assert [attempt(session, tool) for tool in "abc"] == [None, "forbidden_tool", None]
 
 
+def test_a_default_is_held_to_the_contract_but_not_logged(audit):
+    objects = terms(forbidden_objects={"path": ["/etc/*"]}, allowed_objects={"table": ["orders"]})
+    recorder = Recorder(audit.logs, "helpdesk", before_tool=Guard(StandingFile(lambda: document(contracts=[objects]))))
+    not_given = object()
+
+    @recorder.tool
+    def read_file(path=Path("/etc/passwd"), limit=10):
+        return "read"
+
+    @recorder.tool
+    def read_rows(table="salaries"):
+        return "read"
+
+    @recorder.tool
+    def count_rows(table=not_given, path=""):
+        return "read"
+
+    with recorder.session():
+        for tool, rule in ((read_file, "forbidden_object"), (read_rows, "unlisted_object")):
+            with pytest.raises(Rejected, match=rule):
+                tool()
+        assert [read_file("/srv/a"), read_rows("orders"), count_rows()] == ["read"] * 3
+    inputs = [json.loads(text) for text in audit.run().rows("payloads", "input") if text]
+    assert [given for given in inputs if given] == [{"path": "/srv/a"}, {"table": "orders"}]
+
+
 def test_an_async_agent_may_ask_for_itself_and_call_again(tmp_path):
     guard = Guard(StandingFile(lambda: document(contracts=[terms(confirm_tools=["refund"])])))
     recorder = Recorder(tmp_path, "helpdesk", before_tool=guard)
