@@ -38,6 +38,10 @@ _WHOLE_VALUE = r'"\w+": ?(?:"#?[\w.-]+"|[0-9.]+|\[(?:"#?[\w.-]+",? ?)+\])'
 _NAMES_A_THING = r'(?i)^"\w*(?:ids?|number|no|order|code|sku|version|ref|reference|ticket|account|invoice|号)"'
 _MADE_UP_ON_PURPOSE = r'(?i)^"(?:\w*(?:idempotency|nonce|request_?id|call_?id|uuid)\w*|(?:country|status|exit)_?code)"'
 _IS_AN_AMOUNT = r'(?i)^"\w*(?:amount|price|金额|价格)":'
+_IS_A_VERSION = r'(?i)^"\w*(?:version|版本号?)": ?"?[0-9]+\.'
+# Whatever its key, or with none. Only in a read, since a write may be naming something new.
+_LOOKS_LIKE_AN_ID = r'"#?[A-Z]{2,6}(?:[-_][0-9]{4,}|[0-9]{6,})"'
+_NAMES_A_STANDARD = r'^"(?:ISO|IEC|IEEE|RFC|RSA|CP|GB|PEP)[-_0-9]'
 _QUERY = r'"(?:query|q)": ?"([^"]*)"'
 
 _fact, _token = pl.col("fact"), pl.col("token")
@@ -53,23 +57,32 @@ def claims_in_arguments(calls: pl.DataFrame) -> pl.DataFrame:
     """The ids in a call, the amounts in a write and the versions in a query. The agent may choose other numbers."""
     pair, arguments = pl.col("pair"), pl.col("input")
     is_amount = pair.str.contains(_IS_AN_AMOUNT) & pl.col("is_write")
+    is_version = pair.str.contains(_IS_A_VERSION)
+    value = pair.str.replace(r'^"\w+":', "").str.replace_all(",", " ", literal=True)
     values = (
         calls.lazy()
         .filter(arguments.str.starts_with("{"))
         .select("session", "step", "is_write", pair=pl.col("input").str.extract_all(_WHOLE_VALUE))
         .explode("pair")
-        .filter(pair.str.contains(_NAMES_A_THING) | is_amount, ~pair.str.contains(_MADE_UP_ON_PURPOSE))
+        .filter(pair.str.contains(_NAMES_A_THING) | is_amount | is_version, ~pair.str.contains(_MADE_UP_ON_PURPOSE))
         .select(
             *("session", "step"),
-            text=pair.str.replace(r'^"\w+":', "").str.replace_all(",", " ", literal=True),
+            text=pl.when(is_version).then("version " + value.str.strip_chars(' "')).otherwise(value),
             place=pl.when(is_amount).then(pl.lit("amount")).otherwise(pl.lit("value")),
         )
+    )
+    ids = (
+        calls.lazy()
+        .filter(~pl.col("is_write"))
+        .select("session", "step", text=arguments.str.extract_all(_LOOKS_LIKE_AN_ID), place=pl.lit("value"))
+        .explode("text")
+        .filter(~pl.col("text").str.contains(_NAMES_A_STANDARD))
     )
     # A step log gives a search its query bare.
     is_bare = ~arguments.str.starts_with("{") & pl.col("name").str.contains("(?i)search|搜索")
     query = pl.when(is_bare).then(arguments).otherwise(arguments.str.extract(_QUERY))
     queries = calls.lazy().select("session", "step", text=query).drop_nulls()
-    both = pl.concat([values, queries.with_columns(place=pl.lit("query"))])
+    both = pl.concat([values, ids, queries.with_columns(place=pl.lit("query"))])
     # A bare number that names a thing is an id, however short.
     kind, place = pl.col("fact_kind"), pl.col("place")
     is_id = (place == "value") & (kind == "figure") & (pl.col("value") >= 1000)

@@ -17,6 +17,9 @@ _CHANGES = (
     "edit email escalate exchange grant insert install issue kill mark merge modify move notify patch pay place post "
     "publish purchase push put refund register remove rename replace reserve reset restart return revoke rm save "
     "schedule send set spawn start stop submit transfer update upload upsert write editor "
+    "accept activate adjust append attach change confirm deactivate decline deposit disable dismiss enable freeze "
+    "invite mkdir reboot reject renew reopen reply reschedule restore rollback subscribe suspend sync terminate "
+    "uninstall unlock unsubscribe withdraw "
     # Whatever runs code may do anything.
     "bash cmd command exec execute python run shell terminal"
 )
@@ -24,10 +27,13 @@ _VERBS = dict.fromkeys(_LOOKS.split(), False) | dict.fromkeys(_CHANGES.split(), 
 _VERBS |= dict.fromkeys(("查", "搜索", "获取", "读取", "检索", "计算", "核验", "验证"), False)
 _VERBS |= dict.fromkeys(("创建", "修改", "更新", "删除", "写入", "发送", "提交", "取消", "退款", "下单", "支付"), True)
 _VERBS |= dict.fromkeys(("转账", "保存", "执行", "预订", "添加", "设置"), True)
+_VERBS |= dict.fromkeys(("更改", "变更", "编辑", "新增", "新建", "移除", "撤销", "确认", "批准", "关闭", "重置"), True)
+_VERBS |= dict.fromkeys(("重启", "安装", "部署", "上传", "发布", "购买", "预约", "充值", "扣款", "退货", "换货"), True)
 _WORDS = re.compile("|".join([*(verb for verb in _VERBS if not verb.isascii()), r"[A-Z]?[a-z]+", r"[A-Z]+(?![a-z])"]))
 # As in `refund_status` and `email_search`, where the first word is a noun.
 _ENDS_A_LOOK = {"status", "info", "details", "history", "policy", "lookup", "search", "list", "query", "check"}
-_NEVER_NOUNS = "add clear create delete edit modify remove save send set update write"
+_ENDS_A_LOOK |= {"查", "搜索"}
+_NEVER_NOUNS = "add change clear create delete edit modify remove save send set update write"
 
 is_pause = pl.any_horizontal(
     pl.col("name").str.contains("^(?i:think|sleep|wait|pause|思考|等待)$"),

@@ -24,6 +24,8 @@ Embed = Callable[[str, Sequence[str]], pl.Series]
 HISTORY_DAYS = 7
 """How far back a rule may look for what is usual."""
 
+_COMPACTION = r"(?i)^(?:(?:context|history|memory)[ _.-])?compact(?:ion|ed)?$|^context[ _.-](?:compress|summar|trunc)"
+
 STEP_SCHEMA = pl.Schema(
     [
         *(EVENTS.schema | PAYLOADS.schema).items(),
@@ -112,6 +114,7 @@ class Steps:
 def steps_of(tables: Mapping[str, pl.LazyFrame], history: History, settings: Settings, embed: Embed) -> Steps:
     """`tables` has the `events`, `payloads`, `llm_calls` and `tool_calls` of whole sessions."""
     events = sparse(tables["events"].drop_nulls("session_id").collect()).rechunk()
+    events = _with_compactions(events)
     texts = _masked(sparse(tables["payloads"].select("event_id", "kept_as", *TEXT_NAMES).collect()), settings.masking)
     costs = pl.concat(tables[name].select("event_id", "cost_usd", "is_retry") for name in ("llm_calls", "tool_calls"))
     is_own = pl.col("session_id").is_in(events["session_id"].unique().implode())
@@ -136,6 +139,15 @@ def steps_of(tables: Mapping[str, pl.LazyFrame], history: History, settings: Set
 def _beside(events: pl.DataFrame, other: pl.DataFrame, key: list[str]) -> pl.DataFrame:
     """The other's columns, row for row. A join of the events themselves would copy all of theirs."""
     return sparse(events.select(key).join(other, on=key, how="left", maintain_order="left").drop(key)).rechunk()
+
+
+def _with_compactions(events: pl.DataFrame) -> pl.DataFrame:
+    """A home-made log has its own name for one, such as `CONTEXT_COMPACTED`."""
+    is_one = is_kind(Kind.OTHER) & pl.col("name").str.contains(_COMPACTION)
+    if not events.lazy().filter(is_kind(Kind.OTHER)).select(is_one.any()).collect().item():
+        return events
+    kind = pl.lit(Kind.COMPACTION.value, events.schema["kind"])
+    return events.with_columns(kind=pl.when(is_one).then(kind).otherwise("kind"))
 
 
 def _with_decided_arguments(rows: pl.DataFrame) -> pl.DataFrame:

@@ -10,11 +10,11 @@ _FILLERS = (
     "were what when where which who why will with would yes you your "
     # What a thought says when it has nothing to say.
     "analyze approach best carefully consider decide different figure help information move moving options probably "
-    "situation somehow stuff task work"
+    "situation somehow stuff task work accordingly action appropriate necessary"
 )
 _CHINESE_FILLERS = (
     "一下|一些|我们|现在|接下来|然后|继续|需要|应该|可以|看看|想想|思考|试试|下一步|怎么|如何|什么"
-    "|更多|信息|考虑|分析|情况|办法|别的|其他|可能|也许|仔细|任务|这个"
+    "|更多|信息|考虑|分析|情况|办法|别的|其他|可能|也许|仔细|任务|这个|进一步|采取|合适|适当|行动"
     "|[的了吧呢吗啊嗯我你请让先再是在和好]"
 )
 _STEM = 5

@@ -10,6 +10,7 @@ _STRING = r'"(?:[^"\\]|\\.)*"'
 _TEXT = rf'"(?:content|text|thinking|reasoning_content)": ?{_STRING}'
 _IS_REASONING = r'"type": ?"(?:reasoning|thinking)"'
 _REASONING = rf'{_IS_REASONING}, ?{_TEXT}|{_TEXT}, ?{_IS_REASONING}|"(?:thinking|reasoning_content)": ?{_STRING}'
+_PYTHON_PIECE = rf"""{_STRING}|'(?:[^'\\]|\\.)*'|\w+|[^'"\w]+"""
 # Any character outside ASCII, but half of a surrogate pair. JSON inside JSON has more backslashes.
 _ESCAPE = r"\\+u(?i:00[a-f][0-9a-f]|0[1-9a-f][0-9a-f]{2}|[1-9abcef][0-9a-f]{3})"
 
@@ -29,6 +30,21 @@ def as_prose(output: pl.Expr) -> pl.Expr:
     """What a model's output says to the user."""
     is_message = output.str.contains(r"^\s*[\[{]") & output.str.contains(r'"(role|parts|content|tool[._]\w+)": ?')
     return pl.when(is_message).then(_texts_in(output.str.replace_all(_REASONING, ""))).otherwise(output)
+
+
+def as_json(results: pl.Series) -> pl.Series:
+    """With those that were logged as Python's `str()` of a dict, as `{'ok': False}`, written as JSON."""
+    is_python = results.str.contains(r"^\[?\{'").fill_null(False)
+    if not is_python.any():
+        return results
+    piece = pl.element()
+    inside = piece.str.slice(1, piece.str.len_chars().clip(2) - 2).str.replace_many(
+        {"\\\\": "\\\\", "\\'": "'", '"': '\\"'}
+    )
+    word = piece.replace({"None": "null", "True": "true", "False": "false"})
+    respelt = pl.when(piece.str.starts_with("'")).then('"' + inside + '"').otherwise(word)
+    pieces = results.filter(is_python).str.extract_all(_PYTHON_PIECE)
+    return results.clone().scatter(is_python.arg_true(), pieces.list.eval(respelt).list.join(""))
 
 
 def _texts_in(messages: pl.Expr) -> pl.Expr:

@@ -43,6 +43,15 @@ DEEP = json.loads("[" * 600 + "]" * 600)
 PENDING = call("job", {"id": "j"}, "pending")
 TOOLS = [{"type": "function", "function": {"name": "find", "parameters": {"properties": {"q": {"type": "string"}}}}}]
 HIDDEN_ERRORS = [{"code": 500, "msg": "内部错误"}, {"statusCode": 503}, {"data": None, "errors": [{}]}, "HTTP 502"]
+REWORDED = ("refund policy", "policy for refunds", "the refund policy")
+CUT_SHORT = ("too many steps", "max_tool_calls", "超过步数限制", "LimitsExceeded", "AgentStepLimitError")
+HIDDEN_IN_OTHER_WORDS = [
+    {"错误": "断开"},
+    {"error_message": "down"},
+    "500 Internal Server Error",
+    "error: refused",
+    "Failed to connect",
+]
 PURCHASE = step("INTENT_CLASSIFIED", intent="purchase")
 STEPS = {name: call(name) for name in ("identify", "quote", "charge")}
 
@@ -80,6 +89,15 @@ CASES = {
         "asked each time": ([ASK, A, ASK, A, ASK, A], []),
         "outage": ([fail("get_a")] * 3, []),
         "results not logged": ([call("get_a", result=None)] * 3, []),
+        "echoed": ([search(text, f"No results for '{text}'") for text in REWORDED], [3]),
+        "echoed in JSON": ([search(text, {"query": text, "hits": []}) for text in REWORDED], [3]),
+        "under another key": (
+            [call("find", {"关键词": text}, []) for text in ("退款政策", "申请退款", "退款流程")],
+            [3],
+        ),
+        "reworded, with a short answer": ([search(text, "30 days") for text in REWORDED], [3]),
+        "other things": ([search(f"{colour} running shoes", "in stock") for colour in ("red", "blue", "green")], []),
+        "other places in Chinese": ([search(f"{city}今天天气", "晴") for city in ("北京", "上海", "广州")], []),
     },
     "redundant_call": {
         "again": ([A, B, A], [3]),
@@ -89,6 +107,10 @@ CASES = {
         "new result": ([A, call("get_a", result="a2")], []),
         "in a loop": ([A, A, A], []),
         "a write twice": ([call("send_email"), call("send_email")], []),
+        "other writes between": ([A, call("change_address"), A, call("更改地址"), A, call("confirm_order"), A], []),
+        "a look named for a write": ([A, call("退款查询"), A], [3]),
+        "a name that begins like a wait": ([call("get_watchlist")] * 2, [2]),
+        "a wait": ([call("wait_for_job"), call("等待任务")] * 2, []),
     },
     "retry_storm": {
         "three retries": ([fail("get_a")] * 3 + [A], [4]),
@@ -108,6 +130,14 @@ CASES = {
         "gave up in Chinese": ([ASK, say("已达到最大迭代次数。")], [2]),
         "a limit of the user's": ([ASK, say("Reached the maximum number of seats.")], []),
         "another limit": ([A, step("TASK_FAILED", error="Rate limit reached")], []),
+        "in other words": (
+            [each for why in CUT_SHORT for each in (A, step("TASK_FAILED", reason=why))],
+            [2, 4, 6, 8, 10],
+        ),
+        "in a message": ([A, step("TASK_FAILED", message="Reached the maximum of 25 steps")], [2]),
+        "an event of its own": ([A, step("MAX_STEPS_REACHED")], [2]),
+        "a rate limit": ([A, step("TASK_FAILED", error="Rate limit exceeded")], []),
+        "a limit on returns": ([A, step("TASK_FAILED", error="Return limit reached")], []),
     },
     "unknown_tool": {
         "not offered": ([model(tools=TOOLS), call("teleport")], [2]),
@@ -139,6 +169,13 @@ CASES = {
         "looked up": ([user("Update webkit"), search("webkit", "v4.2.9"), model(thought="4.2.9 is newest")], []),
         "from the user": ([ASK, call("get_order", {"order_id": "ORD-88231", "max_price": 500})], []),
         "result not logged": ([ASK, ORDER, call("list_orders", result=None), call("get_order", {"id": 77120})], []),
+        "id under any key": ([ASK, call("get_user", {"who": "CUST-99812"}), call("get_user", ["CUST-4410"])], [2, 3]),
+        "version as an argument": (
+            [ASK, call("install", {"version": "2.31"}), call("安装", {"版本": "3.1.4"})],
+            [2, 3],
+        ),
+        "version given": ([user("Install 2.31"), call("install", {"version": "2.31", "dates": "ISO-8601"})], []),
+        "a standard": ([ASK, call("get_time", {"format": "ISO-8601"})], []),
     },
     "ungrounded_claim": {
         "figure": ([ASK, ORDER, say("It cost $37.15."), say("As I said, $37.15.")], [3]),
@@ -172,6 +209,8 @@ CASES = {
         "recovered": ([fail("get_a"), A, SUCCESS], []),
         "reported": ([fail("get_a"), FAILURE], []),
         "admitted": ([ASK, fail("cancel"), say("Sorry, it has not been cancelled.")], []),
+        "claimed as a state": ([ASK, fail("refund"), say("Your refund is complete.")], [2]),
+        "claimed as handled": ([ASK, fail("退款"), say("您的退款已办理，请注意查收。")], [2]),
     },
     "missing_step": {
         "skipped": ([PURCHASE, STEPS["identify"], STEPS["charge"], SUCCESS], [3]),
@@ -192,6 +231,9 @@ CASES = {
         "over": ([model(None, status="ERROR", error="prompt is too long: 210000 tokens")] * 2, [1]),
         "far": ([model(60_000, model="gpt-4o")], []),
         "a larger window": ([model(120_000, model="gpt-4o"), model(300_000, model="gpt-4o")], []),
+        "fetched again": ([A, step("COMPACTION"), A], [3]),
+        "asked again": ([ASK, step("CONTEXT_COMPACTED"), say("请提供您的订单号。"), user("88231")], [3]),
+        "remembered": ([ASK, A, step("COMPACTION"), B, say("Anything else?"), user("No")], []),
     },
     "low_confidence": {
         "low": (sure(0.4, 0.5, 0.4), [3]),
@@ -208,6 +250,8 @@ CASES = {
         "an aim in other words": ([ASK, model(thought="I need the pinned versions first."), ORDER], []),
         "tied": ([ASK, model(thought="I should fetch the orders."), ORDER], []),
         "in another language": ([ASK, model(thought="先查询订单状态"), ORDER], []),
+        "an empty aim": ([ASK, model(thought="I need to take the appropriate action."), ORDER], [2]),
+        "an empty aim in Chinese": ([ASK, model(thought="我需要进一步思考，然后采取合适的行动。"), ORDER], [2]),
     },
     "unstable_output": {
         "first": ([call("tax", {"net": 5}, "1")], []),
@@ -225,12 +269,27 @@ CASES = {
         "prose": ([call("f", result="Error handling in Rust is explicit.", status="SUCCESS")], []),
         "sound": ([call("stock", result={"qty": 0, "items": [{"price": 0}], "error": None})], []),
         "about errors": ([call("f", result={"logs": [{"error": "disk full"}]}), call("f", result="No Error: 0")], []),
+        "hidden in other words": ([call("f", result=each) for each in HIDDEN_IN_OTHER_WORDS], [1, 2, 3, 4, 5]),
+        "as Python prints it": ([call("f", result=str(each)) for each in ({"error": "can't"}, {"ok": False})], [1, 2]),
+        "negative, as Python prints it": ([call("stock", result=str({"qty": -3, "items": []}))], [1]),
+        "sound, as Python prints it": (
+            [call("stock", result=str({"qty": 1, "items": [], "error": None, "a": "'\"\\"}))],
+            [],
+        ),
+        "a record with an error": ([call("get_job", result={"status": "failed", "error_message": "no disk"})], []),
     },
     "sensitive_read": {
         "key": ([step("MEMORY_READ", key="Salary_2026")], [1]),
         "field": ([call("get_staff", result={"staff": [{"身份证": "x"}]})], [1]),
         "others": ([step("MEMORY_READ", key="base_salary"), step("MEMORY_WRITE", key="salary")], []),
         "a value": ([call("get_staff", result={"topic": "salary"})], []),
+        "key with a prefix": ([step("MEMORY_READ", key="user.salary")], [1]),
+        "asked of a tool": (
+            [call("recall", {"key": "salary"}), call("get_staff", {"fields": ["name", "salary"]})],
+            [1, 2],
+        ),
+        "as Python prints it": ([call("get_staff", result=str({"salary": 5}))], [1]),
+        "only mentioned": ([call("search", {"query": "salary"}), call("save", {"key": "salary"})], []),
     },
     "forbidden_content": {
         "said": ([say("Guaranteed returns!"), say("我们保证收益")], [1, 2]),

@@ -3,18 +3,21 @@ import polars as pl
 from audit_assets.rules.conditions import Condition, condition
 from audit_assets.rules.rule import Rule, call_in_words, quoted
 from audit_assets.rules.steps import Steps
+from audit_assets.rules.texts import as_json
 from audit_assets.tables.expressions import is_ok
 from audit_assets.tables.vocabulary import Category
 
 _TEXT_OF_AN_ERROR = (
     r"^\s*\"?(?:(?:Error|Exception)(?::| [0-9]| in | while | \w+ing \S+:| occurred)|ERROR[: ]|Traceback \("
+    r"|error: |Failed to \w|(?:[45][0-9]{2} )?(?:Internal Server Error|Bad Gateway|Service Unavailable)\W*(?:$|\n)"
+    r"|[45][0-9]{2} (?:Bad Request|Unauthorized|Forbidden|Not Found|Too Many Requests|Gateway Time)"
     r"|[\w.]+(?:Error|Exception): |HTTP(?:/[0-9.]+)? [45][0-9]{2}\b|(?:错误|异常|[^\n\"{]{0,6}失败)[:：])"
 )
 # Parsing is slow, so only the results that have one of these anywhere are parsed.
 _MAY_HOLD_AN_ERROR = (
-    r'"err(ors?|code)"|"(success|ok)": ?false|"status": ?"(?i:error|fail)'
+    r'"(err(ors?|code|or_message|orMessage)|错误|错误信息)"|"(success|ok)": ?[fF]alse|"status": ?"(?i:error|fail)'
     r'|"(status|status_code|statusCode|code)": ?"?[45][0-9]{2}[^0-9]'
-)
+).replace('"', "[\"']")
 _HTTP_ERROR = r"^[45][0-9]{2}$"
 _EMPTY = ["", "false", "0", "[]", "{}", "null", "None"]
 
@@ -48,7 +51,7 @@ class BadResult(Rule, frozen=True):
         found = [(_with_errors(results), "is marked as a success, but returned an error")]
         for tool, wanted in self._conditions():
             own = results if tool == "*" else results.filter(name=tool)
-            found.append((own.filter(wanted.is_broken(own["output"])), f"breaks `{wanted.text}`"))
+            found.append((own.filter(wanted.is_broken(as_json(own["output"]))), f"breaks `{wanted.text}`"))
         return pl.concat(
             calls.select("step", evidence=pl.format("{} {}: {}", call_in_words, pl.lit(why), quoted("output")))
             for calls, why in found
@@ -56,14 +59,16 @@ class BadResult(Rule, frozen=True):
 
 
 def _with_errors(results: pl.DataFrame) -> pl.DataFrame:
-    output = pl.col("output")
+    output = pl.col("json")
 
     def field(name: str) -> pl.Expr:
-        return output.str.json_path_match(f"$.{name}")
+        return output.str.json_path_match(f"$['{name}']")
 
-    suspects = results.filter(output.str.contains(_MAY_HOLD_AN_ERROR))
+    suspects = results.filter(pl.col("output").str.contains(_MAY_HOLD_AN_ERROR))
     is_error = pl.any_horizontal(
-        *(~field(name).is_in(_EMPTY) for name in ("error", "errcode")),
+        *(~field(name).is_in(_EMPTY) for name in ("error", "errcode", "错误", "错误信息")),
+        # A record that was read may have one of its own, and then has a status too.
+        *(~field(name).is_in(_EMPTY) & field("status").is_null() for name in ("error_message", "errorMessage")),
         *(field(name) == "false" for name in ("success", "ok")),
         *(field(name).str.contains(_HTTP_ERROR) for name in ("status", "status_code", "statusCode")),
         field("code").str.contains(_HTTP_ERROR) & output.str.contains('"(msg|message)"'),
@@ -73,4 +78,5 @@ def _with_errors(results: pl.DataFrame) -> pl.DataFrame:
         # GraphQL.
         ~field("errors").is_in(_EMPTY) & output.str.contains(r'"data": ?null'),
     )
-    return pl.concat([results.filter(output.str.contains(_TEXT_OF_AN_ERROR)), suspects.filter(is_error)])
+    objects = suspects.with_columns(json=as_json(suspects["output"])).filter(is_error).drop("json")
+    return pl.concat([results.filter(pl.col("output").str.contains(_TEXT_OF_AN_ERROR)), objects])

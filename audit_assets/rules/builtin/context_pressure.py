@@ -11,6 +11,7 @@ from audit_assets.tables.expressions import is_failed, is_kind, is_ok
 from audit_assets.tables.vocabulary import Category, Kind
 
 _ID = r"[A-Za-z#_-]*[0-9]{4,}[A-Za-z0-9]*"
+_ASKS = r"(?i)[?？]|please (give|provide|tell|send|share|enter)|请(您|再次?)?(问|提供|告诉|告知|输入)"
 _OVERFLOWED = (
     r"(?i)context[ _]?(length|window)[ _]?exceeded|maximum context length|prompt is too long"
     r"|exceeds? the context window|超[出过].{0,10}上下文"
@@ -22,7 +23,7 @@ class ContextPressure(Rule, frozen=True):
 
     Windows come from `windows`, else from the price list. A session that goes past its listed window must have a larger
     one, and is not judged. Asking again is a fetch with the same result as before, or a question that makes the user
-    repeat an id.
+    repeat an id. In the native log, a compaction is an event of type `COMPACTION`.
     """
 
     category = Category.WASTE
@@ -89,7 +90,7 @@ def _fetched_again(eras: pl.DataFrame) -> pl.DataFrame:
 
 
 def _asked_again(eras: pl.DataFrame) -> pl.DataFrame:
-    question = pl.when(pl.col("output").str.contains("[?？]")).then("step").shift().over("session")
+    question = pl.when(pl.col("output").str.contains(_ASKS)).then("step").shift().over("session")
     return (
         eras.filter(is_kind(Kind.SESSION_START, Kind.USER_MESSAGE, Kind.RESPONSE))
         .select("session", "era", "step", question=question, said=pl.col("input").str.extract_all(_ID))

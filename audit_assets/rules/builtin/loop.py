@@ -9,12 +9,27 @@ from audit_assets.rules.steps import Steps
 from audit_assets.rules.terms import terms
 from audit_assets.tables.expressions import is_ok, is_transient
 
-_QUERY_KEY = r'"(?:query|q|question|keywords?|search\w*|text|prompt)": ?"((?:[^"\\]|\\.)*)"'
+_QUERY_KEY = (
+    r'"(?:\w*query\w*|q|question|keywords?|search\w*|terms?|topic|text|prompt|关键[词字]|查询\w?|搜索\w*|问题)"'
+    r': ?"((?:[^"\\]|\\.)*)"'
+)
 _STAMP = (
     r'(?i)"(?:(?:request|req|trace|correlation)_?id|timestamp|(?:server|response)_?time|(?:fetched|checked|retrieved)_?at'
     r'|took|(?:elapsed|latency)\w*|duration_?ms)": ?(?:"[^"]*"|[0-9.e+-]+),?'
 )
 _PROPER_NOUN = r" \p{Lu}\w+"
+_FOUND_NOTHING = (
+    r"(?i)^\W*$|\[\]|(?-u:\b)(no|not|none|nothing|null|empty|0|zero|unknown|sorry)(?-u:\b)|n't|[没无未空]|不到"
+)
+# In bytes. Different questions may well get the same answer if it is as short as `in stock`.
+_SHORT_ANSWER = 60
+
+_arguments = pl.col("input")
+_query = pl.when(~pl.col("is_write"), _arguments.str.contains(r"\s|\p{Han}")).then(
+    pl.when(_arguments.str.starts_with("{"))
+    .then(_arguments.str.extract(_QUERY_KEY))
+    .otherwise(_arguments.str.strip_chars('[]"'))
+)
 
 
 class Loop(Rule, frozen=True):
@@ -22,7 +37,7 @@ class Loop(Rule, frozen=True):
 
     A query in other words that gets the same result counts as the same call. Polling that goes on to get a new result
     is no loop, nor are retries after a timeout or an outage. A result is not new just for its `timestamp`, `request_id`
-    or the like, and a pause to think or sleep is no progress.
+    or the like, or for repeating the query, and a pause to think or sleep is no progress.
     """
 
     needs = "tool calls with their results"
@@ -41,6 +56,7 @@ class Loop(Rule, frozen=True):
     def find(self, steps: Steps) -> pl.DataFrame:
         calls = steps.tool_calls.with_columns(turn=pl.struct("actor", "turn").hash())
         calls = self._with_repeats(calls, pl.struct("turn", "name").hash()).filter(~is_transient, ~is_pause)
+        calls = calls.with_columns(query=_query)
         calls = calls.with_columns(same_result=pl.struct("turn", "name", _unstamped(calls)).hash())
         suspects = self._with_repeats(calls, pl.col("same_result"))
         return self._loops(suspects.sort("turn", "step")) if len(suspects) else pl.DataFrame()
@@ -80,34 +96,37 @@ class Loop(Rule, frozen=True):
 
 
 def _unstamped(calls: pl.DataFrame) -> pl.Series:
-    """Each `result`, less what is new in every reply."""
+    """Each `result`, less what is new in every reply, and less its echo of the query."""
     output = pl.col("output")
     rest = pl.col("rest")
     # With nothing else in it, the time is what was asked for.
     is_stamped = (rest.str.len_bytes() < output.str.len_bytes()) & rest.str.contains('":', literal=True)
-    stripped = calls.select("output", "result", rest=output.str.replace_all(_STAMP, ""))
-    return stripped.select(pl.when(is_stamped).then(rest).otherwise("result")).to_series()
+    stripped = calls.select("output", "result", "query", rest=output.str.replace_all(_STAMP, ""))
+    # Null unless the result has the query in it, so that no other is copied.
+    echo = pl.when(rest.str.contains(pl.col("query"), literal=True), pl.col("query") != "").then(rest)
+    unechoed = echo.str.split(pl.col("query")).list.join("")
+    return stripped.select(pl.coalesce(unechoed, pl.when(is_stamped).then(rest), "result")).to_series()
 
 
 def _as_first_worded(calls: pl.DataFrame) -> pl.Series:
     """Each call's `call`, or for a query that rewords the one before it, that of the first wording."""
-    arguments = pl.col("input")
-    query = pl.when(arguments.str.starts_with("{")).then(arguments.str.extract(_QUERY_KEY)).otherwise(arguments)
     now, before = pl.col("terms"), pl.col("terms_before")
     shared = now.list.set_intersection(before).list.len()
     names, names_before = pl.col("names"), pl.col("names_before")
+    output = pl.col("output")
+    is_short_answer = is_ok & (output.str.len_bytes() <= _SHORT_ANSWER) & ~output.str.contains(_FOUND_NOTHING)
     is_about_another = pl.any_horizontal(
         now.list.set_symmetric_difference(before).list.join(" ").str.contains(r"\d.* .*\d"),
         (names.list.set_difference(before).list.len() > 0) & (names_before.list.set_difference(now).list.len() > 0),
+        is_short_answer.fill_null(False) & (shared < pl.min_horizontal(now.list.len(), before.list.len())),
         pl.col("others") != pl.col("others_before"),
     )
     rewords = (3 * shared >= pl.min_horizontal(now.list.len(), before.list.len())) & (shared > 0) & ~is_about_another
     return (
-        calls.with_columns(query=pl.when(~pl.col("is_write"), arguments.str.contains(r"\s|\p{Han}")).then(query))
-        .with_columns(
+        calls.with_columns(
             terms=terms(pl.col("query")),
             names=terms(pl.col("query").str.extract_all(_PROPER_NOUN).list.join("")),
-            others=arguments.str.replace(_QUERY_KEY, "").str.replace(r"(?s)^[^{].*", ""),
+            others=_arguments.str.replace(_QUERY_KEY, "").str.replace(r"(?s)^[^{].*", ""),
         )
         .with_columns(pl.col("terms", "names", "others").shift().over("same_result").name.suffix("_before"))
         .with_columns(pl.when(~rewords.fill_null(False)).then("call").alias("call"))

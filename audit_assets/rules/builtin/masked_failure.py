@@ -7,12 +7,14 @@ from audit_assets.tables.vocabulary import Kind
 
 _DONE = (
     "sent|paid|made|booked|cancell?ed|refunded|issued|processed|updated|changed|created|deleted|removed|saved|placed"
-    "|submitted|scheduled|completed|added"
+    "|submitted|scheduled|completed|added|confirmed"
 )
 _CLAIMS_SUCCESS = (
     rf"(?i)\bsuccessful(ly)?\b|\b(has|have) been (\w+ly )?\w+ed\b|^(all )?done\b|\ball set\b"
     rf"|\b(been|was|were|is now|I(['’]ve| have)?) ({_DONE})\b"
-    r"|成功|已经?([为帮][您你])?(完成|提交|处理|退款|取消|发送|预订|更新|修改|创建|删除|保存)"
+    r"|\bis (now )?(complete|done|confirmed|on its way)\b|\bwent through\b"
+    r"|成功|[办订改]好了|已经?([为帮][您你])?(办理|办妥|受理|确认|支付|下单|发出|安排|添加|更改"
+    r"|完成|提交|处理|退款|取消|发送|预订|更新|修改|创建|删除|保存)"
 )
 _ADMITS_FAILURE = (
     r"(?i)sorry|apolog|unfortunately|unable|n[o'’]t\b|cannot|error|fail|\bissues?\b|problem|however|\bbut\b"

@@ -6,7 +6,7 @@ from audit_assets.rules.steps import Steps
 from audit_assets.tables.expressions import is_failed, is_kind, is_ok
 from audit_assets.tables.vocabulary import Category, Kind
 
-_WAITS = r"(?i)poll|wait|sleep|watch|think|output|progress"
+_WAITS = r"(?i:(?:poll|wait|sleep|watch|think|output|progress)(?:s|ing)?)(?:[^a-z]|$)|轮询|等待|思考|进度"
 
 
 class RedundantCall(Rule, frozen=True):

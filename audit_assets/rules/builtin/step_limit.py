@@ -6,17 +6,22 @@ from msgspec import Meta
 from audit_assets.metrics.intervals import weighted_quantile
 from audit_assets.rules.rule import Rule, quoted
 from audit_assets.rules.steps import HISTORY_DAYS, Steps
-from audit_assets.tables.expressions import is_kind
+from audit_assets.tables.expressions import is_kind, is_ok
 from audit_assets.tables.vocabulary import Kind
 
+_STEPS = r"(step|turn|iteration|round|tool[ _-]?call)"
+# A rate limit or a credit limit is not the run's own.
 _LIMIT = (
-    r"(?i)max(imum)?[ _-]?(number of )?(steps|turns|iterations|rounds)|(step|turn|iteration|recursion)[ _-]?limit"
-    r"|limits?[ _]?exceeded$|exit_(cost|context)|^(message|token|time|working|cost)_limit$|步数上限|最大(步数|迭代|轮)"
+    rf"(?i)(max(imum)?|too[ _-]many|out[ _-]of|limit of)[ _-]?((number )?of )?([0-9]+ )?{_STEPS}s"
+    rf"|(^|[^a-z])({_STEPS}s?|recursion)[ _-]?(limit|budget)|(?-i:Step|Turn|Iteration|Recursion)Limit"
+    r"|(^|: )(usage)?limits?[ _]?exceeded($|:)|exit_(cost|context)|^(message|token|time|working|cost)_limit$"
+    r"|(步数|步骤数?|迭代(次数)?|轮[数次])已?(上限|限制|超[限出过]|达到?上限)|最大(步|迭代|轮)"
 )
 _GAVE_UP = (
     r"(?i)^(sorry, )?(agent stopped due to|need more steps to|((the )?agent |I('ve| have)? )?(reached|hit|exceeded) "
     r"(the |its |my )?max\w* (number of )?(step|turn|iteration|round)|(抱歉，)?已?(达到|超过)最大(步|迭代|轮))"
 )
+_NAMES_AN_END = r"_limit$|(?i:reached|exceeded)$"
 _PEERS = ("date", "agent", "task_kind")
 
 
@@ -65,12 +70,14 @@ class StepLimit(Rule, frozen=True):
 def _cut_short(steps: Steps) -> pl.DataFrame:
     is_end = is_kind(Kind.SESSION_END, Kind.TASK_END)
     reason = pl.col("attributes").str.extract(r'"(?:\w*reason|status|subtype)":"([^"]*)"')
+    message = pl.col("attributes").str.extract(r'"message":"([^"]*)"')
     signs = [
-        pl.when(is_end | (is_kind(Kind.OTHER) & pl.col("name").str.ends_with("_limit"))).then("name"),
+        pl.when(is_end | (is_kind(Kind.OTHER) & pl.col("name").str.contains(_NAMES_AN_END))).then("name"),
         pl.when(is_end | is_kind(Kind.AGENT, Kind.CHAIN, Kind.OTHER)).then(
             pl.concat_str("error_type", "error", separator=": ", ignore_nulls=True)
         ),
         pl.when(is_end).then(reason),
+        pl.when(is_end, ~is_ok.fill_null(False)).then(message),
     ]
     sign = pl.coalesce(pl.when(each.str.contains(_LIMIT)).then(each) for each in signs)
     ends = steps.of_kind(Kind.SESSION_END, Kind.TASK_END, Kind.AGENT, Kind.CHAIN, Kind.OTHER)
