@@ -35,7 +35,10 @@ def waiting(scope: Scope) -> pl.DataFrame:
 
 def _progress(rows: pl.DataFrame) -> pl.DataFrame:
     def sessions(status: str) -> pl.Expr:
-        return pl.col("session_id").filter(pl.col("status") == status).n_unique().alias(status)
+        # A reply with a verdict for only some criteria counts once, as judged.
+        is_judged = (pl.col("status") == "judged").any().over("session_id")
+        has_it = is_judged if status == "judged" else (pl.col("status") == status) & ~is_judged
+        return pl.col("session_id").filter(has_it).n_unique().alias(status)
 
     return rows.select(
         pl.lit("model").alias("labelled_by"),

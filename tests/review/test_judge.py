@@ -108,6 +108,12 @@ def test_the_budget_holds_across_runs_even_one_that_is_killed(audit, endpoint):
     ]
 
 
+def test_a_session_with_only_some_verdicts_is_counted_once(audit, endpoint):
+    endpoint.answer = lambda request: completion('{"grounded": {"verdict": "pass"}}')
+    summary = audit.configure(endpoint.settings()).run(*conversations(1)).ask("verdicts")["summary"]
+    assert (summary["sampled"], summary["judged"], summary["unusable"]) == (1, 1, 0)
+
+
 def test_a_failing_endpoint_stops_the_judge_and_not_the_audit(audit, endpoint):
     endpoint.answer = lambda request: (429, {"error": {"message": "said-s0"}}, ("Retry-After", "0"))
     printed = audit.configure(endpoint.settings()).write(conversations(5)).cli("run", audit.logs)
