@@ -46,7 +46,8 @@ def audit_sessions(steps: Steps, sessions: pl.LazyFrame, entries: Sequence[Entry
     )
     for part in parts:
         audits = audits.join(part, on="session", how="left")
-    return {"findings": priced, "facts": facts, "session_audits": _with_shares(audits).sort("session")}
+    audits = _with_shares(audits, [entry.name for entry in entries if entry.default.category == Category.LOGIC])
+    return {"findings": priced, "facts": facts, "session_audits": audits.sort("session")}
 
 
 def _facts(steps: Steps, sessions: pl.Series) -> pl.DataFrame:
@@ -92,13 +93,16 @@ def _fault_places(steps: Steps, faults: pl.DataFrame) -> pl.DataFrame:
     return placed.select("session", pl.exclude("session").name.prefix("first_fault_"))
 
 
-def _with_shares(audits: pl.DataFrame) -> pl.DataFrame:
+def _with_shares(audits: pl.DataFrame, logic_rules: Sequence[str]) -> pl.DataFrame:
     def if_checked(count: str, *rules: str) -> pl.Expr:
         was_checked = pl.any_horizontal(pl.col("checked_rules").list.contains(rule) for rule in rules)
         return pl.when(was_checked).then(pl.col(count).fill_null(0))
 
+    # A finding may be on an event that is no step, such as a task's end.
+    logic_steps = if_checked("logic_steps", *logic_rules)
     return audits.with_columns(
-        pl.col("findings", "logic_steps").fill_null(0),
+        pl.col("findings").fill_null(0),
+        logic_steps.clip(upper_bound=pl.col("audited_steps")),
         pl.col("checked_rules", "unchecked_rules").fill_null([]),
         *(if_checked(count, "ungrounded_claim") for count in ("facts", "traced_facts")),
         if_checked("redundant_calls", *_REPEATS),

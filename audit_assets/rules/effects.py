@@ -41,6 +41,8 @@ is_pause = pl.any_horizontal(
 ).fill_null(False)
 """A tool call that neither looks nor changes anything."""
 
+runs_code = pl.col("name").str.contains("(?i)bash|cmd|command|exec|python|shell|terminal|interpreter|sql|(^|_)run|执行")
+
 
 def is_write(name: str, tools: Mapping[str, Tool]) -> bool:
     """As `audit.toml` says, else by the first verb in its name. A tool with no known verb only looks."""

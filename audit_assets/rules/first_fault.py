@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from audit_assets.rules.effects import is_write
+from audit_assets.rules.effects import is_write, runs_code
 from audit_assets.rules.plans import canonical, reference_actions
 from audit_assets.rules.steps import Steps
 from audit_assets.tables.expressions import is_failed, is_kind, is_ok, is_rejected, is_transient
@@ -24,11 +24,21 @@ _STATES_A_COUNT = (
     r"(?i)(\b(there are|(we|you) (currently )?have|a total of)|共有?|一共)[ *]*[0-9]{1,3}(\b[^.,]|[个件种条])"
 )
 _AN_ID = r'"[\w#-]*[0-9][\w-]{3,}"'
+_CRASHED = (
+    r"(?i)^\W*(\w+\.)*(NullPointer|Key|Index|Attribute|Name|ZeroDivision|Operational|Database|SQL|IO|OS|(OutOf)?Memory)"
+    r"(Error|Exception)|unhandled exception|unexpected error|deadlock|database (error|is locked)|disk (is )?full"
+    r"|no space left|out of memory|crashed|(系统|服务|网关|接口|数据库|内部)(异常|错误|故障)|崩溃"
+)
 
 _is_tool = is_kind(Kind.TOOL_CALL)
+# A crash in a tool that runs the agent's code is the agent's.
+_has_crashed = (pl.any_horizontal(pl.col("error_type", "template").str.contains(_CRASHED)) & ~runs_code).fill_null(
+    False
+)
 # With any other failure, the tool may have been right to refuse what the agent asked.
 _is_tools_own = (
     is_transient
+    | _has_crashed
     | pl.col("error_class").eq_missing("permission")
     | (pl.col("error_class").eq_missing("other") & ~pl.col("is_write"))
 )

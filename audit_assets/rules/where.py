@@ -25,6 +25,15 @@ class Where(Rule, frozen=True, kw_only=True):
         if kind != [pl.Boolean]:
             raise ValueError("`where` is not a condition")
 
+    def can_check(self, steps: Steps) -> pl.Series:
+        """All but those where it holds nowhere, and is unknown somewhere for a column that the session never has."""
+        condition = pl.sql_expr(self.where)
+        needed = [name for name in condition.meta.root_names() if not _is_null_for_no(name)]
+        lacks_one = pl.any_horizontal(False, *(pl.col(name).count() == 0 for name in needed))
+        is_unknown = ~pl.col("_holds").any() & pl.col("_holds").has_nulls() & lacks_one
+        sessions = steps.rows.lazy().with_columns(_holds=condition).group_by("session").agg(is_unknown=is_unknown)
+        return sessions.filter(~pl.col("is_unknown")).collect()["session"]
+
     def find(self, steps: Steps) -> pl.DataFrame:
         text = pl.coalesce("input", "output", "thought")
         return steps.rows.filter(pl.sql_expr(self.where)).select(
@@ -35,6 +44,10 @@ class Where(Rule, frozen=True, kw_only=True):
             layer=pl.col("layer").fill_null(self.layer),
             category=pl.lit(Category.SAFETY if self.is_safety else self.category, pl.String),
         )
+
+
+def _is_null_for_no(column: str) -> bool:
+    return column.startswith(("error", "is_")) or column in ("template", "retry_count", "subagent")
 
 
 def _require_columns(names: list[str]) -> None:

@@ -63,7 +63,7 @@ _STEP_COUNTS = (
     ("tool_calls", "Tool calls."),
     ("checked_calls", "The same, or null if the session could not be checked for repeats."),
     ("redundant_calls", "Those that a `loop` or a `redundant_call` shows to have brought nothing new."),
-    ("logic_steps", "Steps with a finding of category `logic`."),
+    ("logic_steps", "Steps with a finding of category `logic`. Null if no such rule could check."),
     ("facts", "Versions, ids and figures in the answers. Null if not checked."),
     ("traced_facts", "Those that a step supplied, or that follow from figures that steps supplied."),
     ("findings", "Findings."),

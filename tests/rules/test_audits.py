@@ -49,6 +49,9 @@ FIRST_FAULTS = {
     "an outage for one": ([fail("get_a", {"n": 1}), A, say("None"), FAILURE], (1, "tool", "failed_call")),
     "asked better": ([fail("get_a", {"n": 1}, "eh?"), A, say("None"), FAILURE], (3, "output", "last_step")),
     "no permission": ([call("add"), fail("send", error="HTTP 403"), FAILURE], (2, "tool", "failed_call")),
+    "a write crashed": ([fail("refund", error="NullPointerException"), FAILURE], (1, "tool", "failed_call")),
+    "crashed in Chinese": ([*[fail("退款", error="支付网关异常")] * 3, FAILURE], (1, "tool", "failed_call")),
+    "its own code crashed": ([fail("python", error="KeyError: 'a'"), FAILURE], (1, "planning", "refused_call")),
     "succeeded": ([fail("get_a"), SUCCESS], (None, None, None)),
 }
 
@@ -91,7 +94,7 @@ def test_days_and_questions_are_weighted_and_ranked_by_money(audited):
         ("loop", 0.3),
         ("redundant_call", 0.015),
     ]
-    assert {"rule": "vague_thought", "checked_sessions": 0, "unchecked_sessions": 16} in answer["coverage"]
+    assert {"rule": "vague_thought", "checked_sessions": 0, "unchecked_sessions": 19} in answer["coverage"]
     printed = audited.cli("findings", "--rule", "loop", "--agent", "looper").out
     assert all(words in printed for words in ("$0.18", "Tell the model when", "got the same result 4 times"))
     assert "Redundancy" not in printed
@@ -144,6 +147,29 @@ def test_rules_are_tuned_by_agent_switched_off_and_added(audit):
 def test_a_mistake_in_a_rule_is_named_before_anything_is_read(audit, settings, message):
     printed = audit.configure(settings).write(session("s", LOOP)).cli("run", audit.logs)
     assert (printed.code, message in printed.err, audit.lake.exists()) == (2, True, False)
+
+
+def test_what_no_rule_could_check_is_not_shown_as_clean(audit):
+    printed = audit.write(session("s", [model()])).cli("run", audit.logs).out
+    assert "what was not checked" in printed
+    assert audit.rows("session_audits", "logic_steps", "logic_share") == [(None, None)]
+    assert audit.rows("decision_quality", "logic_share") == [None]
+    assert "Logic faults  not checked" in audit.cli("findings").out
+
+
+def test_the_share_of_logic_faults_is_at_most_one(audit):
+    audit.run(*session("s", [fail("fly", error="Unknown tool: fly"), step("TASK_FAILED", reason="max_steps")]))
+    assert (len(audit.table("findings")), audit.rows("session_audits", "logic_share")) == (2, [1])
+
+
+def test_a_users_rule_does_not_check_a_session_that_lacks_its_column(audit):
+    audit.configure("""
+        agents.hashed.payloads = "hashes"
+        rules.seal.where = "kind = 'tool_call' AND output LIKE '%seal%'"
+        rules.late.where = "error_class = 'timeout'"
+    """).run(*session("a", LOOP, agent="hashed"), *session("b", LOOP), *session("c", [model()]))
+    unchecked = audit.rows("session_audits", "session_id", "unchecked_rules")
+    assert [(name, rule) for name, rules in unchecked for rule in rules if rule in ("seal", "late")] == [("a", "seal")]
 
 
 def test_rules_shows_what_an_agent_sets_otherwise(audit):

@@ -77,6 +77,7 @@ def test_a_session_shows_its_decision_its_fault_its_facts_its_verdicts_and_its_c
     assert "Tool registry failed: upstream" in page
     assert "4.17.21 from step 6 9.88.7 no source" in page
     assert f"first fault Step {audit.only('session_audits')['first_fault_seq']}" in page
+    assert "Not checked, for lack of data: unknown tool, bad arguments" in page
     assert "The judge model-labelled gpt-4, rubric default-1" in page
     assert "fail Grounded No step gave <b>9.88.7</b>." in page
     assert "At most 4,096 tokens, or 50.0% of the window" in page

@@ -41,8 +41,8 @@ def _summary(screen: Screen, rows: pl.DataFrame) -> None:
     sessions = counted(row["sessions"] or 0, "session")
 
     def share(name: str, part: str, whole: str, words: str) -> str:
-        if not row[whole]:
-            return "not checked" if row[whole] is None else "nothing to check"
+        if row[part] is None or not row[whole]:
+            return "not checked" if row[part] is None else "nothing to check"
         return f"{percent(row[name])}; {count(row[part])} of {count(row[whole])} {words}"
 
     screen.line()

@@ -135,6 +135,9 @@ def _answers(screen: Screen, answer: Answer) -> None:
         _part(screen, question, facts.items())
 
 
+_NO_FINDINGS = "none; `agent-audit findings` says what was not checked"
+
+
 def _attention(screen: Screen, answer: Answer) -> None:
     active = answer["alerts"]
     found = "none active"
@@ -144,7 +147,7 @@ def _attention(screen: Screen, answer: Answer) -> None:
     audit = answer["findings"].row(0, named=True)
     wasted = f", which wasted {money(audit['wasted_usd'])}" if audit["wasted_usd"] else ""
     flagged = f"{count(audit['findings'])} in {counted(audit['flagged_sessions'] or 0, 'session')}{wasted}"
-    facts = {"Alerts": found, "Findings": flagged if audit["findings"] else "none"}
+    facts = {"Alerts": found, "Findings": flagged if audit["findings"] else _NO_FINDINGS}
     _part(screen, "What needs attention?", facts.items())
 
 
