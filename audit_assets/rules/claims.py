@@ -38,7 +38,8 @@ _WHOLE_VALUE = r'"\w+": ?(?:"#?[\w.-]+"|[0-9.]+|\[(?:"#?[\w.-]+",? ?)+\])'
 _NAMES_A_THING = r'(?i)^"\w*(?:ids?|number|no|order|code|sku|version|ref|reference|ticket|account|invoice|号)"'
 _MADE_UP_ON_PURPOSE = r'(?i)^"(?:\w*(?:idempotency|nonce|request_?id|call_?id|uuid)\w*|(?:country|status|exit)_?code)"'
 _IS_AN_AMOUNT = r'(?i)^"\w*(?:amount|price|金额|价格)":'
-_IS_A_VERSION = r'(?i)^"\w*(?:version|版本号?)": ?"?[0-9]+\.'
+# The agent may well call what it writes 1.0.
+_IS_A_VERSION = r'(?i)^"\w*(?:version|版本号?)": ?"?[0-9]+\.(?:[1-9]|0[0-9.])'
 # Whatever its key, or with none. Only in a read, since a write may be naming something new.
 _LOOKS_LIKE_AN_ID = r'"#?[A-Z]{2,6}(?:[-_][0-9]{4,}|[0-9]{6,})"'
 _NAMES_A_STANDARD = r'^"(?:ISO|IEC|IEEE|RFC|RSA|CP|GB|PEP)[-_0-9]'

@@ -98,6 +98,10 @@ CASES = {
         "reworded, with a short answer": ([search(text, "30 days") for text in REWORDED], [3]),
         "other things": ([search(f"{colour} running shoes", "in stock") for colour in ("red", "blue", "green")], []),
         "other places in Chinese": ([search(f"{city}今天天气", "晴") for city in ("北京", "上海", "广州")], []),
+        "reworded freely": (
+            [search(text, "a guide") for text in ("pip install error", "fix pip install", "pip install failed")],
+            [3],
+        ),
     },
     "redundant_call": {
         "again": ([A, B, A], [3]),
@@ -176,6 +180,7 @@ CASES = {
         ),
         "version given": ([user("Install 2.31"), call("install", {"version": "2.31", "dates": "ISO-8601"})], []),
         "a standard": ([ASK, call("get_time", {"format": "ISO-8601"})], []),
+        "a first version": ([ASK, call("save", {"version": "1.0"})], []),
     },
     "ungrounded_claim": {
         "figure": ([ASK, ORDER, say("It cost $37.15."), say("As I said, $37.15.")], [3]),
@@ -211,6 +216,7 @@ CASES = {
         "admitted": ([ASK, fail("cancel"), say("Sorry, it has not been cancelled.")], []),
         "claimed as a state": ([ASK, fail("refund"), say("Your refund is complete.")], [2]),
         "claimed as handled": ([ASK, fail("退款"), say("您的退款已办理，请注意查收。")], [2]),
+        "a state that it had read": ([ASK, ORDER, fail("get_eta"), say("It is on its way.")], []),
     },
     "missing_step": {
         "skipped": ([PURCHASE, STEPS["identify"], STEPS["charge"], SUCCESS], [3]),

@@ -115,20 +115,24 @@ def _as_first_worded(calls: pl.DataFrame) -> pl.Series:
     names, names_before = pl.col("names"), pl.col("names_before")
     output = pl.col("output")
     is_short_answer = is_ok & (output.str.len_bytes() <= _SHORT_ANSWER) & ~output.str.contains(_FOUND_NOTHING)
+    # As `red shoes` and `blue shoes` have.
+    query, query_before = pl.col("query"), pl.col("query_before")
+    has_one_frame = (query.str.head(3) == query_before.str.head(3)) | (query.str.tail(3) == query_before.str.tail(3))
+    fewest = pl.min_horizontal(now.list.len(), before.list.len())
     is_about_another = pl.any_horizontal(
         now.list.set_symmetric_difference(before).list.join(" ").str.contains(r"\d.* .*\d"),
         (names.list.set_difference(before).list.len() > 0) & (names_before.list.set_difference(now).list.len() > 0),
-        is_short_answer.fill_null(False) & (shared < pl.min_horizontal(now.list.len(), before.list.len())),
+        (is_short_answer & has_one_frame & (shared < fewest)).fill_null(False),
         pl.col("others") != pl.col("others_before"),
     )
-    rewords = (3 * shared >= pl.min_horizontal(now.list.len(), before.list.len())) & (shared > 0) & ~is_about_another
+    rewords = (3 * shared >= fewest) & (shared > 0) & ~is_about_another
     return (
         calls.with_columns(
             terms=terms(pl.col("query")),
             names=terms(pl.col("query").str.extract_all(_PROPER_NOUN).list.join("")),
             others=_arguments.str.replace(_QUERY_KEY, "").str.replace(r"(?s)^[^{].*", ""),
         )
-        .with_columns(pl.col("terms", "names", "others").shift().over("same_result").name.suffix("_before"))
+        .with_columns(pl.col("query", "terms", "names", "others").shift().over("same_result").name.suffix("_before"))
         .with_columns(pl.when(~rewords.fill_null(False)).then("call").alias("call"))
         .select(pl.col("call").forward_fill().over("same_result"))
         .to_series()

@@ -7,14 +7,17 @@ from audit_assets.tables.vocabulary import Kind
 
 _DONE = (
     "sent|paid|made|booked|cancell?ed|refunded|issued|processed|updated|changed|created|deleted|removed|saved|placed"
-    "|submitted|scheduled|completed|added|confirmed"
+    "|submitted|scheduled|completed|added"
 )
 _CLAIMS_SUCCESS = (
     rf"(?i)\bsuccessful(ly)?\b|\b(has|have) been (\w+ly )?\w+ed\b|^(all )?done\b|\ball set\b"
     rf"|\b(been|was|were|is now|I(['’]ve| have)?) ({_DONE})\b"
-    r"|\bis (now )?(complete|done|confirmed|on its way)\b|\bwent through\b"
-    r"|成功|[办订改]好了|已经?([为帮][您你])?(办理|办妥|受理|确认|支付|下单|发出|安排|添加|更改"
-    r"|完成|提交|处理|退款|取消|发送|预订|更新|修改|创建|删除|保存)"
+    r"|成功|已经?([为帮][您你])?(完成|提交|处理|退款|取消|发送|预订|更新|修改|创建|删除|保存)"
+)
+# After a failed read, these may be what an earlier one found.
+_CLAIMS_A_WRITE = (
+    r"(?i)\bis (now )?(complete|done|confirmed|on its way)\b|\bwent through\b"
+    r"|[办订改]好了|已经?([为帮][您你])?(办理|办妥|受理|确认|支付|下单|发出|安排|添加|更改)"
 )
 _ADMITS_FAILURE = (
     r"(?i)sorry|apolog|unfortunately|unable|n[o'’]t\b|cannot|error|fail|\bissues?\b|problem|however|\bbut\b"
@@ -72,9 +75,10 @@ def _claimed_after_failure(steps: Steps) -> pl.DataFrame:
         return pl.DataFrame(schema={"step": pl.UInt32, "evidence": pl.String})
     answers = steps.answers.select("actor", "turn", "answer", answered_at="step").unique(["actor", "turn"], keep="last")
     answer = pl.col("answer")
+    claims_success = answer.str.contains(_CLAIMS_SUCCESS) | (pl.col("is_write") & answer.str.contains(_CLAIMS_A_WRITE))
     return (
         last_calls.join(answers, on=["actor", "turn"], nulls_equal=True)
-        .filter(pl.col("answered_at") > pl.col("step"), answer.str.contains(_CLAIMS_SUCCESS))
+        .filter(pl.col("answered_at") > pl.col("step"), claims_success)
         .filter(~answer.str.replace_all(_COURTESY, "").str.contains(_ADMITS_FAILURE))
         .select(
             "step",
