@@ -157,6 +157,13 @@ def test_what_no_rule_could_check_is_not_shown_as_clean(audit):
     assert "Logic faults  not checked" in audit.cli("findings").out
 
 
+def test_an_end_whose_reason_was_not_kept_is_not_checked_for_a_limit(audit):
+    cut = [A, step("TASK_FAILED", reason="max_steps"), step("SESSION_END")]
+    audit.configure('payloads = "hashes"').run(*session("cut", cut), *session("done", [A, SUCCESS]))
+    unchecked = audit.rows("session_audits", "session_id", "unchecked_rules")
+    assert [name for name, rules in unchecked if "step_limit" in rules] == ["cut"]
+
+
 def test_the_share_of_logic_faults_is_at_most_one(audit):
     audit.run(*session("s", [fail("fly", error="Unknown tool: fly"), step("TASK_FAILED", reason="max_steps")]))
     assert (len(audit.table("findings")), audit.rows("session_audits", "logic_share")) == (2, [1])

@@ -51,7 +51,11 @@ class StepLimit(Rule, frozen=True):
     def can_check(self, steps: Steps) -> pl.Series:
         if self.max_steps:
             return steps.rows["session"]
-        ended = steps.sessions_with(is_kind(Kind.SESSION_END, Kind.TASK_END))
+        # Why a task stopped short is text, which a lake of hashes lacks.
+        is_told = pl.col("kept_as").is_not_null().any() | pl.col("outcome").eq("success").all()
+        has_end = is_kind(Kind.SESSION_END, Kind.TASK_END).any()
+        ends = steps.rows.lazy().group_by("session").agg(is_known=has_end & is_told)
+        ended = ends.filter("is_known").collect()["session"]
         compared = steps.shared(_against_peers).filter(self._has_peers)
         return pl.concat([ended, compared["session"], steps.shared(_cut_short)["session"]])
 
