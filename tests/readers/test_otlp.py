@@ -104,6 +104,14 @@ def test_a_trace_with_no_sign_of_an_agent_is_no_session(audit):
     assert audit.table("sessions").is_empty()
 
 
+def test_creating_an_agent_is_no_session_but_names_the_one_it_is_in(audit):
+    created = chat() | agent() | {"gen_ai.operation.name": "create_agent", "traceloop.span.kind": "agent"}
+    at_start_up = span("create_agent planner", 0, 1, created, trace="start-up")
+    audit.run(request(at_start_up, span("create_agent planner", 2, 3, created), span("call", 3, 4, chat(10))))
+    assert audit.rows("sessions", "agent", "llm_calls") == [("planner", 1)]
+    assert len(audit.table("events")) == 3
+
+
 ANTHROPIC_USAGE = {
     "input_tokens": 1000,
     "output_tokens": 1,

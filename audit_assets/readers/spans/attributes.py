@@ -20,7 +20,7 @@ _KINDS_BY_ATTRIBUTE = {
     },
     "gen_ai.operation.name": {
         **dict.fromkeys(("chat", "generate_content", "text_completion", "embeddings", "call_llm"), Kind.LLM_CALL),
-        **dict.fromkeys(("invoke_agent", "create_agent"), Kind.AGENT),
+        "invoke_agent": Kind.AGENT,
         "execute_tool": Kind.TOOL_CALL,
         "invoke_workflow": Kind.CHAIN,
         "retrieval": Kind.RETRIEVAL,
@@ -51,6 +51,9 @@ def kind_of(attributes: dict[str, Any], span_name: str | None) -> Kind:
     tool_name = attributes.get("gen_ai.tool.name") or attributes.get("tool.name")
     if tool_name == "(merged tools)" or span_name == "execute_tool (merged)":
         return Kind.CHAIN
+    # Setting an agent up is bookkeeping, though the span may name a model, or be typed as an agent's.
+    if attributes.get("gen_ai.operation.name") == "create_agent":
+        return Kind.OTHER
     for key, kinds in _KINDS_BY_ATTRIBUTE.items():
         if key in attributes and (kind := kinds.get(str(attributes[key]).lower())):
             return kind
