@@ -6,14 +6,16 @@ from typing import Any
 
 from audit_assets.readers import values
 from audit_assets.readers.record import Record
+from audit_assets.readers.spellings import NULLS
 from audit_assets.tables.vocabulary import Status
 
-_SUCCESS = re.compile(r"ok|success(ful)?|succeeded|completed?|done|finished|passed|true|[23]\d\d|成功")
+_SUCCESS = re.compile(r"ok|success(ful)?|succeeded|completed?|done|finished|passed|no.?errors?|true|[23]\d\d|成功")
 _TIMEOUT = re.compile(r"time[d_ -]*out|deadline|超时")
 _FAILURE = re.compile(
     r"err|fail|exception|reject|denied|declin|cancel|abort|crash|limit|invalid|forbidden|unauthori|not.?found"
-    r"|unavailable|^false$|^[45]\d\d$|失败|错误|异常|拒绝"
+    r"|unavailable|unsuccess|^false$|^[45]\d\d$|失败|错误|异常|拒绝"
 )
+_NO_ERROR = NULLS | {"false", "False", "FALSE", "0", "0.0", "{}", "[]"}
 _FAILED_TEXT = re.compile(r"\s*(Error|Exception|Traceback)(?![a-z])")
 _EXIT_CODE_TAG = re.compile(r"<returncode>(-?\d+)</returncode>")
 # mini-SWE-agent 1's default templates. The first prints a Python dict, whose output may itself quote an exit code.
@@ -34,6 +36,21 @@ def _status_of_text(word: str) -> Status | None:
     if _TIMEOUT.search(lowered):
         return Status.TIMEOUT
     return Status.ERROR if _FAILURE.search(lowered) else None
+
+
+def as_status(key: str, value: Any) -> Any:
+    """Under a key such as `success`, 1 and 0 are true and false. As a `status`, they could mean either."""
+    flag = None if key.endswith("status") else values.flag_if_any(value)
+    return value if flag is None else flag
+
+
+def error_text(value: Any) -> str | None:
+    """None for what programs and tables write when there was no error, such as 0, false or `None`."""
+    return None if not value or (type(value) is str and value.strip() in _NO_ERROR) else values.text(value)
+
+
+def error_code(value: Any) -> str | None:
+    return values.label(value) if error_text(value) else None
 
 
 def has_error_flag(result: str | None) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from audit_assets.readers import values
-from audit_assets.readers.failures import has_error_flag, status_of
+from audit_assets.readers.failures import as_status, error_code, error_text, has_error_flag, status_of
 from audit_assets.readers.fields import FieldMap
 from audit_assets.readers.reader import Reader
 from audit_assets.readers.record import Phase, Record
@@ -58,7 +58,7 @@ _FIELDS = FieldMap(
     call_id=(label, "call_id tool_call_id"),
     trace_id=(label, "trace_id"),
     trace_url=(label, "trace_url"),
-    error_type=(label, "error_type error_code"),
+    error_type=(error_code, "error_type error_code"),
     layer=(label, "layer"),
     model=(label, "model"),
     provider=(label, "provider"),
@@ -76,7 +76,7 @@ _FIELDS = FieldMap(
     input=(text, "user_input input prompt messages"),
     output=(text, "result response output"),
     thought=(text, "thought reasoning"),
-    error=(lambda error: text(error or None), "error error_message"),
+    error=(error_text, "error error_message"),
     goal=(text, "goal"),
     plan=(text, "plan"),
     alternatives=(text, "alternatives"),
@@ -192,8 +192,9 @@ def read_event(event_type: str, event: dict[str, Any], needs_time: bool = True) 
         record.ended_at, record.ts = record.ts, record.ts - round(record.duration_ms * 1000)
     if fields is _USAGE:
         include_parts(record)
-        if type(rest.get("usage")) is dict:
-            set_usage(record, rest.pop("usage"))
+        if "usage" in rest and type(usage := values.parsed(rest["usage"])) is dict:
+            set_usage(record, usage)
+            del rest["usage"]
     if "args" in rest or "kwargs" in rest:
         record.input = _call_arguments(rest.pop("args", None), rest.pop("kwargs", None)) or record.input
     if phase != "start":
@@ -238,7 +239,7 @@ def _read_status(record: Record, event_type: str, rest: dict[str, Any]) -> None:
     word = None
     for key in ("approved", "success", "status") if rest else ():
         if key in rest and rest[key] not in (None, ""):
-            word = rest[key]
+            word = as_status(key, rest[key])
     if word is not None and (status := status_of(word) or status_of(word_of(word))):
         record.status = status
         rest.pop("status", None)

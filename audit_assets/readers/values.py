@@ -137,6 +137,11 @@ def flag(value: Any) -> bool | None:
     return _FLAGS.get(word.lower())
 
 
+def flag_if_any(value: Any) -> bool | None:
+    """For a key that may hold something else instead."""
+    return _FLAGS.get(str(value).strip().lower()) if isinstance(value, int | float | str) else None
+
+
 def tags(value: Any) -> str | None:
     """A JSON object of strings, from an object or from a list such as `["team:care", "beta"]`."""
     value = parsed(value) if value != "" else None

@@ -7,7 +7,7 @@ import pytest
 from audit_assets.config import Limits, Settings, load_settings
 from audit_assets.pipeline.inspection import inspect_file
 from audit_assets.readers.reader import UnknownFormatError
-from tests.logs import at, chat, claude, claude_reply, request, span
+from tests.logs import at, chat, claude, claude_reply, event, request, span
 from tests.readers.span_files import read
 from tests.readers.test_codex import line, meta, replayed, totals, turn
 from tests.readers.test_otlp_logs import DETAILS, log, logs
@@ -129,3 +129,54 @@ def test_a_damaged_row_shows_no_password(tmp_path):
     (tmp_path / "log.csv").write_text("\n".join([*rows, f"{rows[-1]},stray\n"]))
     found = inspect_file(str(tmp_path / "log.csv"), Settings())
     assert (len(found.quarantined), "hunter2" in repr(found)) == (1, False)
+
+
+def statuses(kind, *values):
+    return [each.status for each in read(lines(*values))[1] if each.kind == kind]
+
+
+@pytest.mark.parametrize(("yes", "no"), [(1, 0), (1.0, 0.0), ("True", "False"), ("1", "0")])
+def test_a_flag_of_success_may_be_a_number_or_text(yes, no):
+    step, said = {"thought": "t", "action": "find", "observation": "x"}, {"role": "assistant", "content": [CALL]}
+    logs_of = {
+        "task_end": (
+            lambda flag: event("TASK_COMPLETED", 0, success=flag),
+            lambda flag: {"steps": [step], "success": flag},
+            lambda flag: {"messages": [said], "resolved": flag},
+        ),
+        "tool_call": (
+            lambda flag: event("TOOL_CALL_END", 0, success=flag),
+            lambda flag: step | {"ok": flag},
+            lambda flag: {
+                "messages": [said, {"role": "tool", "tool_call_id": "call_0", "is_error": {yes: no, no: yes}[flag]}]
+            },
+        ),
+        "confirmation": (lambda flag: event("CONFIRMATION", 0, approved=flag),),
+    }
+    for kind, writers in logs_of.items():
+        for write in writers:
+            assert [statuses(kind, write(flag))[-1] for flag in (yes, no)] == ["ok", "error"]
+
+
+@pytest.mark.parametrize(
+    ("stated", "status"),
+    [
+        *(({key: value}, "ok") for key in ("error_code", "error_message") for value in (0, "0", "None", "false")),
+        ({"status": "NO_ERROR"}, "ok"),
+        ({"status": "unsuccessful"}, "error"),
+        ({"error_code": 17}, "error"),
+        ({"status": 0}, None),
+    ],
+)
+def test_saying_that_there_was_no_error_is_no_failure(stated, status):
+    assert statuses("tool_call", event("TOOL_CALL_END", 0, **stated)) == [status]
+    assert statuses("tool_call", {"thought": "t", "action": "find", "observation": "x"} | stated) == [status]
+
+
+def test_a_status_code_may_have_been_through_a_data_frame():
+    assert statuses("llm_call", request(span("call", 1, 3, chat(1), status={"code": 2.0}))) == ["error"]
+
+
+def test_usage_may_be_json_text():
+    [call] = read(lines(event("LLM_CALL_END", 0, usage='{"prompt_tokens": 5}')))[1]
+    assert (call.input_tokens, call.attributes) == (5, None)

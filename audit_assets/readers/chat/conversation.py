@@ -167,7 +167,7 @@ class Conversation:
 
 
 def _stated_failure(message: dict[str, Any]) -> bool | None:
-    if isinstance(flagged := message.get("is_error", message.get("error")), bool):
+    if (flagged := values.flag_if_any(message.get("is_error", message.get("error")))) is not None:
         return flagged
     status = status_of(message.get("status"))
     return None if status is None else status is not Status.OK

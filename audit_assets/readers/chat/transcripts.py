@@ -110,7 +110,8 @@ def _describe_mini_swe(start: Record, info: dict[str, Any]) -> None:
 
 def _outcome(run: dict[str, Any]) -> Record | None:
     """Only a stated verdict counts. mini-SWE-agent's `Submitted` says that the agent stopped, not that it was right."""
-    verdict = next((run[key] for key in ("success", "resolved") if isinstance(run.get(key), bool)), None)
+    verdicts = (values.flag_if_any(run.get(key)) for key in ("success", "resolved"))
+    verdict = next((each for each in verdicts if each is not None), None)
     reward = next((number(run[key]) for key in ("reward", "score") if not isinstance(run.get(key), dict | None)), None)
     if verdict is None and reward is None:
         return None

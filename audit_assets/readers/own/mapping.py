@@ -5,13 +5,13 @@ from typing import Any
 
 from audit_assets.config import LogMapping
 from audit_assets.readers import native, values
-from audit_assets.readers.failures import status_of
+from audit_assets.readers.failures import error_text, status_of
 from audit_assets.readers.native import word_of
 from audit_assets.readers.own.paths import Finder
 from audit_assets.readers.own.quantities import Quantities
 from audit_assets.readers.reader import Reader
 from audit_assets.readers.record import Record
-from audit_assets.readers.tabular.cells import is_no_error, is_null, structure
+from audit_assets.readers.tabular.cells import is_null, structure
 from audit_assets.tables.columns import TOKEN_NAMES
 from audit_assets.tables.vocabulary import REJECTED, Kind
 
@@ -77,7 +77,8 @@ class _MappedLog:
             "duration": quantities.duration_ms,
             "usage": _usage,
             "tags": lambda tags: values.parsed(values.tags(structure(tags))),
-            "error": lambda error: None if is_no_error(error) else error,
+            "error": error_text,
+            "error_type": lambda code: code if error_text(code) else None,
         }
 
     def read(self, source: Any) -> list[Record]:

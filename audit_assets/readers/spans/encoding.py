@@ -60,7 +60,7 @@ def from_any_time(stated: Any, which: str) -> int | None:
 
 
 def is_error_code(code: Any) -> bool:
-    return code is not None and str(code).upper() in ("2", "STATUS_CODE_ERROR", "ERROR", "STATUSCODE.ERROR")
+    return code is not None and str(code).upper() in ("2", "2.0", "STATUS_CODE_ERROR", "ERROR", "STATUSCODE.ERROR")
 
 
 def attributes_of(pairs: Any) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from audit_assets.readers import values
-from audit_assets.readers.failures import has_error_flag, status_of
+from audit_assets.readers.failures import as_status, error_code, error_text, has_error_flag, status_of
 from audit_assets.readers.fields import FieldMap
 from audit_assets.readers.record import Record
 from audit_assets.readers.spellings import snake_case
@@ -73,8 +73,8 @@ _FIELDS = FieldMap(
     is_fallback=(flag, "fallback is_fallback fallback_used"),
     is_cache_hit=(flag, "cache_hit is_cache_hit cached"),
     business_impact=(label, "business_impact"),
-    error_type=(label, "error_type error_code"),
-    error=(lambda error: text(error or None), "error error_message error_msg exception"),
+    error_type=(error_code, "error_type error_code"),
+    error=(error_text, "error error_message error_msg exception"),
     input=(_arguments, "action_input tool_input input_params input_data arguments args parameters params input"),
     output=(text, "observation tool_output output_data tool_result result output response"),
     thought=(text, "thought reasoning thinking rationale reason"),
@@ -89,7 +89,7 @@ def described(kind: Kind, step: Step) -> Record:
     record = Record("", kind)
     if (seconds := number(take(step, *_SECONDS_KEYS))) is not None:
         step.setdefault("duration_ms", seconds * 1000)
-    stated = take(step, *_STATUS_KEYS)
+    stated = next((as_status(key, step.pop(key)) for key in _STATUS_KEYS if key in step), None)
     rest = _FIELDS.fill(record, step)
     _set_usage(record, rest)
     if record.ts and record.duration_ms is not None:

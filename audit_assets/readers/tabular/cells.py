@@ -24,11 +24,6 @@ def is_null(cell: Any, is_free_text: bool = False) -> bool:
     return cell is None or (type(cell) is str and cell.strip() in NULLS)
 
 
-def is_no_error(cell: Any) -> bool:
-    """As text, what JSON writes for no error would be taken for an error's message."""
-    return type(cell) is str and cell.strip().lower() in ("false", "0", "0.0", "{}", "[]")
-
-
 def structure(cell: Any) -> Any:
     """The object or list that a cell holds, as JSON or as pandas writes one. Any other cell as it is."""
     found = values.parsed(cell)

@@ -4,7 +4,7 @@ from typing import Any
 
 from audit_assets.readers import native
 from audit_assets.readers.reader import LogFile, Reader, ReadValue
-from audit_assets.readers.tabular.cells import is_no_error, is_null, structure
+from audit_assets.readers.tabular.cells import is_null, structure
 
 _STRUCTURES = {"details", "tags", "usage", "args", "kwargs", "parameters", "arguments"}
 _FREE_TEXT = {"result", "response", "output", "text", "message", "user_input", "input", "prompt", "value", "comment"}
@@ -18,7 +18,7 @@ def _event(row: dict[str, Any]) -> dict[str, Any]:
         if cell is None:
             continue
         path = (column.lower().replace(" ", "_") if is_titled else column).split(".")
-        if is_null(cell, path[-1] in _FREE_TEXT) or (path[-1] == "error" and is_no_error(cell)):
+        if is_null(cell, path[-1] in _FREE_TEXT):
             continue
         holder = event
         while len(path) > 1 and path[0] in _STRUCTURES and isinstance(inner := holder.setdefault(path[0], {}), dict):
