@@ -58,7 +58,7 @@ def has_error_flag(result: str | None) -> bool:
     if not result or ("isError" not in result and "is_error" not in result):
         return False
     flagged = values.parsed(result)
-    return isinstance(flagged, dict) and (flagged.get("isError") is True or flagged.get("is_error") is True)
+    return isinstance(flagged, dict) and any(values.flag_if_any(flagged.get(key)) for key in ("isError", "is_error"))
 
 
 def infer_status(record: Record, exit_code: Any = None) -> None:

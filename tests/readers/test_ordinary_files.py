@@ -216,3 +216,40 @@ def test_a_wrong_setting_is_named_with_its_cause(audit, toml, advice):
     with pytest.raises(AuditError) as raised:
         load_settings(config=str(audit.config))
     assert advice in str(raised.value)
+
+
+WHEN = {"timestamp": at(0).isoformat(), "trace_id": "t"}
+STEP = {"thought": "Look", "action": "find", "observation": "x"}
+NESTED = {
+    "react_steps": [STEP | {"usage": {"prompt_tokens": 7}}, STEP | {"observation": {"isError": True}}],
+    "decisions": [
+        WHEN | {"type": "decision_point", "payload": {"selected": "find", "confidence": 0.5}},
+        WHEN | {"type": "tool_result", "payload": {"tool": "find", "error": "gone"}},
+    ],
+    "langfuse": [
+        {"id": "o", "trace_id": "t", "level": "DEFAULT", "type": "GENERATION", "start_time": at(0).isoformat()}
+        | {"usage_details": {"input": 7}, "metadata": {"attributes": {"gen_ai.agent.name": "planner"}}}
+    ],
+}
+
+
+def account_of(content):
+    return [
+        (each.kind, each.name, each.status, each.input_tokens, each.confidence, each.agent)
+        for each in records_of(content)
+    ]
+
+
+@pytest.mark.parametrize("empty", ["", "NULL"])
+@pytest.mark.parametrize("name", NESTED)
+def test_any_log_may_have_a_column_for_each_nested_key(name, empty):
+    flattened = pl.json_normalize(NESTED[name]).write_csv(null_value=empty).encode()
+    assert account_of(flattened) == account_of(jsonl(NESTED[name]))
+
+
+def test_a_span_does_not_take_its_kind_from_attributes_that_only_other_rows_have():
+    spans = [
+        {"trace_id": "a1", "span_id": f"b{number}", "name": "n", "start_time": at(0).isoformat(), "attributes": stated}
+        for number, stated in enumerate([{"gen_ai.tool.name": "find"}, {"llm.model_name": "m"}, {"http.method": "GET"}])
+    ]
+    assert records_of(as_parquet(pa.Table.from_pylist(spans))) == records_of(jsonl(spans))

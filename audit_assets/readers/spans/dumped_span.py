@@ -136,7 +136,17 @@ def _event(event: Dumped) -> Event:
 
 
 def plain_attributes(stated: Any) -> dict[str, Any]:
-    match stated := values.parsed(stated):
+    """Without nulls: a table gives each span every attribute that any of them has."""
+    attributes = _attributes(values.parsed(stated))
+    return (
+        {key: each for key, each in attributes.items() if each is not None}
+        if None in attributes.values()
+        else attributes
+    )
+
+
+def _attributes(stated: Any) -> dict[str, Any]:
+    match stated:
         case None:
             return {}
         case dict() if any(isinstance(stated.get(namespace), dict) for namespace in _NAMESPACES):

@@ -14,13 +14,14 @@ from audit_assets.readers.spellings import NULLS
 
 # Parsing Python takes a hundred times the text's size in memory.
 _LONGEST_LITERAL = 2**20
+_DATABASE_NULLS = ("NULL", "\\N")
 _NAN = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|\bnan\b""")
 
 
 def is_null(cell: Any, is_free_text: bool = False) -> bool:
     """A person or a tool may well say `None` or `N/A`, so in free text only a database's marks count."""
     if is_free_text:
-        return cell in (None, "", "NULL", "\\N")
+        return cell in (None, "", *_DATABASE_NULLS)
     return cell is None or (type(cell) is str and cell.strip() in NULLS)
 
 
@@ -38,14 +39,30 @@ def structure(cell: Any) -> Any:
 
 
 def of_rows(reader: Reader) -> Reader:
-    """The same reader, for rows in which pandas may have written an object as a Python literal."""
+    """The same reader, for rows in which an object may be a Python literal, or be spread over columns."""
 
     def start(file: LogFile) -> ReadValue:
         read = reader.start(file)
-        return lambda row: read({key: structure(cell) if _is_literal(cell) else cell for key, cell in row.items()})
+        return lambda row: read(_with_objects({key: _value(cell) for key, cell in row.items()}))
 
     return replace(reader, start=start)
 
 
-def _is_literal(cell: Any) -> bool:
-    return type(cell) is str and cell.startswith(("{'", "['", "[{'"))
+def _value(cell: Any) -> Any:
+    if type(cell) is not str:
+        return cell
+    return structure(cell) if cell.startswith(("{'", "['", "[{'")) else None if cell in _DATABASE_NULLS else cell
+
+
+def _with_objects(row: dict[str, Any]) -> dict[str, Any]:
+    """A column `usage.in` also gives an object `usage`. The column stays, since the dot may be part of its name."""
+    objects: dict[str, Any] = {}
+    for column in [column for column, cell in row.items() if "." in column and cell is not None]:
+        holder, key = objects, column
+        while "." in key and isinstance(inner := holder.setdefault((steps := key.split(".", 1))[0], {}), dict):
+            holder, key = inner, steps[1]
+            # These are flat, and their names have dots.
+            if steps[0] in ("attributes", "tags"):
+                break
+        holder[key] = row[column]
+    return row | {key: each for key, each in objects.items() if row.get(key) is None} if objects else row
