@@ -78,3 +78,8 @@ def test_the_sdk_s_events_take_their_usage_from_the_state_beside_them(audit):
     assert audit.rows("sessions", "session_id", "turns", *COLUMNS) == [("abc", 1, 2, 2, 2, 0, 300, 0.75)]
     assert audit.rows("llm_calls", "ts", "call_date") == [(at(1), at(1).date()), (at(3), at(3).date())]
     assert audit.rows("tool_calls", "error_class")[1] == "rejected"
+
+
+def test_a_result_finds_its_action_after_a_data_frame_has_made_a_float_of_its_cause(audit):
+    audit.run(HISTORY[0], event(1, action="run"), event(2, observation="run", cause=1.0))
+    assert audit.rows("sessions", "tool_calls", "unfinished_calls") == [(1, 0)]

@@ -48,7 +48,7 @@ class Actions:
     def __init__(self, run: Run, is_from_start: bool) -> None:
         self._run = run
         self._so_far: dict[str, float] | None = {} if is_from_start else None
-        self._is_call: dict[str, bool] = {}
+        self._is_call: dict[str | None, bool] = {}
 
     def read(self, event: dict[str, Any]) -> list[Record]:
         own_id = values.content_hash([event.get(key) for key in ("id", "timestamp", "action", "observation")])
@@ -58,7 +58,9 @@ class Actions:
 
     def _action(self, event: dict[str, Any], kind: str, own_id: str) -> Iterator[Record]:
         args, source, metadata = values.object_at(event, "args"), word(event.get("source")), _metadata(event)
-        is_call = self._is_call[str(event.get("id"))] = bool(metadata) or (source == "agent" and kind in _TOOLS)
+        is_call = self._is_call[values.label(event.get("id"))] = bool(metadata) or (
+            source == "agent" and kind in _TOOLS
+        )
         if is_call or (source == "agent" and kind in _SAID):
             yield from self._from_model(event, kind, own_id, is_call)
         elif kind == "message" and source == "user":
@@ -124,7 +126,7 @@ class Actions:
         content, extras = values.text(event.get("content")), values.object_at(event, "extras")
         cause = event.get("cause")
         seems_result = cause is not None and kind in (*_TOOLS, "error") and word(event.get("source")) == "agent"
-        if not _metadata(event) and (kind in _BOOKKEEPING or not self._is_call.get(str(cause), seems_result)):
+        if not _metadata(event) and (kind in _BOOKKEEPING or not self._is_call.get(values.label(cause), seems_result)):
             if kind not in _BOOKKEEPING:
                 yield self._run.record(Kind.OTHER, own_id, name=kind, output=content)
             return
@@ -166,4 +168,8 @@ def _response_key(response: dict[str, Any]) -> str:
 def _call_id(event: dict[str, Any], action_id: Any) -> str:
     """Tool call ids recur within a run."""
     metadata = _metadata(event)
-    return f"{_response_key(response_of(event))}.{metadata.get('tool_call_id')}" if metadata else str(action_id)
+    return (
+        f"{_response_key(response_of(event))}.{metadata.get('tool_call_id')}"
+        if metadata
+        else str(values.label(action_id))
+    )
