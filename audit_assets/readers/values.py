@@ -22,6 +22,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _LATEST = (datetime(2200, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND
 _LARGEST_COUNT = 10**12
+# Far beyond any measure, and no sum of these overflows.
+_LARGEST_NUMBER = 1e100
 _LONGEST_DURATION_MS = 366 * 86_400_000
 _FLAGS = dict.fromkeys(("true", "yes", "1", "1.0"), True) | dict.fromkeys(("false", "no", "0", "0.0"), False)
 _LENIENT_JSON = re.compile(r"NaN|Infinity|\\u[dD][89a-fA-F]")
@@ -96,6 +98,8 @@ def number(value: Any) -> float | None:
         raise ValueError("is not a number") from None
     if isinstance(value, bool):
         raise ValueError("is not a number")
+    if _LARGEST_NUMBER < abs(result) < math.inf:
+        raise ValueError("is too large")
     return result if math.isfinite(result) else None
 
 

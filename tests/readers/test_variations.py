@@ -180,3 +180,7 @@ def test_a_status_code_may_have_been_through_a_data_frame():
 def test_usage_may_be_json_text():
     [call] = read(lines(event("LLM_CALL_END", 0, usage='{"prompt_tokens": 5}')))[1]
     assert (call.input_tokens, call.attributes) == (5, None)
+
+
+def test_a_number_that_would_make_a_total_infinite_is_refused():
+    assert account(event("LLM_CALL_END", 0, cost_usd=1.7e308))[2] == ["cost_usd is too large"]
