@@ -163,6 +163,16 @@ class AcmeReader(LogReader):
     assert readers_digest(load_settings()) != before
 
 
+def test_bytes_from_a_plugin_are_text_and_are_masked(audit, install):
+    install("""from audit_assets import LogReader
+class AcmeReader(LogReader):
+    def recognises(self, record): return record["acme"]
+    def read(self, record):
+        yield {"event_type": "agent_response", "timestamp": 1772445600, "details": {"text": record["acme"].encode()}}
+""")
+    assert audit.run({"acme": f"use {KEY}"}).rows("payloads", "output") == ["use [SECRET]"]
+
+
 @pytest.mark.parametrize(
     ("code", "problem"),
     [

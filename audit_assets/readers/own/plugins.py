@@ -52,7 +52,17 @@ def _start(plugin: Plugin, _: LogFile) -> ReadValue:
         identities.name_file_after(source := values.content_hash(value))
         with plugin.blamed(unless=SHAPE_ERRORS):
             events = instance.read(value) or ()
-            events = msgspec.to_builtins([events] if isinstance(events, dict) else list(events))
+            events = [events] if isinstance(events, dict) else list(events)
+            events = _with_text(msgspec.to_builtins(events, builtin_types=(bytes, bytearray)))
         return [translated(event, source) for event in msgspec.json.decode(msgspec.json.encode(events))]
 
     return read
+
+
+def _with_text(value: Any) -> Any:
+    """JSON would have bytes as base64, in which masking finds no secret."""
+    if isinstance(value, dict):
+        return {key: _with_text(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_text(each) for each in value]
+    return value.decode(errors="replace") if isinstance(value, bytes | bytearray) else value
