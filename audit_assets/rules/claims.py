@@ -43,6 +43,8 @@ _IS_A_VERSION = r'(?i)^"\w*(?:version|版本号?)": ?"?[0-9]+\.(?:[1-9]|0[0-9.])
 # Whatever its key, or with none. Only in a read, since a write may be naming something new.
 _LOOKS_LIKE_AN_ID = r'"#?[A-Z]{2,6}(?:[-_][0-9]{4,}|[0-9]{6,})"'
 _NAMES_A_STANDARD = r'^"(?:ISO|IEC|IEEE|RFC|RSA|CP|GB|PEP)[-_0-9]'
+# As in `requests==2.31.0` or `react@18.2.0`. With a fourth part, it is more likely a host.
+_PIN = r"[A-Za-z0-9\]](?:==|@)[0-9]+(?:\.[0-9]+){2,}"
 _QUERY = r'"(?:query|q)": ?"([^"]*)"'
 
 _fact, _token = pl.col("fact"), pl.col("token")
@@ -55,7 +57,7 @@ def claims_in_prose(texts: pl.DataFrame) -> pl.DataFrame:
 
 
 def claims_in_arguments(calls: pl.DataFrame) -> pl.DataFrame:
-    """The ids in a call, the amounts in a write and the versions in a query. The agent may choose other numbers."""
+    """The ids in a call, the amounts in a write and pinned or sought versions. The agent may choose other numbers."""
     pair, arguments = pl.col("pair"), pl.col("input")
     is_amount = pair.str.contains(_IS_AN_AMOUNT) & pl.col("is_write")
     is_version = pair.str.contains(_IS_A_VERSION)
@@ -83,7 +85,15 @@ def claims_in_arguments(calls: pl.DataFrame) -> pl.DataFrame:
     is_bare = ~arguments.str.starts_with("{") & pl.col("name").str.contains("(?i)search|搜索")
     query = pl.when(is_bare).then(arguments).otherwise(arguments.str.extract(_QUERY))
     queries = calls.lazy().select("session", "step", text=query).drop_nulls()
-    both = pl.concat([values, ids, queries.with_columns(place=pl.lit("query"))])
+    pins = (
+        calls.lazy()
+        .filter(arguments.str.contains_any(["==", "@"]))
+        .select("session", "step", text=arguments.str.extract_all(_PIN))
+        .explode("text")
+        .with_columns(pl.col("text").str.extract(r"[=@]([0-9]+\.[0-9]+\.[0-9]+)$"))
+        .drop_nulls()
+    )
+    both = pl.concat([values, ids, pl.concat([queries, pins]).with_columns(place=pl.lit("query"))])
     # A bare number that names a thing is an id, however short.
     kind, place = pl.col("fact_kind"), pl.col("place")
     is_id = (place == "value") & (kind == "figure") & (pl.col("value") >= 1000)

@@ -11,7 +11,7 @@ class Foreknowledge(Rule, frozen=True):
     """A thought or an argument that states a version, id or figure that nothing before it supplied.
 
     Sources are the prompts, the user's messages and the results of earlier steps. In arguments, only the ids that a
-    call refers to, the amount or price in a write, and a version, alone or in a query, are judged.
+    call refers to, the amount or price in a write, and a version, alone, pinned or in a query, are judged.
     """
 
     category = Category.INVENTED_FACT
