@@ -111,6 +111,7 @@ EVENT_TYPES: dict[str, tuple[Kind, Phase | None, FieldMap]] = {
     "MEMORY_WRITE": (Kind.MEMORY_WRITE, None, _MEMORY),
     "CONFIRMATION": (Kind.CONFIRMATION, None, _TOOL),
     "FALLBACK": (Kind.FALLBACK, None, _TOOL),
+    "COMPACTION": (Kind.COMPACTION, None, _FIELDS.extended(output=(text, "summary"))),
     "PROGRESS": (Kind.PROGRESS, None, _SAID),
     "AGENT_RESPONSE": (Kind.RESPONSE, None, _SAID),
     "MILESTONE": (Kind.MILESTONE, None, _FIELDS),

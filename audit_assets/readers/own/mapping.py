@@ -23,7 +23,7 @@ _EVENT_TYPES = {
     f"{kind}_start" if phase == "start" else str(kind): event_type
     for event_type, (kind, phase, _) in native.EVENT_TYPES.items()
 } | {"task_end": "TASK_COMPLETED", "task_succeeded": "TASK_COMPLETED", "task_failed": "TASK_FAILED"}
-_NOT_NATIVE = {str(kind): kind for kind in (Kind.THOUGHT, Kind.RETRIEVAL, Kind.GUARDRAIL, Kind.COMPACTION, Kind.OTHER)}
+_NOT_NATIVE = {str(kind): kind for kind in (Kind.THOUGHT, Kind.RETRIEVAL, Kind.GUARDRAIL, Kind.OTHER)}
 KINDS_BY_WORD = {event_type.lower(): kind for kind, event_type in _EVENT_TYPES.items()} | {
     kind: kind for kind in (*_EVENT_TYPES, *_NOT_NATIVE)
 }
