@@ -54,6 +54,8 @@ def records(context: dg.AssetExecutionContext) -> dg.MaterializeResult:  # type:
         for name in ("files_skipped", "quarantined", "records_too_early"):
             if figures[name]:
                 context.log.warning(f"{name}: {figures[name]}")
+        for warning in found.warnings:
+            context.log.warning(warning)
         total = sum(partition.rows for partition in lake.manifest.of(RECORDS).values())
         return dg.MaterializeResult(metadata={**figures, "days_touched": len(found.days), "dagster/row_count": total})
 

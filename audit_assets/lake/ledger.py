@@ -39,6 +39,8 @@ class Reading(Struct, kw_only=True):
     """Stands for the readers that there were, if it was skipped or has records in quarantine."""
     anchor: str | None = None
     """For a mapping or a plugin: by this, the next reading can tell that identities are still the same."""
+    paths_found: list[str] = []
+    """For a mapping: those of its paths that had a value."""
     records: int = 0
     accepted: int = 0
     ignored: int = 0

@@ -28,6 +28,7 @@ class Ingested:
     """One for each file that was new or had changed."""
     days: list[date]
     """The days that their records touch."""
+    warnings: list[str]
 
 
 def unread(
@@ -73,7 +74,15 @@ def ingest(run: Run, listed: Callable[[], Sequence[SourceFile]], progress: Progr
         new = [reading for reading in readings if not reading.is_replaced]
         step.days, step.bytes_in = len(days), sum(reading.size_bytes for reading in new)
         step.rows_in, step.rows_out = sum(each.records for each in new), sum(each.accepted for each in new)
-    return Ingested(len(files) - len(pending), new, days)
+    return Ingested(len(files) - len(pending), new, days, _warnings(new, revision.ledger, run.settings))
+
+
+def _warnings(new: Sequence[Reading], ledger: Sequence[Reading], settings: Settings) -> list[str]:
+    if not new:
+        return []
+    from audit_assets.pipeline.mapped_paths import unfound_fields
+
+    return list(unfound_fields(new, ledger, settings))
 
 
 def _read(run: Run, files: Sequence[SourceFile], ledger: list[Reading], progress: Progress) -> list[Reading]:

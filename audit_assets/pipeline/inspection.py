@@ -12,9 +12,10 @@ from audit_assets.errors import AuditError
 from audit_assets.governance.masking import Masker
 from audit_assets.lake.filesystems import explained
 from audit_assets.lake.sources import SourceFile, list_sources, opened
+from audit_assets.pipeline.mapped_paths import mapping_of
 from audit_assets.pipeline.reading import start_reading
 from audit_assets.pipeline.stager import MASKED_CHARS
-from audit_assets.pipeline.tally import Group, Tally, mapping_of
+from audit_assets.pipeline.tally import Group, Tally
 from audit_assets.readers.detection import Detected, detect
 from audit_assets.readers.json_text.framing import NotALogError
 from audit_assets.readers.own.draft import draft_mapping
@@ -112,6 +113,6 @@ def _why(found: Detected, file: SourceFile, settings: Settings, keys: list[str])
     listed = ", ".join(keys[:_MOST_KEYS]) + (", ..." if len(keys) > _MOST_KEYS else "")
     place = f"{'line' if found.stored_as in ('JSON', 'CSV', 'text') else 'record'} {found.evidence[0]}"
     why = f"its reader recognises {place}" + (f", which has the keys {listed}" if keys else "")
-    if mapped := mapping_of(found, settings):
+    if mapped := mapping_of(found.reader.name, settings):
         return f"the path matches '{matching_pattern(mapped.files, file.url)}', and {why}"
     return why

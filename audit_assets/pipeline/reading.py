@@ -18,6 +18,7 @@ from audit_assets.lake.sources import SourceFile, opened
 from audit_assets.lake.store import Store
 from audit_assets.pipeline.background import in_background
 from audit_assets.pipeline.gatherer import Gatherer
+from audit_assets.pipeline.mapped_paths import mapping_of, noting_paths
 from audit_assets.pipeline.stager import Stager
 from audit_assets.readers.detection import Detected, detect, is_own, readers_digest
 from audit_assets.readers.json_text.framing import NotALogError
@@ -66,8 +67,10 @@ def _read_into(gatherer: Gatherer, reading: Reading, file: SourceFile, stream: I
     anchor = previous.anchor if previous else None
     if anchor or is_own(reading.format):
         read = Anchored(read, anchor, settings.hash_key)
+    mapping = mapping_of(reading.format, settings)
+    entries = noting_paths(found.entries, mapping, reading.paths_found) if mapping else found.entries
     try:
-        gatherer.add(reading, read_entries(read, found.entries, settings.limits.tags))
+        gatherer.add(reading, read_entries(read, entries, settings.limits.tags))
     except IdentityChangedError:
         raise AuditError(
             f"{reading.format} now gives the records of {file.url} other sessions or ids than the lake has for them,"

@@ -6,16 +6,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from audit_assets.config import LogMapping, Settings
+from audit_assets.config import Settings
+from audit_assets.pipeline.mapped_paths import mapping_of, noting_paths, paths_of
 from audit_assets.pipeline.stager import MASKED_CHARS
 from audit_assets.readers import values
 from audit_assets.readers.detection import Detected
 from audit_assets.readers.json_text.decoding import Entry
 from audit_assets.readers.needs import Coverage
-from audit_assets.readers.own import mapping
 from audit_assets.readers.own.paths import Finder
 from audit_assets.readers.record import BadRecord, Record
-from audit_assets.readers.tabular.cells import is_null
 from audit_assets.tables.vocabulary import CALLS, Kind
 
 _MOST_GROUPS = 50
@@ -28,14 +27,9 @@ class Group(Struct):
     excerpt: str | None = None
 
 
-def mapping_of(found: Detected, settings: Settings) -> LogMapping | None:
-    is_mapped = found.reader.name.startswith(mapping.PREFIX)
-    return settings.mappings[found.reader.name.removeprefix(mapping.PREFIX)] if is_mapped else None
-
-
 class Tally:
     def __init__(self, found: Detected, settings: Settings) -> None:
-        self._found, self._mapping = found, mapping_of(found, settings)
+        self._found, self._mapping = found, mapping_of(found.reader.name, settings)
         self._value: Any = None
         self.groups: dict[str, dict[str, Group]] = {
             section: {} for section in ("ignored", "quarantined", "unknown_kinds", "unknown_statuses")
@@ -43,17 +37,18 @@ class Tally:
         self.kinds: Counter[str] = Counter()
         self.coverage = Coverage()
         self.first_ts = self.last_ts = 0
-        stated = (*self._mapping.fields.values(), *self._mapping.tags.values()) if self._mapping else ()
-        self.unfound = list(dict.fromkeys(path for paths in stated for path in paths))
+        self._paths_found: list[str] = []
+
+    @property
+    def unfound(self) -> list[str]:
+        return [path for path in paths_of(self._mapping) if path not in self._paths_found] if self._mapping else []
 
     def entries(self) -> Iterator[Entry]:
         """The file's, noting each value for `add`, which is given only its records."""
-        for line, value in self._found.entries:
+        entries = self._found.entries
+        for line, value in noting_paths(entries, self._mapping, self._paths_found) if self._mapping else entries:
             self._value = value
-            if self.unfound and isinstance(self._value, dict):
-                finder = Finder(self._value)
-                self.unfound = [path for path in self.unfound if is_null(finder.at(path))]
-            yield line, self._value
+            yield line, value
 
     def add(self, line: int, records: Sequence[Record | BadRecord]) -> None:
         if not records:

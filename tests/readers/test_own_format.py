@@ -63,6 +63,21 @@ def install(tmp_path, monkeypatch):
     installed.cache_clear()
 
 
+def test_a_run_warns_of_a_path_that_no_file_has_had(audit):
+    fields = "{ kind = 'type', session_id = 'run', status = 'stauts', error = 'why', name = ['op', 'tool'] }"
+    audit.configure(f"[mappings.m]\nfiles = '*'\nfields = {fields}")
+
+    def warned(name, **stated):
+        audit.write([{"type": "tool_call", "run": name, "status": "failed", "tool": "find", **stated}], name)
+        printed = audit.cli("run", audit.logs)
+        return printed.err.partition("no record of mapping:m has had ")[2].partition(". Check")[0]
+
+    assert warned("a.jsonl") == "'stauts' (status), 'why' (error)"
+    assert warned("b.jsonl", why="down") == "'stauts' (status)"
+    assert warned("c.jsonl") == "'stauts' (status)"
+    assert "no record of" not in audit.cli("run", audit.logs).err
+
+
 def test_the_page_names_every_public_word():
     words = {*get_args(FieldName), *get_args(KindName), *LogMapping.__struct_fields__} - {"kinds", "statuses"}
     assert [word for word in words if f"`{word}`" not in read(PAGE)] == []

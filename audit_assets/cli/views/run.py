@@ -79,7 +79,7 @@ def show(
         output.warn("no settings file was found, so the defaults replaced the lake's settings. Name it with --config.")
     if result.warnings:
         output.warn(f"the logs are in doubt ({', '.join(result.warnings)}). See `agent-audit status`.")
-    for problem in result.delivery.problems:
+    for problem in (*result.ingested.warnings, *result.delivery.problems):
         output.warn(problem)
     if settings.judge and not settings.judge.paused:
         for waits_for, sessions in waiting(scope).iter_rows():

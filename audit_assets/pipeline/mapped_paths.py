@@ -1,0 +1,40 @@
+"""Which of a mapping's paths the logs have. A mistyped one would leave its field unknown in silence."""
+
+from collections.abc import Iterator, Sequence
+
+from audit_assets.config import LogMapping, Settings
+from audit_assets.lake.ledger import Reading
+from audit_assets.readers.json_text.decoding import Entry
+from audit_assets.readers.own.mapping import PREFIX
+from audit_assets.readers.own.paths import Finder
+from audit_assets.readers.tabular.cells import is_null
+
+
+def mapping_of(log_format: str, settings: Settings) -> LogMapping | None:
+    return settings.mappings[log_format.removeprefix(PREFIX)] if log_format.startswith(PREFIX) else None
+
+
+def paths_of(mapping: LogMapping) -> list[str]:
+    return list(dict.fromkeys(path for paths in (*mapping.fields.values(), *mapping.tags.values()) for path in paths))
+
+
+def noting_paths(entries: Iterator[Entry], mapping: LogMapping, found: list[str]) -> Iterator[Entry]:
+    """Passes the entries on, and adds each path to `found` when it first has a value."""
+    sought = paths_of(mapping)
+    for line, value in entries:
+        if sought and isinstance(value, dict):
+            finder = Finder(value)
+            if seen := [path for path in sought if not is_null(finder.at(path))]:
+                found += seen
+                sought = [path for path in sought if path not in seen]
+        yield line, value
+
+
+def unfound_fields(new: Sequence[Reading], ledger: Sequence[Reading], settings: Settings) -> Iterator[str]:
+    """A warning for each mapping just used. Every file counts, since one day's log may well have no error in it."""
+    for log_format in sorted({reading.format for reading in new if reading.format}):
+        if mapping := mapping_of(log_format, settings):
+            found = {path for reading in ledger if reading.format == log_format for path in reading.paths_found}
+            stated = (*mapping.fields.items(), *mapping.tags.items())
+            if unfound := [f"'{paths[0]}' ({field})" for field, paths in stated if paths and found.isdisjoint(paths)]:
+                yield f"no record of {log_format} has had {', '.join(unfound)}. Check the mapping for a wrong path."
