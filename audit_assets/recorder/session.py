@@ -104,6 +104,10 @@ class Session:
     def memory_write(self, key: str, value: Any, **details: Any) -> None:
         self._record("MEMORY_WRITE", {**self._memory(key, value), **details})
 
+    def compaction(self, summary: Any = None, **details: Any) -> None:
+        """The earlier context was dropped, or replaced by this summary."""
+        self._record("COMPACTION", {"summary": summary, **details})
+
     def confirmation(self, tool: str, approved: bool, **details: Any) -> None:
         """A person's answer to whether the tool may be called."""
         self._record("CONFIRMATION", {"function": tool, "approved": approved, **details})

@@ -39,6 +39,7 @@ def test_every_kind_of_event_reaches_the_lake(audit):
         session.milestone("refunded")
         session.response("Done")
         session.task_completed(reward=1)
+        session.compaction("Order 5521 was refunded")
         session.task_started("t2")
         with session.tool_call("search", {"query": "returns"}) as call:
             call.read({"isError": True})
@@ -63,6 +64,8 @@ def test_every_kind_of_event_reaches_the_lake(audit):
     assert audit.rows("events", "parent_id", kind="memory_read") == [call_id]
     assert audit.rows("events", "event_id", kind="session_start") == [parent_id]
     assert audit.rows("payloads", "input", "output", event_id=call_id) == [('{"order":5521}', "done")]
+    [compaction] = audit.rows("events", "event_id", kind="compaction")
+    assert audit.rows("payloads", "output", event_id=compaction) == ["Order 5521 was refunded"]
     assert audit.table("quarantine").is_empty()
 
 
