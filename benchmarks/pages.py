@@ -3,8 +3,8 @@
 python -m benchmarks.pages FOLDER
 """
 
+import argparse
 import json
-import sys
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -124,4 +124,6 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.pages")
+    parser.add_argument("folder", type=Path, help="keeps the lakes between runs")
+    main(parser.parse_args().folder.resolve())
