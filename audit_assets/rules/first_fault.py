@@ -31,10 +31,9 @@ _CRASHED = (
 )
 
 _is_tool = is_kind(Kind.TOOL_CALL)
+_tells_of_a_crash = pl.any_horizontal(pl.col("error_type", "template").str.contains(_CRASHED))
 # A crash in a tool that runs the agent's code is the agent's.
-_has_crashed = (pl.any_horizontal(pl.col("error_type", "template").str.contains(_CRASHED)) & ~runs_code).fill_null(
-    False
-)
+_has_crashed = (_tells_of_a_crash & ~runs_code).fill_null(False)
 # With any other failure, the tool may have been right to refuse what the agent asked.
 _is_tools_own = (
     is_transient

@@ -138,11 +138,9 @@ def _event(event: Dumped) -> Event:
 def plain_attributes(stated: Any) -> dict[str, Any]:
     """Without nulls: a table gives each span every attribute that any of them has."""
     attributes = _attributes(values.parsed(stated))
-    return (
-        {key: each for key, each in attributes.items() if each is not None}
-        if None in attributes.values()
-        else attributes
-    )
+    if None in attributes.values():
+        return {key: each for key, each in attributes.items() if each is not None}
+    return attributes
 
 
 def _attributes(stated: Any) -> dict[str, Any]:

@@ -58,9 +58,8 @@ class Actions:
 
     def _action(self, event: dict[str, Any], kind: str, own_id: str) -> Iterator[Record]:
         args, source, metadata = values.object_at(event, "args"), word(event.get("source")), _metadata(event)
-        is_call = self._is_call[values.label(event.get("id"))] = bool(metadata) or (
-            source == "agent" and kind in _TOOLS
-        )
+        is_call = bool(metadata) or (source == "agent" and kind in _TOOLS)
+        self._is_call[values.label(event.get("id"))] = is_call
         if is_call or (source == "agent" and kind in _SAID):
             yield from self._from_model(event, kind, own_id, is_call)
         elif kind == "message" and source == "user":
@@ -167,9 +166,6 @@ def _response_key(response: dict[str, Any]) -> str:
 
 def _call_id(event: dict[str, Any], action_id: Any) -> str:
     """Tool call ids recur within a run."""
-    metadata = _metadata(event)
-    return (
-        f"{_response_key(response_of(event))}.{metadata.get('tool_call_id')}"
-        if metadata
-        else str(values.label(action_id))
-    )
+    if metadata := _metadata(event):
+        return f"{_response_key(response_of(event))}.{metadata.get('tool_call_id')}"
+    return str(values.label(action_id))
