@@ -73,6 +73,11 @@ class LogMapping(Section, frozen=True):
         if self.time_format is not None:
             _require_time_format(self.time_format, self.time_unit)
 
+    @property
+    def paths(self) -> list[str]:
+        """Of its fields and its tags, once each."""
+        return list(dict.fromkeys(path for paths in (*self.fields.values(), *self.tags.values()) for path in paths))
+
 
 def _require_time_format(pattern: str, unit: Unit | None) -> None:
     if unit:

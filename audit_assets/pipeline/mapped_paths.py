@@ -14,13 +14,9 @@ def mapping_of(log_format: str, settings: Settings) -> LogMapping | None:
     return settings.mappings[log_format.removeprefix(PREFIX)] if log_format.startswith(PREFIX) else None
 
 
-def paths_of(mapping: LogMapping) -> list[str]:
-    return list(dict.fromkeys(path for paths in (*mapping.fields.values(), *mapping.tags.values()) for path in paths))
-
-
 def noting_paths(entries: Iterator[Entry], mapping: LogMapping, found: list[str]) -> Iterator[Entry]:
     """Passes the entries on, and adds each path to `found` when it first has a value."""
-    sought = paths_of(mapping)
+    sought = mapping.paths
     for line, value in entries:
         if sought and isinstance(value, dict):
             finder = Finder(value)
@@ -36,5 +32,5 @@ def unfound_fields(new: Sequence[Reading], ledger: Sequence[Reading], settings: 
         if mapping := mapping_of(log_format, settings):
             found = {path for reading in ledger if reading.format == log_format for path in reading.paths_found}
             stated = (*mapping.fields.items(), *mapping.tags.items())
-            if unfound := [f"'{paths[0]}' ({field})" for field, paths in stated if paths and found.isdisjoint(paths)]:
+            if unfound := [f"'{paths[0]}' ({field})" for field, paths in stated if found.isdisjoint(paths)]:
                 yield f"no record of {log_format} has had {', '.join(unfound)}. Check the mapping for a wrong path."

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from audit_assets.config import Settings
-from audit_assets.pipeline.mapped_paths import mapping_of, noting_paths, paths_of
+from audit_assets.pipeline.mapped_paths import mapping_of, noting_paths
 from audit_assets.pipeline.stager import MASKED_CHARS
 from audit_assets.readers import values
 from audit_assets.readers.detection import Detected
@@ -41,7 +41,7 @@ class Tally:
 
     @property
     def unfound(self) -> list[str]:
-        return [path for path in paths_of(self._mapping) if path not in self._paths_found] if self._mapping else []
+        return [path for path in self._mapping.paths if path not in self._paths_found] if self._mapping else []
 
     def entries(self) -> Iterator[Entry]:
         """The file's, noting each value for `add`, which is given only its records."""

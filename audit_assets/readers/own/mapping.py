@@ -68,7 +68,7 @@ class _MappedLog:
         self._kinds = {word_of(word): kind for word, kind in mapping.kinds.items()}
         self._statuses = {word_of(word): status for word, status in mapping.statuses.items()}
         self._has_times = "timestamp" in mapping.fields or "started_at" in mapping.fields
-        self._used = {path for paths in (*mapping.fields.values(), *mapping.tags.values()) for path in paths}
+        self._used = set(mapping.paths)
         quantities = Quantities(mapping)
         self._converters: dict[str, Callable[[Any], Any]] = {
             **dict.fromkeys(("timestamp", "started_at"), quantities.time),
