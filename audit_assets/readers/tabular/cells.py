@@ -51,7 +51,9 @@ def of_rows(reader: Reader) -> Reader:
 def _value(cell: Any) -> Any:
     if type(cell) is not str:
         return cell
-    return structure(cell) if cell.startswith(("{'", "['", "[{'")) else None if cell in _DATABASE_NULLS else cell
+    if cell in _DATABASE_NULLS:
+        return None
+    return structure(cell) if cell.startswith(("{'", "['", "[{'")) else cell
 
 
 def _with_objects(row: dict[str, Any]) -> dict[str, Any]:
@@ -59,10 +61,13 @@ def _with_objects(row: dict[str, Any]) -> dict[str, Any]:
     objects: dict[str, Any] = {}
     for column in [column for column, cell in row.items() if "." in column and cell is not None]:
         holder, key = objects, column
-        while "." in key and isinstance(inner := holder.setdefault((steps := key.split(".", 1))[0], {}), dict):
-            holder, key = inner, steps[1]
+        while "." in key:
+            outer, _, rest = key.partition(".")
+            if not isinstance(inner := holder.setdefault(outer, {}), dict):
+                break
+            holder, key = inner, rest
             # These are flat, and their names have dots.
-            if steps[0] in ("attributes", "tags"):
+            if outer in ("attributes", "tags"):
                 break
         holder[key] = row[column]
     return row | {key: each for key, each in objects.items() if row.get(key) is None} if objects else row
