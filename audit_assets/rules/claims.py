@@ -47,7 +47,7 @@ _NAMES_A_STANDARD = r'^"(?:ISO|IEC|IEEE|RFC|RSA|CP|GB|PEP)[-_0-9]'
 _PIN = r"[A-Za-z0-9\]](?:==|@)[0-9]+(?:\.[0-9]+){2,}"
 _QUERY = r'"(?:query|q)": ?"([^"]*)"'
 
-_fact, _token = pl.col("fact"), pl.col("token")
+_fact, _token, _arguments = pl.col("fact"), pl.col("token"), pl.col("input")
 
 
 def claims_in_prose(texts: pl.DataFrame) -> pl.DataFrame:
@@ -58,14 +58,26 @@ def claims_in_prose(texts: pl.DataFrame) -> pl.DataFrame:
 
 def claims_in_arguments(calls: pl.DataFrame) -> pl.DataFrame:
     """The ids in a call, the amounts in a write and pinned or sought versions. The agent may choose other numbers."""
-    pair, arguments = pl.col("pair"), pl.col("input")
+    texts = pl.concat(source(calls.lazy()) for source in (_named_values, _bare_ids, _queries, _pins))
+    # A bare number that names a thing is an id, however short.
+    kind, place = pl.col("fact_kind"), pl.col("place")
+    is_id = (place == "value") & (kind == "figure") & (pl.col("value") >= 1000)
+    return (
+        claims_in_prose(texts.collect())
+        .with_columns(fact_kind=pl.when(is_id).then(pl.lit("id")).otherwise(kind))
+        .filter((kind == "version") | ((kind == "id") & (place == "value")) | (place == "amount"))
+        .with_columns(place=pl.lit("argument"))
+    )
+
+
+def _named_values(calls: pl.LazyFrame) -> pl.LazyFrame:
+    pair = pl.col("pair")
     is_amount = pair.str.contains(_IS_AN_AMOUNT) & pl.col("is_write")
     is_version = pair.str.contains(_IS_A_VERSION)
     value = pair.str.replace(r'^"\w+":', "").str.replace_all(",", " ", literal=True)
-    values = (
-        calls.lazy()
-        .filter(arguments.str.starts_with("{"))
-        .select("session", "step", "is_write", pair=pl.col("input").str.extract_all(_WHOLE_VALUE))
+    return (
+        calls.filter(_arguments.str.starts_with("{"))
+        .select("session", "step", "is_write", pair=_arguments.str.extract_all(_WHOLE_VALUE))
         .explode("pair")
         .filter(pair.str.contains(_NAMES_A_THING) | is_amount | is_version, ~pair.str.contains(_MADE_UP_ON_PURPOSE))
         .select(
@@ -74,34 +86,31 @@ def claims_in_arguments(calls: pl.DataFrame) -> pl.DataFrame:
             place=pl.when(is_amount).then(pl.lit("amount")).otherwise(pl.lit("value")),
         )
     )
-    ids = (
-        calls.lazy()
-        .filter(~pl.col("is_write"))
-        .select("session", "step", text=arguments.str.extract_all(_LOOKS_LIKE_AN_ID), place=pl.lit("value"))
+
+
+def _bare_ids(calls: pl.LazyFrame) -> pl.LazyFrame:
+    return (
+        calls.filter(~pl.col("is_write"))
+        .select("session", "step", text=_arguments.str.extract_all(_LOOKS_LIKE_AN_ID), place=pl.lit("value"))
         .explode("text")
         .filter(~pl.col("text").str.contains(_NAMES_A_STANDARD))
     )
+
+
+def _queries(calls: pl.LazyFrame) -> pl.LazyFrame:
     # A step log gives a search its query bare.
-    is_bare = ~arguments.str.starts_with("{") & pl.col("name").str.contains("(?i)search|搜索")
-    query = pl.when(is_bare).then(arguments).otherwise(arguments.str.extract(_QUERY))
-    queries = calls.lazy().select("session", "step", text=query).drop_nulls()
-    pins = (
-        calls.lazy()
-        .filter(arguments.str.contains_any(["==", "@"]))
-        .select("session", "step", text=arguments.str.extract_all(_PIN))
+    is_bare = ~_arguments.str.starts_with("{") & pl.col("name").str.contains("(?i)search|搜索")
+    query = pl.when(is_bare).then(_arguments).otherwise(_arguments.str.extract(_QUERY))
+    return calls.select("session", "step", text=query, place=pl.lit("query")).drop_nulls()
+
+
+def _pins(calls: pl.LazyFrame) -> pl.LazyFrame:
+    return (
+        calls.filter(_arguments.str.contains_any(["==", "@"]))
+        .select("session", "step", text=_arguments.str.extract_all(_PIN), place=pl.lit("pin"))
         .explode("text")
         .with_columns(pl.col("text").str.extract(r"[=@]([0-9]+\.[0-9]+\.[0-9]+)$"))
         .drop_nulls()
-    )
-    both = pl.concat([values, ids, pl.concat([queries, pins]).with_columns(place=pl.lit("query"))])
-    # A bare number that names a thing is an id, however short.
-    kind, place = pl.col("fact_kind"), pl.col("place")
-    is_id = (place == "value") & (kind == "figure") & (pl.col("value") >= 1000)
-    return (
-        claims_in_prose(both.collect())
-        .with_columns(fact_kind=pl.when(is_id).then(pl.lit("id")).otherwise(kind))
-        .filter((kind == "version") | ((kind == "id") & (place == "value")) | (place == "amount"))
-        .with_columns(place=pl.lit("argument"))
     )
 
 
