@@ -45,7 +45,7 @@ def field_counts(events: pl.LazyFrame, payloads: pl.LazyFrame, masking: Masking)
     wanted = pl.concat(
         [attributes.with_columns(source=pl.lit("attributes")), by_tool.with_columns(source=pl.lit("tool_result"))]
     )
-    texts = payloads.filter(_is_among(wanted)).select("event_id", "attributes", "output").collect(engine="streaming")
+    texts = _sampled(payloads.select("event_id", "attributes", "output"), wanted)
     text = pl.when(source="attributes").then(pl.col("attributes").fill_null("{}")).otherwise("output")
     values = wanted.join(texts, on="event_id", how="left").select(*_GROUP, text=text).drop_nulls("text")
     counts = pl.concat([_count_columns(by_kind, events), _count_keys(values, masking)], how="diagonal_relaxed")
@@ -71,15 +71,14 @@ def _sample(events: pl.LazyFrame) -> pl.DataFrame:
     return sample
 
 
-def _is_among(sample: pl.DataFrame) -> pl.Expr:
-    return pl.col("event_id").is_in(sample["event_id"].implode())
+def _sampled(rows: pl.LazyFrame, sample: pl.DataFrame) -> pl.DataFrame:
+    # In a scan, `is_in` with this many texts takes several times as long.
+    return rows.join(sample.lazy().select("event_id"), on="event_id", how="semi").collect(engine="streaming")
 
 
 def _count_columns(sample: pl.DataFrame, events: pl.LazyFrame) -> pl.DataFrame:
     return (
-        events.filter(_is_among(sample))
-        .select("date", "agent", "kind", *_STATED)
-        .collect()
+        _sampled(events.select("event_id", "date", "agent", "kind", *_STATED), sample)
         .group_by("date", "agent", "kind")
         .agg(pl.col(_STATED).count(), pl.len().alias(WHOLE))
         .unpivot(index=["date", "agent", "kind"], variable_name="field", value_name="present")
