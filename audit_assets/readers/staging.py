@@ -37,8 +37,17 @@ def as_block(records: Sequence[Record], encoded: Sequence[bytes]) -> pl.DataFram
     """With only the columns that have a value. Any one producer leaves most of them empty."""
     empty = (None,) * len(records)
     columns = zip(_SCHEMA.items(), zip(*map(astuple, records), strict=True), strict=True)
-    known = [pl.Series(name, stated, dtype, strict=False) for (name, dtype), stated in columns if stated != empty]
+    known = [_column(name, stated, dtype) for (name, dtype), stated in columns if stated != empty]
     return pl.DataFrame([*known, pl.Series("content", encoded, pl.Binary)])
+
+
+def _column(name: str, stated: Sequence[Any], dtype: pl.DataType) -> pl.Series:
+    if dtype != pl.List:
+        return pl.Series(name, stated, dtype, strict=False)
+    # Polars is slow to take in a list, and the same few recur.
+    distinct: dict[tuple[str, ...], int] = {}
+    places = [None if each is None else distinct.setdefault(tuple(each), len(distinct)) for each in stated]
+    return pl.Series(name, [*map(list, distinct)], dtype, strict=False).gather(pl.Series(places, dtype=pl.UInt32))
 
 
 def staged_frame(blocks: Sequence[pl.DataFrame], hash_key: str) -> pl.DataFrame:
