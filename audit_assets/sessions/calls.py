@@ -77,7 +77,7 @@ def _tools_that_followed(events: pl.LazyFrame) -> pl.DataFrame:
     )
     model_call = pl.when(is_kind(Kind.LLM_CALL)).then("event_id")
     requester = pl.coalesce(
-        pl.when(pl.col("parent_id").is_in(model_call.drop_nulls().implode()).over("session_id")).then("parent_id"),
+        pl.when(pl.col("parent_id").is_in(model_call.drop_nulls().implode())).then("parent_id"),
         # Siblings first, since subagents may run side by side.
         model_call.forward_fill().over("session_id", "turn", "parent_id"),
         model_call.forward_fill().over("session_id", "turn"),

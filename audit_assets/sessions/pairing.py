@@ -3,6 +3,7 @@
 import polars as pl
 
 from audit_assets.tables.expressions import is_kind
+from audit_assets.tables.sparse import sparse
 from audit_assets.tables.vocabulary import Kind, Status
 
 _is_end = pl.col("phase") == "end"
@@ -55,7 +56,8 @@ def pair_calls(records: pl.DataFrame) -> pl.DataFrame:
     alone = records.filter(~is_paired).with_columns(
         status=pl.when(pl.col("phase") == "start").then(pl.lit(Status.UNFINISHED.value)).otherwise("status")
     )
-    return pl.concat([alone, merged], how="diagonal").with_columns(ended_at=pl.max_horizontal("ts", "ended_at"))
+    events = sparse(pl.concat([alone, merged], how="diagonal")).rechunk()
+    return events.with_columns(ended_at=pl.max_horizontal("ts", "ended_at"))
 
 
 def _find_pairs(records: pl.DataFrame) -> pl.DataFrame:

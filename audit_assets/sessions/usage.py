@@ -25,7 +25,7 @@ def count_once(events: pl.DataFrame) -> pl.DataFrame:
     """Turn repeated calls into `chain` events, leave usage only where it counts, and add `is_aggregate`."""
     events = events.with_columns(is_aggregate=_is_sole_total_of_run())
     if events.select(is_span.any()).item():
-        ancestors = ancestry(events, events.filter(_is_model_span | (is_span & _has_usage))["row"])
+        ancestors = ancestry(events, _rows_where(events, _is_model_span | (is_span & _has_usage)))
         events = _merge_wrappers(events, ancestors)
         events = _merge(events, _twins(events, ancestors))
         events = _merge(events, _tool_wrappers(events))
@@ -45,13 +45,18 @@ def count_once(events: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def _rows_where(events: pl.DataFrame, condition: pl.Expr) -> pl.Series:
+    """Filtering the events themselves would copy every column."""
+    return events.select(pl.col("row").filter(condition)).to_series()
+
+
 def _is_sole_total_of_run() -> pl.Expr:
     return is_kind(Kind.SESSION_END) & _has_usage & ~(is_kind(Kind.LLM_CALL) & _has_usage).any().over("run")
 
 
 def _merge_wrappers(events: pl.DataFrame, ancestors: pl.DataFrame) -> pl.DataFrame:
     """A model span around other model spans is not a call. Around just one, it is that call seen again."""
-    model_rows = events.filter(_is_model_span)["row"].implode()
+    model_rows = _rows_where(events, _is_model_span).implode()
     nested = ancestors.filter("is_direct", pl.col("row").is_in(model_rows), pl.col("ancestor").is_in(model_rows))
     is_separate = pl.col("ancestor").is_in(_separate_calls(events, nested).implode())
     nested = nested.filter(is_separate.cum_sum().over("row") == 0)
@@ -62,7 +67,7 @@ def _merge_wrappers(events: pl.DataFrame, ancestors: pl.DataFrame) -> pl.DataFra
 
 def _separate_calls(events: pl.DataFrame, nested: pl.DataFrame) -> pl.Series:
     """Model spans whose usage is neither that of a model span beneath them nor the sum. They wrap nothing."""
-    stating = events.filter(_has_usage)["row"].implode()
+    stating = _rows_where(events, _has_usage).implode()
     is_innermost = ~pl.col("row").is_in(nested["ancestor"].implode())
     nearest = nested.filter(pl.col("ancestor").is_in(stating), pl.col("row").is_in(stating) | is_innermost)
     usage = events.select("row", pl.col(TOKEN_NAMES).fill_null(0))
@@ -105,9 +110,10 @@ def _either(name: str) -> pl.Expr:
 def _twins(events: pl.DataFrame, ancestors: pl.DataFrame) -> pl.DataFrame:
     """Model spans of one trace, from different instrumentors, for the same model, one within the other's time."""
     calls = (
-        events.filter(_is_model_span)
-        .select("row", "session", "trace_id", "instrumentor", "ts", "ended_at", model=_plain_model)
+        events.select("row", "session", "trace_id", "instrumentor", "ts", "ended_at", "kind", "model")
+        .filter(_is_model_span)
         .filter(pl.col("instrumentor").n_unique().over("trace_id") > 1)
+        .with_columns(_plain_model)
     )
     # Some SDKs' clocks have only milliseconds.
     slack = pl.duration(milliseconds=1)
@@ -178,11 +184,9 @@ def _demote(events: pl.DataFrame, rows: pl.Series) -> pl.DataFrame:
 
 def _sole_totals_of_spans(events: pl.DataFrame, ancestors: pl.DataFrame) -> pl.Series:
     """Spans that are no call and state usage that nothing beneath them does."""
-    stating = events.filter(is_span & _has_usage & ~is_kind(Kind.TOOL_CALL)).select(
-        "row", "kind", "session", "trace_id", "ts", "ended_at"
-    )
-    rows = stating["row"].implode()
-    repeated = ancestors.filter(pl.col("row").is_in(rows), pl.col("ancestor").is_in(rows))
+    rows = _rows_where(events, is_span & _has_usage & ~is_kind(Kind.TOOL_CALL))
+    stating = events.select("row", "kind", "session", "trace_id", "ts", "ended_at")[rows]
+    repeated = ancestors.filter(pl.col("row").is_in(rows.implode()), pl.col("ancestor").is_in(rows.implode()))
     totals = stating.filter(~_is_call, ~pl.col("row").is_in(repeated["ancestor"].implode()))
     # Where a link in the chain of parents is lost, time shows what was beneath.
     strays = stating.filter(is_kind(Kind.LLM_CALL), ~pl.col("row").is_in(repeated["row"].implode()))

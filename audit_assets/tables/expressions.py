@@ -4,7 +4,7 @@ import polars as pl
 
 from audit_assets.tables.vocabulary import FAILED, REJECTED, Kind, Status
 
-is_failed = pl.col("status").is_in(FAILED).fill_null(False)
+is_failed = pl.any_horizontal(pl.col("status").eq_missing(status) for status in FAILED)
 is_ok = pl.col("status").eq_missing(Status.OK.value)
 is_unfinished = pl.col("status").eq_missing(Status.UNFINISHED.value)
 is_rejected = pl.col("error_class").eq_missing(REJECTED)
@@ -19,7 +19,8 @@ def tokens(kind: str) -> pl.Expr:
 
 
 def is_kind(*kinds: Kind) -> pl.Expr:
-    return pl.col("kind").is_in([kind.value for kind in kinds])
+    # For a few short words, this is three times as fast as `is_in`.
+    return pl.any_horizontal(*(pl.col("kind") == kind.value for kind in kinds), False)
 
 
 def known_sum(values: pl.Expr | str) -> pl.Expr:
