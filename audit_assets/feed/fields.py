@@ -72,8 +72,9 @@ def _sample(events: pl.LazyFrame) -> pl.DataFrame:
 
 
 def _sampled(rows: pl.LazyFrame, sample: pl.DataFrame) -> pl.DataFrame:
-    # In a scan, `is_in` with this many texts takes several times as long.
-    return rows.join(sample.lazy().select("event_id"), on="event_id", how="semi").collect(engine="streaming")
+    # A scan looks for numbers several times as fast as for this many texts, and a join would fill memory.
+    is_sampled = pl.col("event_id").hash().is_in(sample["event_id"].hash().implode())
+    return rows.filter(is_sampled).collect(engine="streaming")
 
 
 def _count_columns(sample: pl.DataFrame, events: pl.LazyFrame) -> pl.DataFrame:
