@@ -17,7 +17,7 @@ _counts = pl.col("samples", "observed_samples").sum()
 def baseline_samples(signals: pl.LazyFrame, rules: Rules, impact: Mapping[str, Impact], timezone: str) -> pl.DataFrame:
     # Any rate needs the weights of earlier days, if the logs are sampled.
     table = as_frame(rules).filter(_is_relative | (_form == "rate"))
-    rows = by_rule(signals, table, impact, timezone).lazy()
+    rows = by_rule(_hourly(signals, timezone), table, impact, timezone).lazy()
     daily = (
         rows.filter(_form != "total")
         .group_by(*DAY, split=pl.when(_form != "mean").then("value"))
@@ -28,3 +28,10 @@ def baseline_samples(signals: pl.LazyFrame, rules: Rules, impact: Mapping[str, I
     p95s = rows.filter(_is_relative, _form == "p95").with_columns(weight="samples").group_by(HOUR)
     parts = pl.collect_all([daily, means, p95s.agg(_counts, value=p95)], engine="in-memory")
     return BASELINE_SAMPLES.conform(pl.concat(parts, how="diagonal")).sort(BASELINE_SAMPLES.key)
+
+
+def _hourly(signals: pl.LazyFrame, timezone: str) -> pl.LazyFrame:
+    """Far fewer rows to repeat for each rule."""
+    hour = pl.col("minute").dt.convert_time_zone(timezone).dt.hour().alias("hour")
+    steps = signals.group_by("date", hour, "signal", "agent", "subject", "detail", "value")
+    return steps.agg(_counts, pl.min("minute"), pl.max("impact")).collect(engine="streaming").lazy()

@@ -23,12 +23,18 @@ def signals(low_confidence: float, timezone: str, **tables: pl.LazyFrame) -> pl.
 
 
 def _of_source(source: pl.LazyFrame, timezone: str) -> list[pl.DataFrame]:
-    # A session is only told from others, which a number does in less space.
+    # Sessions and names are only told apart, which numbers do in less space.
     session = pl.when(pl.col("session_id").is_not_null()).then(pl.col("session_id").hash())
-    rows = source.drop("event_id").with_columns(session_id=session).collect(engine="streaming")
-    rows = rows.sort("ts", maintain_order=True)
+    narrow = source.drop("event_id").with_columns(session_id=session).cast({pl.String: pl.Categorical})
+    rows = _in_order_of_time(narrow.collect(engine="streaming"))
     # Most logs lack most signals, and even an empty query takes a millisecond.
     return [_counted(name, rows, timezone) for name in DEFINITIONS if name in rows and rows[name].count()]
+
+
+def _in_order_of_time(rows: pl.DataFrame) -> pl.DataFrame:
+    """It uses `rows` up, a column at a time. `sort` would hold them three times over."""
+    order = rows.select(pl.arg_sort_by("ts", maintain_order=True)).to_series()
+    return pl.DataFrame([rows.drop_in_place(name).rechunk().gather(order) for name in rows.columns])
 
 
 def _counted(name: str, rows: pl.DataFrame, timezone: str) -> pl.DataFrame:
@@ -57,7 +63,7 @@ def _counted(name: str, rows: pl.DataFrame, timezone: str) -> pl.DataFrame:
         )
         .select(SIGNALS.schema.names())
         .cast(SIGNALS.schema)
-        .collect(engine="in-memory")
+        .collect(engine="streaming")
     )
 
 

@@ -37,11 +37,10 @@ def call_health(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, timezone: str
     # Local hours, so that none straddles midnight in a zone that is offset by half an hour.
     local = pl.col("ts").dt.convert_time_zone(timezone)
     into_hour = pl.duration(minutes=local.dt.minute(), seconds=local.dt.second(), microseconds=local.dt.microsecond())
-    calls = all_calls(llm_calls, tool_calls)
-    return (
-        calls.with_columns(hour=pl.col("ts") - into_hour)
-        .group_by(CALL_HEALTH.key)
-        .agg(**health_totals(), **latencies(calls), first_success_at=pl.when(is_ok).then("ts").min())
-        .sort(CALL_HEALTH.key)
-        .collect()
-    )
+    calls = all_calls(llm_calls, tool_calls).with_columns(hour=pl.col("ts") - into_hour)
+    totals = calls.group_by(CALL_HEALTH.key).agg(**health_totals(), first_success_at=pl.when(is_ok).then("ts").min())
+    # Sums stream, but a quantile needs every call in memory. There a number stands for the key.
+    group = pl.struct(CALL_HEALTH.key).hash().alias("group")
+    timed = calls.select(group, "duration_ms", "weight").collect(engine="streaming").lazy()
+    waits = timed.group_by("group").agg(**latencies(timed)).collect(engine="in-memory")
+    return totals.collect(engine="streaming").with_columns(group).join(waits, on="group").sort(CALL_HEALTH.key)
