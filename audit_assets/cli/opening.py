@@ -7,7 +7,6 @@ from audit_assets.config import Settings, load_settings
 from audit_assets.lake.lake import Lake, find_lake, open_lake
 from audit_assets.pipeline.remembered import given_or_remembered
 from audit_assets.queries.scope import Scope
-from audit_assets.queries.sessions import as_stored
 
 
 def given_settings(request: Request) -> Settings:
@@ -30,4 +29,6 @@ def scope_of(request: Request) -> Scope:
 
 
 def stored_id(name: str, request: Request) -> str:
+    from audit_assets.queries.sessions import as_stored
+
     return as_stored(name, settings_of(request))

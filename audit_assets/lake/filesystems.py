@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-
-import fsspec
-from fsspec.asyn import sync
+from typing import TYPE_CHECKING
 
 from audit_assets.errors import AuditError
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 S3 = "s3://"
 
@@ -32,7 +33,10 @@ def locate(location: str) -> str:
     return Path(location.removeprefix("file://")).expanduser().resolve().as_posix()
 
 
-def filesystem(url: str) -> fsspec.AbstractFileSystem:
+def filesystem(url: str) -> "AbstractFileSystem":
+    # A question on a local lake would spend a tenth of its time on this import.
+    import fsspec
+
     if not url.startswith(S3):
         return fsspec.filesystem("file")
     from aiobotocore.session import AioSession  # type: ignore[import-untyped]
@@ -51,11 +55,12 @@ def _api_loader() -> object:
     return AioSession().get_component("data_loader")
 
 
-def download(bucket: fsspec.AbstractFileSystem, url: str, target: Path) -> None:
+def download(bucket: "AbstractFileSystem", url: str, target: Path) -> None:
     """Copy one version of an object, in one request. After a broken transfer it starts over.
 
     `get_file` would resume in whatever version is there by then, and `cat_file` would hold it all in memory.
     """
+    from fsspec.asyn import sync
     from s3fs.core import S3_RETRYABLE_ERRORS
 
     async def attempt() -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -11,17 +12,19 @@ import polars as pl
 
 from audit_assets.errors import AuditError
 from audit_assets.lake.filesystems import locate
-from audit_assets.lake.lock import Lock
 from audit_assets.lake.manifest import MANIFEST, Manifest, load_manifest
 from audit_assets.lake.store import Store
 from audit_assets.tables import TABLES
+
+if TYPE_CHECKING:
+    from audit_assets.lake.lock import Lock
 
 
 @dataclass
 class Lake:
     store: Store
     manifest: Manifest
-    lock: Lock | None = None
+    lock: "Lock | None" = None
     proven: set[tuple[str, date, str]] = field(default_factory=set)
     """The table, day and digest of each file that this writer has written or hashed."""
     _committed: bytes = field(init=False, repr=False)

@@ -1,16 +1,11 @@
 """Holds files as they are now. Given a path, Polars may read the footer of one file and the rows of its replacement."""
 
-import io
-import mmap
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO, Any
-
-import fsspec
+from typing import IO
 
 Files = list[Path] | list[IO[bytes]] | list[bytes]
 
@@ -27,37 +22,6 @@ def pinned(paths: Sequence[Path]) -> Iterator[Files]:
     with ExitStack() as closing:
         files: list[IO[bytes]] = [closing.enter_context(path.open("rb", buffering=0)) for path in paths]
         yield files
-
-
-class PinnedFileSystem(fsspec.AbstractFileSystem):  # type: ignore[misc]
-    """Gives pinned files URLs, for an engine that takes nothing else."""
-
-    protocol = "pinned"
-    cachable = False
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.files: dict[str, Path | IO[bytes] | bytes] = {}
-
-    def add(self, names: Sequence[str], files: Files) -> list[str]:
-        urls = [f"{self.protocol}://{name}" for name in names]
-        self.files.update(zip(urls, files, strict=True))
-        return urls
-
-    def info(self, path: str, **_: Any) -> dict[str, Any]:
-        with self._open(path) as file:
-            file.seek(0, os.SEEK_END)
-            return {"name": path, "type": "file", "size": file.tell()}
-
-    def modified(self, path: str) -> datetime:
-        return datetime.fromtimestamp(0, UTC)
-
-    def _open(self, path: str, *_: Any, **__: Any) -> IO[bytes] | mmap.mmap:
-        """Each caller gets a position of its own."""
-        file = self.files[self.unstrip_protocol(path)]
-        if isinstance(file, bytes):
-            return io.BytesIO(file)
-        return file.open("rb") if isinstance(file, Path) else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _make_room_for(descriptors: int) -> bool:

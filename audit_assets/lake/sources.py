@@ -8,14 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 from difflib import get_close_matches
-from typing import IO, Any, NamedTuple
-
-import fsspec
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from audit_assets.errors import AuditError
 from audit_assets.lake.filesystems import S3, explained, filesystem, locate
 from audit_assets.lake.live_file import LiveFile
 from audit_assets.recorder.spool import SPOOLS, is_abandoned_log
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 _FETCHED_WHOLE_BYTES = 8 * 2**20
 _BUFFER_BYTES = 64 * 2**10
@@ -66,7 +67,7 @@ def opened(files: Sequence[SourceFile]) -> Iterator[tuple[SourceFile, IO[bytes]]
                 yield file, stream
 
 
-def _open(file: SourceFile, bucket: fsspec.AbstractFileSystem) -> IO[bytes]:
+def _open(file: SourceFile, bucket: "AbstractFileSystem") -> IO[bytes]:
     if file.url.startswith(S3):
         # s3fs asks for each range on condition that the object is still the one it opened.
         return io.BufferedReader(bucket.open(file.url, "rb", cache_type="none"), _FETCHED_WHOLE_BYTES)

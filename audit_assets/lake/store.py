@@ -35,7 +35,8 @@ class Store:
         self.is_writer = is_writer
         """It works for the holder of the lock, so no file changes under it."""
         self.is_remote = url.startswith(S3)
-        self.fs = filesystem(url)
+        if self.is_remote:
+            self.fs = filesystem(url)
         self.before_change: Callable[[], None] = lambda: None
         """A lock that can be lost raises from here once it has been."""
         self._is_workers = False
@@ -51,6 +52,8 @@ class Store:
     def read(self, name: str) -> bytes | None:
         with explained("read", self.url):
             try:
+                if not self.is_remote:
+                    return Path(self.url, name).read_bytes()
                 # In one request, since ranges could come from different versions.
                 return bytes(self.fs.cat_file(f"{self.url}/{name}", max_concurrency=1))
             except FileNotFoundError:
@@ -151,6 +154,8 @@ class Store:
     def names_in(self, folder: str) -> set[str]:
         with explained("read", self.url):
             try:
+                if not self.is_remote:
+                    return set(os.listdir(Path(self.url, folder)))
                 return {os.path.basename(path) for path in self.fs.ls(f"{self.url}/{folder}", detail=False)}
             except FileNotFoundError:
                 return set()

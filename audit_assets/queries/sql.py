@@ -9,7 +9,7 @@ import polars as pl
 
 from audit_assets.errors import AuditError
 from audit_assets.lake.annotations import read_annotations
-from audit_assets.lake.pinning import PinnedFileSystem
+from audit_assets.lake.pinned_urls import PinnedFileSystem
 from audit_assets.queries.scope import Scope
 from audit_assets.tables import ANNOTATIONS, TABLES
 

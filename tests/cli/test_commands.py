@@ -143,10 +143,17 @@ def test_a_closed_pipe_is_no_error(sample):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "unwanted"), [(["--help"], ["polars"]), (["run", "logs"], ["dagster", "great_expectations", "s3fs"])]
+    ("arguments", "unwanted"),
+    [
+        (["--help"], ["polars"]),
+        (["run", "logs"], ["dagster", "great_expectations", "fsspec"]),
+        (["cost"], ["duckdb", "filelock", "fsspec"]),
+    ],
 )
 def test_a_command_imports_only_what_it_needs(audit, arguments, unwanted):
     audit.write([llm(0)])
+    if arguments == ["cost"]:
+        assert audit.cli("run", "logs").code == 0
     script = f"import sys, json; from audit_assets.cli.main import exit_code; assert not exit_code({arguments})"
     done = subprocess.run(
         [sys.executable, "-c", f"{script}; print(json.dumps(list(sys.modules)))"], capture_output=True, check=True
