@@ -79,20 +79,30 @@ def _list_local(path: str, lake_url: str) -> Iterator[SourceFile]:
     if not roots:
         raise _missing(path)
     # By real path, so that a file reached through a link is one file, and a loop of links ends.
-    seen = {lake_url}
-    while roots:
-        real = os.path.realpath(roots.pop()).replace(os.sep, "/")
+    waiting, seen = [os.path.realpath(root) for root in roots], {lake_url}
+    while waiting:
+        real = waiting.pop().replace(os.sep, "/")
         if real in seen:
             continue
         seen.add(real)
         # Logs are rotated away while we look.
         with explained("read", real), suppress(FileNotFoundError):
-            if os.path.isdir(real):
-                roots += [os.path.join(real, name) for name in os.listdir(real) if name != ".git"]
-            elif os.path.isfile(real):
+            if os.path.isfile(real):
                 stat = os.stat(real)
                 modified_at = datetime.fromtimestamp(stat.st_mtime, UTC)
                 yield SourceFile(real, stat.st_size, modified_at, f"{stat.st_size} {stat.st_mtime_ns}")
+            elif os.path.isdir(real):
+                waiting += _real_paths_in(real)
+
+
+def _real_paths_in(real_folder: str) -> list[str]:
+    """Resolving a path asks about each of its parts, which a plain file has no need of."""
+    with os.scandir(real_folder) as entries:
+        return [
+            entry.path if entry.is_file(follow_symlinks=False) else os.path.realpath(entry)
+            for entry in entries
+            if entry.name != ".git"
+        ]
 
 
 def _missing(path: str) -> AuditError:
