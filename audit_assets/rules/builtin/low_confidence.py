@@ -46,11 +46,11 @@ class LowConfidence(Rule, frozen=True):
         return (
             rated.with_columns(run=begins.cum_sum())
             .with_columns(fires=is_long & is_bad)
+            .filter(pl.col("fires").any().over("run"))
             .group_by("actor", "run")
             .agg(
                 pl.col("step").filter("fires").first(),
                 related_step=pl.col("step").first(),
                 evidence=f"Confidence {verb}: " + values,
             )
-            .drop_nulls("step")
         )

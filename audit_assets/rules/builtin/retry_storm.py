@@ -49,6 +49,7 @@ class RetryStorm(Rule, frozen=True):
         return (
             calls.with_columns(storm=is_first.cum_sum())
             .with_columns(retry=retry)
+            .filter(is_excess.any().over("storm"))
             .group_by("storm")
             .agg(
                 pl.col("step").filter(is_excess).first(),
@@ -62,5 +63,4 @@ class RetryStorm(Rule, frozen=True):
                     (": " + last_failure).fill_null(""),
                 ),
             )
-            .drop_nulls("step")
         )
