@@ -37,6 +37,7 @@ class Store:
         self.is_remote = url.startswith(S3)
         if self.is_remote:
             self.fs = filesystem(url)
+            """Only a bucket has one."""
         self.before_change: Callable[[], None] = lambda: None
         """A lock that can be lost raises from here once it has been."""
         self._is_workers = False
@@ -155,7 +156,9 @@ class Store:
         with explained("read", self.url):
             try:
                 if not self.is_remote:
-                    return set(os.listdir(Path(self.url, folder)))
+                    path = Path(self.url, folder)
+                    # A bucket lists a file in the folder's place as itself.
+                    return {path.name} if path.is_file() else set(os.listdir(path))
                 return {os.path.basename(path) for path in self.fs.ls(f"{self.url}/{folder}", detail=False)}
             except FileNotFoundError:
                 return set()

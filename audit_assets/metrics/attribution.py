@@ -49,16 +49,16 @@ def break_down(charged: pl.LazyFrame, dimensions: Sequence[str], within: Sequenc
 
 def cost_attribution(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, timezone: str) -> pl.DataFrame:
     charged, within = charges(llm_calls, tool_calls, timezone).with_columns(owner="agent"), ["date", "owner"]
-    # But for their users and tools, calls are of few sorts. Added up as they are read, they never fill memory.
+    # Most dimensions have few values, so the calls are added up once for them all, as they are read.
     others = [name for name in DIMENSIONS if name not in ("user", "tool")]
-    sorts = total(charged, [*within, *others, "tags"]).collect(engine="streaming").lazy()
+    combined = total(charged, [*within, *others, "tags"]).collect(engine="streaming").lazy()
     parts = [
-        break_down(sorts if name in others else charged, [name], within)
+        break_down(combined if name in others else charged, [name], within)
         .rename({name: "value"})
         .with_columns(dimension=pl.lit(name))
         for name in DIMENSIONS
     ]
-    parts.append(_by_every_tag(total(sorts, [*within, "tags"]).collect()))
+    parts.append(_by_every_tag(total(combined, [*within, "tags"]).collect()))
     return pl.concat(parts, how="diagonal").rename({"owner": "agent"}).sort("date", "agent", "dimension", "value")
 
 

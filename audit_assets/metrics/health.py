@@ -7,6 +7,8 @@ from audit_assets.metrics.intervals import weighted_quantile
 from audit_assets.tables.expressions import is_failed, is_ok, is_rejected, is_unfinished, weighted
 from audit_assets.tables.metrics import CALL_HEALTH
 
+_MEASURED = ("ts", "duration_ms", "weight", "status", "error_class", "is_retry", "is_fallback", "is_cache_hit")
+
 
 def health_totals() -> dict[str, pl.Expr]:
     """What any group of calls adds up to."""
@@ -38,9 +40,17 @@ def call_health(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, timezone: str
     local = pl.col("ts").dt.convert_time_zone(timezone)
     into_hour = pl.duration(minutes=local.dt.minute(), seconds=local.dt.second(), microseconds=local.dt.microsecond())
     calls = all_calls(llm_calls, tool_calls).with_columns(hour=pl.col("ts") - into_hour)
-    totals = calls.group_by(CALL_HEALTH.key).agg(**health_totals(), first_success_at=pl.when(is_ok).then("ts").min())
-    # Sums stream, but a quantile needs every call in memory. There a number stands for the key.
-    group = pl.struct(CALL_HEALTH.key).hash().alias("group")
-    timed = calls.select(group, "duration_ms", "weight").collect(engine="streaming").lazy()
-    waits = timed.group_by("group").agg(**latencies(timed)).collect(engine="in-memory")
-    return totals.collect(engine="streaming").with_columns(group).join(waits, on="group").sort(CALL_HEALTH.key)
+    # Quantiles need every call in memory, so words are held as categories and grouped by one number.
+    narrow = calls.select(*CALL_HEALTH.key, *_MEASURED).cast({pl.String: pl.Categorical}).collect().lazy()
+    return (
+        narrow.group_by(pl.struct(CALL_HEALTH.key).hash().alias("key"))
+        .agg(
+            pl.first(*CALL_HEALTH.key),
+            **health_totals(),
+            **latencies(narrow),
+            first_success_at=pl.when(is_ok).then("ts").min(),
+        )
+        .cast({pl.Categorical: pl.String})
+        .sort(CALL_HEALTH.key)
+        .collect(engine="in-memory")
+    )

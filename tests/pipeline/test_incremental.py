@@ -1,10 +1,14 @@
 import os
 import shutil
 
+import polars as pl
 import pytest
 
+from audit_assets.alerting.samples import SOURCE_TABLES
+from audit_assets.alerting.signals import signals
 from audit_assets.lake import pieces
 from audit_assets.lake.lake import open_lake
+from audit_assets.metrics.health import call_health
 from audit_assets.pipeline import conversations, gatherer, ingest, units
 from tests.harness import Audit, assert_same_tables, jsonl
 from tests.logs import DAY, MIDNIGHT, agent, chat, day, event, llm, request, span, tool
@@ -122,3 +126,18 @@ def test_hosts_that_each_log_all_day_are_read_one_after_another(audit, tmp_path_
 def test_a_line_appended_again_is_counted_as_a_copy(audit):
     line = llm(0, event_id="1")
     assert audit.run(line).run(line, line).rows("record_counts", "used", "duplicates") == [(1, 1)]
+
+
+def test_weights_add_up_to_the_same_bits_each_time(audit):
+    """Or a sampled day that was built again would make what depends on it stale."""
+    audit.run(*(tool("find", 0, f"s{number}", sample_rate=1 / (number + 1.3)) for number in range(20)))
+    tables = {name: audit.table(name).lazy() for name in SOURCE_TABLES}
+    # Enough for Polars to share out among its threads.
+    calls = audit.table("tool_calls").sample(30_000, with_replacement=True, seed=0)
+    calls = calls.with_columns(tool=(pl.row_index() % 5000).cast(pl.String))
+    tables["tool_calls"] = pl.concat(part.lazy() for part in calls.iter_slices(3000))
+    for build in (
+        lambda: signals(0.5, "UTC", **tables),
+        lambda: call_health(tables["llm_calls"], tables["tool_calls"], "UTC"),
+    ):
+        assert len({build().write_csv() for _ in range(5)}) == 1

@@ -32,6 +32,20 @@ def test_sources_may_overlap_hold_the_lake_or_loop(audit):
     assert json.loads(cli("sql", "SELECT count(*) AS n FROM llm_calls", "--lake", lake, "--json").out) == [{"n": 2}]
 
 
+def test_a_link_to_a_file_is_that_file_and_a_dangling_link_is_none(audit):
+    audit.write([llm(0)], "app.jsonl")
+    (audit.logs / "current.jsonl").symlink_to("app.jsonl")
+    (audit.logs / "previous.jsonl").symlink_to("gone.jsonl")
+    listed = sources.list_sources([str(audit.logs)], str(audit.lake))
+    assert [file.url for file in listed] == [(audit.logs / "app.jsonl").resolve().as_posix()]
+
+
+def test_a_file_in_the_place_of_a_table_is_named(audit):
+    audit.lake.mkdir()
+    (audit.lake / "events").write_text("notes")
+    assert "named events" in audit.write([llm(0)]).cli("run", audit.logs).err
+
+
 @on_both_servers
 def test_s3_prefixes_globs_and_objects(audit, bucket, monkeypatch):
     s3, url = bucket

@@ -165,3 +165,9 @@ def test_a_span_with_an_absurd_time_is_quarantined_with_the_cause(audit, times, 
     audit.run(request(span("good", 0, 1, chat(10)), span("bad", 0, 1, chat(10), **times)))
     assert cause in audit.only("quarantine")["reason"]
     assert audit.rows("sessions", "started_at", "llm_calls") == [(START, 1)]
+
+
+def test_an_id_of_zeros_is_no_id(audit):
+    audit.run(request(span("root", 0, 1, chat(), parentSpanId="0" * 16), span("lost", 0, 1, spanId="0" * 16)))
+    assert audit.rows("events", "producer_id", "producer_parent_id") == [(span("root", 0, 1)["spanId"], None)]
+    assert "no trace id or span id" in audit.only("quarantine")["reason"]

@@ -16,8 +16,9 @@ _MISTAKEN_UNITS = {"seconds": 10**9, "milliseconds": 10**6, "microseconds": 10**
 
 def hex_id(stated: Any, size: int) -> str | None:
     """Lower-case hex. Base64 of 8 or 16 bytes always ends in `=`, which hex never does."""
-    is_whole = type(stated) is str and len(stated) == 2 * size and stated[-1] != "=" and stated[1] != "x"
-    if is_whole and stated == stated.lower():
+    # Most ids need no change: they have their full length, and are neither Base64 nor prefixed with `0x`.
+    is_plain = type(stated) is str and len(stated) == 2 * size and stated[-1] != "=" and stated[1] != "x"
+    if is_plain and stated == stated.lower():
         return stated if stated.strip("0") else None
     name = values.label(stated)
     if name and name.endswith("="):
