@@ -25,8 +25,8 @@ def signals(low_confidence: float, timezone: str, **tables: pl.LazyFrame) -> pl.
 def _of_source(source: pl.LazyFrame, timezone: str) -> list[pl.DataFrame]:
     # A hash tells sessions apart in less space, and a category stands for a name.
     session = pl.when(pl.col("session_id").is_not_null()).then(pl.col("session_id").hash())
-    narrow = source.drop("event_id").with_columns(session_id=session).cast({pl.String: pl.Categorical})
-    rows = _in_order_of_time(narrow.collect(engine="streaming"))
+    narrow = source.drop("event_id").with_columns(pl.col("impact").cast(pl.Int8), session_id=session)
+    rows = _in_order_of_time(narrow.cast({pl.String: pl.Categorical}).collect(engine="streaming"))
     # Most logs lack most signals, and even an empty query takes a millisecond.
     return [_counted(name, rows, timezone) for name in DEFINITIONS if name in rows and rows[name].count()]
 
@@ -42,16 +42,14 @@ def _counted(name: str, rows: pl.DataFrame, timezone: str) -> pl.DataFrame:
     split = {"rate": value, "p95": ((value.clip(0.1).log() / _LATENCY_BIN).round() * _LATENCY_BIN).exp()}
     labels = {"subject": signal.subject, "detail": signal.detail, "split": signal.form in split}
     apart = [label for label, is_used in labels.items() if is_used]
-    key = ["date", "minute", "agent", *apart]
     # One session's retries are not independent evidence.
     sort = pl.struct("date", "session_id", *apart, pl.col("ts").dt.truncate("10m")).hash()
     return (
         samples(name, {signal.source: rows.lazy()})
         .with_columns(split=split.get(signal.form), minute=step_of("ts", signal.step_minutes, timezone))
         .with_columns(is_new=sort.is_first_distinct() | pl.col("session_id").is_null())
-        .group_by(pl.struct(key).hash().alias("key"), maintain_order=True)
+        .group_by("date", "minute", "agent", *apart, maintain_order=True)
         .agg(
-            pl.first(*key),
             total=(value * pl.col("weight")).sum(),
             samples=pl.col("weight").sum(),
             observed_samples=pl.len(),
