@@ -26,8 +26,11 @@ def _of_source(source: pl.LazyFrame, timezone: str) -> list[pl.DataFrame]:
     # A hash tells sessions apart in less space, and a category stands for a name.
     session = pl.when(pl.col("session_id").is_not_null()).then(pl.col("session_id").hash())
     narrow = source.drop("event_id").with_columns(pl.col("impact").cast(pl.Int8), session_id=session)
-    rows = _in_order_of_time(narrow.cast({pl.String: pl.Categorical}).collect(engine="streaming"))
+    rows = narrow.cast({pl.String: pl.Categorical}).collect(engine="streaming")
     # Most logs lack most signals, and even an empty query takes a millisecond.
+    if rows.is_empty():
+        return []
+    rows = _in_order_of_time(rows)
     return [_counted(name, rows, timezone) for name in DEFINITIONS if name in rows and rows[name].count()]
 
 

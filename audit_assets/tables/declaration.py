@@ -50,7 +50,8 @@ class Table:
 
     def conform(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Exactly the declared columns and types: one odd file would break a glob over the table."""
-        return rows.select(pl.col(column.name).cast(column.dtype) for column in self.columns)
+        rows = rows[self.schema.names()]
+        return rows if rows.schema == self.schema else rows.cast(self.schema)
 
 
 def text(name: str, meaning: str) -> Column:
