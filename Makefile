@@ -17,8 +17,9 @@ demo: install
 	$(BIN)/agent-audit run data/logs --lake lake --config $(SAMPLE)
 	$(BIN)/agent-audit report --lake lake --config $(SAMPLE) --out report.html
 
+# A third worker keeps two cores busy while tests wait for servers and other processes.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

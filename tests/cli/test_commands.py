@@ -166,6 +166,7 @@ def test_rounding_never_turns_something_into_nothing():
     assert [figures.percent(value) for value in (1, 0.9999999, 0.0002)] == ["100.0%", "99.999%", "0.020%"]
 
 
+@pytest.mark.builds("sessions")
 def test_the_timeline_shows_a_spans_messages_as_messages(audit):
     said = {
         "llm.input_messages.0.message.role": "user",

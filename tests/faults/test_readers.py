@@ -52,6 +52,7 @@ def test_no_reader_fails_while_a_day_is_replaced(audit):
     assert replacements
 
 
+@pytest.mark.builds("llm_calls")
 def test_sql_streams_the_files_it_began_with(audit, monkeypatch):
     """Here they are replaced after every check on their paths, and before they are read."""
     readable = sql._readable
@@ -61,6 +62,7 @@ def test_sql_streams_the_files_it_began_with(audit, monkeypatch):
     assert audit.ask("sql", "SELECT count(ts) AS n FROM llm_calls") == [{"n": 1}]
 
 
+@pytest.mark.builds("llm_calls")
 def test_a_scan_keeps_the_days_it_began_with(audit):
     before = audit_assets.scan("llm_calls", lake=audit.run(llm(0)).lake)
     audit.run(*map(llm, range(50)))

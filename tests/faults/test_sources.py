@@ -55,6 +55,7 @@ def test_a_log_that_grows(audit, whole, meanwhile, line, calls, bad):
     assert audit.table("quarantine").is_empty()
 
 
+@pytest.mark.builds("llm_calls")
 def test_a_log_that_is_rewritten_in_place_gives_no_line_made_of_two(audit, meanwhile):
     meanwhile(lambda: audit.write(OTHERS))
     audit.run(*LINES)

@@ -41,12 +41,14 @@ def test_a_late_record_rewrites_only_its_own_day(audit, is_appended):
     assert audit.rows("sessions", "llm_calls") == [1, 2, 1]
 
 
+@pytest.mark.builds("sessions", "cost_attribution", "support")
 def test_an_early_record_moves_its_session_to_another_day(audit):
     audit.run(llm(MIDNIGHT + 5))
     audit.write([llm(MIDNIGHT - 5)], "early").run()
     assert audit.rows("sessions", "date", "llm_calls") == [(day(0), 2)]
 
 
+@pytest.mark.builds("sessions", "cost_attribution", "support")
 def test_a_late_root_gives_its_trace_to_the_conversation(audit):
     named = agent() | {"gen_ai.conversation.id": "c"}
     audit.run(request(span("first", 0, 1, named, trace="a"), span("call", DAY + 1, DAY + 2, chat(1), "root")))
@@ -55,6 +57,7 @@ def test_a_late_root_gives_its_trace_to_the_conversation(audit):
     assert audit.rows("sessions", "session_id", "date", "llm_calls") == [("c", day(0), 1)]
 
 
+@pytest.mark.builds("sessions", "cost_attribution", "support")
 def test_rotation_truncation_and_deletion_take_nothing_away(audit):
     audit.run(llm(0), "bad", llm(1))
     shutil.copy(audit.logs / "log.jsonl", audit.logs / "log.jsonl.1")
@@ -65,6 +68,7 @@ def test_rotation_truncation_and_deletion_take_nothing_away(audit):
     assert len(audit.table("quarantine")) == 2
 
 
+@pytest.mark.builds("events")
 def test_a_half_written_line_leaves_quarantine_once_it_is_whole(audit):
     whole = jsonl([llm(0), llm(1)])
     assert len(audit.write(whole[:-9]).run().table("quarantine")) == 1
@@ -72,6 +76,7 @@ def test_a_half_written_line_leaves_quarantine_once_it_is_whole(audit):
     assert audit.rows("source_files", "accepted", "staged") == [(2, 2)]
 
 
+@pytest.mark.builds("sessions", "cost_attribution", "support")
 def test_an_undated_file_keeps_the_day_it_was_first_seen(audit):
     run = {"messages": [{"role": "user", "content": "hi"}]}
     os.utime(audit.write([run]).logs / "log.jsonl", (1e9, 1e9))
@@ -84,6 +89,7 @@ def test_a_deleted_table_is_built_again(audit):
     assert len(audit.run().table("sessions")) == 1
 
 
+@pytest.mark.builds("sessions", "cost_attribution", "support")
 def test_logs_before_the_first_day_are_reported_and_kept_for_later(audit):
     audit.run(llm(0, "old"), llm(0, "both"), llm(DAY, "both")).configure(f"first_day = {day(1)}")
     assert "2 records before `first_day`" in audit.cli("run", audit.logs).out

@@ -75,6 +75,7 @@ def restated(audit):
     return audit.rows("restatements", "date", "previous_cost_usd", "cost_usd", "change_usd", "reason")
 
 
+@pytest.mark.builds("cost_attribution")
 def test_a_late_file_restates_its_day_and_is_named(audit):
     audit.run(llm(0), llm(DAY, "t"))
     assert restated(audit) == []
@@ -95,6 +96,7 @@ def test_a_new_price_restates_each_day_it_changes(audit):
     assert restated(audit)[1] == (day(0), 0.01, 0.04, 0.03, "late_input,prices")
 
 
+@pytest.mark.builds("cost_attribution")
 def test_an_old_change_of_prices_is_not_blamed_for_a_late_file(audit):
     audit.run(llm(0)).configure("tools.find.cost_usd = 1").run().write([llm(5)], "late").run()
     assert audit.rows("restatements", "reason") == ["late_input"]
@@ -167,6 +169,7 @@ def test_status_outlasts_damaged_tables(audit):
     assert audit.ask("status")["summary"]["last_event_at"] is None
 
 
+@pytest.mark.builds("llm_calls")
 def test_quarantined_and_skipped_input_is_read_again_on_request(audit):
     audit.configure("limits = {tags = 1, document_mb = 0.0001}").write([llm(9, "fine")], "fine")
     audit.write(json.dumps([llm(2)], indent=1).encode(), "document")

@@ -47,6 +47,7 @@ def test_a_file_in_the_place_of_a_table_is_named(audit):
 
 
 @on_both_servers
+@pytest.mark.builds("llm_calls")
 def test_s3_prefixes_globs_and_objects(audit, bucket, monkeypatch):
     s3, url = bucket
     monkeypatch.setattr(sources, "_FETCHED_WHOLE_BYTES", 200)
@@ -75,6 +76,7 @@ def test_a_missing_or_denied_bucket_gets_one_line(audit, bucket):
 @pytest.mark.parametrize(
     ("toml", "cause"), [('timezone = "Asia/Shanghai"', "follow UTC"), ('hash_key = "k"', "hash key")]
 )
+@pytest.mark.builds("events")
 def test_what_a_lake_was_created_with_cannot_change(audit, toml, cause):
     with pytest.raises(audit_assets.AuditError, match=cause):
         audit.run(llm(0)).configure(toml).run()

@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime
+from functools import lru_cache
 
 import polars as pl
 
@@ -25,13 +26,14 @@ def conversation(name, t=0, agent="shop", user=None):
 
 def files_with(lake, text):
     """Every file of the lake that holds the text, with Parquet decoded."""
-    found = set()
-    for path in lake.rglob("*"):
-        if path.is_file():
-            content = pl.read_parquet(path).write_ndjson() if path.suffix == ".parquet" else path.read_text()
-            if text in content:
-                found.add(path.parent.relative_to(lake).as_posix())
-    return found
+    files = (path for path in lake.rglob("*") if path.is_file())
+    holding = (path for path in files if text in _decoded(path.read_bytes(), path.suffix))
+    return {path.parent.relative_to(lake).as_posix() for path in holding}
+
+
+@lru_cache(1000)
+def _decoded(content, suffix):
+    return pl.read_parquet(content).write_ndjson() if suffix == ".parquet" else content.decode()
 
 
 def answers(audit):

@@ -3,6 +3,8 @@ import re
 import shlex
 from types import SimpleNamespace
 
+import pytest
+
 from benchmarks import recorder as benchmark
 from tests.harness import cli
 from tests.recorder.agents import ROOT, python
@@ -13,6 +15,7 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/recorder.md").read_text(encoding="utf-8"), re.DOTALL)
 
 
+@pytest.mark.builds("sessions")
 def test_both_examples_reach_the_lake_with_the_tokens_that_they_counted(audit):
     counted = {
         agent: json.loads(python(ROOT / "examples" / script, audit.logs))

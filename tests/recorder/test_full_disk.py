@@ -18,6 +18,7 @@ FREED = "resource.setrlimit(resource.RLIMIT_FSIZE, (most, most)); recorder.heart
 
 
 @pytest.mark.parametrize("fate", ["space is freed", "it exits", "it is killed"])
+@pytest.mark.builds("sessions", "cost_attribution", "support")
 def test_every_event_is_written_or_counted(audit, fate):
     with agent(audit.logs, FILLING + FREED * (fate == "space is freed")) as process:
         dropped = int(process.said)
@@ -35,6 +36,7 @@ def test_every_event_is_written_or_counted(audit, fate):
     assert audit.table("quarantine").is_empty()
 
 
+@pytest.mark.builds("sessions")
 def test_an_undecided_session_that_loses_an_event_is_kept(audit):
     code = """
     import resource

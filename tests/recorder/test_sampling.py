@@ -22,6 +22,7 @@ def listed(source):
     return [file.url for file in list_sources([str(source)], "no lake")]
 
 
+@pytest.mark.builds("reliability")
 def test_weighted_totals_estimate_the_true_ones(audit):
     recorder = Recorder(audit.logs, agent="helpdesk", sample_rate=0.25)
     divide = recorder.tool(lambda by: 1 / by)
@@ -88,6 +89,7 @@ def test_closing_keeps_open_sessions_and_a_large_one_is_moved_whole(audit, recor
     assert sorted(event["event_type"] for event in logged(audit)) == ["AGENT_RESPONSE", "SESSION_END", "SESSION_START"]
 
 
+@pytest.mark.builds("sessions")
 def test_killed_sessions_are_kept_once_with_a_weight_of_one(audit):
     code = f"""
     recorder.detail = Detail(sample_rate={NEARLY_ALWAYS})
@@ -141,6 +143,7 @@ def test_a_bucket_gets_a_dead_session_once_it_is_released(audit, bucket):
     assert audit.table("source_files").height == 1
 
 
+@pytest.mark.builds("sessions")
 def test_a_fork_shares_its_session_and_has_files_and_ids_of_its_own(audit):
     code = f"""
     import multiprocessing, threading

@@ -79,6 +79,7 @@ def test_an_odd_value_is_written_as_far_as_it_can_be(audit, recorder, case):
     assert logged(audit, "TOOL_CALL_END")[0]["result"] == expected
 
 
+@pytest.mark.builds("sessions")
 def test_no_value_in_any_place_raises_or_costs_an_event(audit, recorder):
     values = [value for value, _ in WRITTEN_AS] + HUGE
     echo = recorder.tool(lambda value: value)
