@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
+from functools import cache
 
 import msgspec
 
@@ -30,7 +31,8 @@ def stale_days(lake: Lake, stage: Stage, first_day: date | None, also: Sequence[
         if source.is_whole
     ]
     basis = fingerprint(LOGIC_REVISION, stage.settings, whole)
-    present = {table: lake.store.names_in(table) for table in stage.outputs}
+    # On S3 a listing is a request, and a table that is stale anyway needs none.
+    present = cache(lake.store.names_in)
     sealed = {table: _sealed_through(manifest, stage, table) for table in stage.outputs}
 
     stale = {}
@@ -40,7 +42,7 @@ def stale_days(lake: Lake, stage: Stage, first_day: date | None, also: Sequence[
         )
         for table in stage.outputs:
             built = manifest.of(table).get(day)
-            is_fresh = built is not None and built.built_from == due and f"{day}.parquet" in present[table]
+            is_fresh = built is not None and built.built_from == due and f"{day}.parquet" in present(table)
             if day > sealed[table] and (day in also or not is_fresh):
                 stale[day] = due
     return stale
