@@ -10,9 +10,8 @@ import pytest
 import typer
 from hypothesis import HealthCheck, settings
 
-from audit_assets.pipeline.checks.check import all_results
 from tests.faults.servers import running_minio
-from tests.harness import Audit, build_only
+from tests.harness import Audit, build_only, skip_expectations
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -91,8 +90,7 @@ def pooled_logs(tmp_path_factory):
 
 @pytest.fixture
 def no_expectations(monkeypatch):
-    """For a test that is about something else: Great Expectations takes two seconds over a lake's tables."""
-    monkeypatch.setattr("audit_assets.quality.validator.Validator.validate", lambda *_: all_results([]))
+    skip_expectations(monkeypatch)
 
 
 @pytest.fixture(scope="session")

@@ -93,6 +93,11 @@ def build_only(tables, monkeypatch):
     monkeypatch.setattr(pipeline, "check_feed", lambda run: all_results([]))
 
 
+def skip_expectations(monkeypatch):
+    """For a test that is about something else: Great Expectations takes two seconds over a lake's tables."""
+    monkeypatch.setattr("audit_assets.quality.validator.Validator.validate", lambda *_: all_results([]))
+
+
 class KilledError(BaseException):
     pass
 

@@ -2,11 +2,12 @@
 
 import json
 import os
-import shutil
 
 import pytest
 
+import audit_assets
 from tests.conftest import ROOT
+from tests.harness import Audit, build_only
 
 SHARED = ROOT.parent / "shared"
 ROW_COUNTS = {"sessions": "sessions", "quarantined": "quarantine"}
@@ -26,10 +27,12 @@ def total(audit, name):
     return len(audit.table(ROW_COUNTS[name])) if name in ROW_COUNTS else audit.table("sessions")[name].sum()
 
 
-@pytest.mark.builds("sessions")
 @pytest.mark.parametrize(("logs", "expected"), known_logs())
-def test_known_totals(audit, logs, expected):
-    (shutil.copytree if logs.is_dir() else shutil.copy2)(logs, audit.logs / logs.name)
-    audit.run()
+def test_known_totals(tmp_path, monkeypatch, logs, expected):
+    """These logs meet the later stages all together, in `quality/test_validator.py`."""
+    if "THOROUGH" not in os.environ:
+        build_only({"sessions"}, monkeypatch)
+    audit = Audit(tmp_path)
+    audit_assets.run(logs, lake=audit.lake)
     for name, value in expected.items():
         assert total(audit, name) == (pytest.approx(value, rel=1e-6) if isinstance(value, float) else value), name

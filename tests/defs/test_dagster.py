@@ -9,7 +9,7 @@ import audit_assets
 from audit_assets.sessions import events
 from audit_assets.tables import TABLES
 from tests.faults.servers import on_faster_server
-from tests.harness import assert_same_tables, jsonl
+from tests.harness import assert_same_tables, jsonl, skip_expectations
 from tests.logs import DAY, MIDNIGHT, agent, chat, day, event, llm, request, span, tool
 
 LOGS = {
@@ -93,7 +93,7 @@ def test_the_graph_reads_like_the_flow(load):
 
 
 @on_faster_server
-def test_from_s3_to_s3_with_a_late_file_gives_the_tables_of_the_command(audit, load, bucket, instance):
+def test_from_s3_to_s3_with_a_late_file_gives_the_tables_of_the_command(audit, load, bucket, instance, monkeypatch):
     s3, url = bucket
     for name, lines in LOGS.items():
         s3.pipe_file(f"{url}/logs/{name}", jsonl(lines))
@@ -116,6 +116,7 @@ def test_from_s3_to_s3_with_a_late_file_gives_the_tables_of_the_command(audit, l
     assert_same_tables(f"{url}/lake", audit.run().lake)
     assert tick(defs, instance) == []
 
+    skip_expectations(monkeypatch)
     s3.pipe_file(f"{url}/logs/late.jsonl", jsonl(LATE))
     [catch_up] = tick(defs, instance)
     assert catch_up.partition_key == str(day(0))

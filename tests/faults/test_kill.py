@@ -3,7 +3,7 @@ import signal
 import subprocess
 from functools import partial
 
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from audit_assets.lake import lease
@@ -11,12 +11,13 @@ from audit_assets.pipeline import ingest, reading
 from tests.faults.processes import Command, die_at, pause, paused, wait_until
 from tests.faults.servers import Request, on_minio
 from tests.faults.story import assert_next_run_recovers, assert_one_line, assert_only_whole_files
+from tests.invariants.strategies import examples
 
 # Ingest, where most can go wrong, makes the first few of a run's changes.
 CHANGES = st.integers(0, 30) | st.integers(0, 10_000)
 
 
-@settings(max_examples=12)
+@examples(8)
 @given(is_new=st.booleans(), kills=st.lists(CHANGES, min_size=1, max_size=2))
 @example(is_new=False, kills=[-1])
 def test_a_run_killed_at_any_point_leaves_whole_files_and_the_next_ends_where_a_clean_one_would(

@@ -79,6 +79,7 @@ def test_the_lake_mends_once_the_fault_is_gone(audit, monkeypatch):
     assert audit.rows("quality_checks", "check_name", status="failed", severity="error") == []
 
 
+@pytest.mark.builds("sessions", "cost_attribution")
 def test_each_result_has_its_day_and_both_figures(audit):
     audit.run(llm(0), llm(1), llm(DAY, "t"))
     results = audit.rows("quality_checks", "date", "status", "observed", "expected", subject="cost over sessions")
@@ -86,6 +87,7 @@ def test_each_result_has_its_day_and_both_figures(audit):
 
 
 @pytest.mark.parametrize("lines", [[], [llm(0, model="no-such-model")]], ids=["no rows", "all null"])
+@pytest.mark.builds("sessions", "cost_attribution")
 def test_nothing_to_add_up_is_not_a_pass(audit, lines):
     assert set(audit.run(*lines).rows("quality_checks", "status", check_name="cost_reconciles")) == {"skipped"}
 

@@ -6,6 +6,7 @@ import sys
 import polars as pl
 import pytest
 
+import audit_assets
 from audit_assets.errors import AuditError
 from audit_assets.lake.lake import open_lake
 from audit_assets.quality import chunks
@@ -16,7 +17,6 @@ from audit_assets.tables import TABLES
 from audit_assets.tables import declaration as d
 from audit_assets.tables.columns import DATE
 from audit_assets.tables.journal import QUALITY_CHECKS
-from tests.harness import Audit
 from tests.logs import day
 
 ORDERS = d.Table(
@@ -123,7 +123,8 @@ def test_small_days_go_together_and_without_the_columns_that_have_no_expectation
 
 
 def test_real_logs_meet_the_expectations_of_every_table(corpus, tmp_path):
-    lake, validator = open_lake(str(Audit(tmp_path, logs=corpus).run().lake)), Validator()
+    audit_assets.run(corpus, corpus.with_name("cases"), lake=tmp_path / "lake")
+    lake, validator = open_lake(str(tmp_path / "lake")), Validator()
     checks = pl.concat(
         validator.validate(
             table,

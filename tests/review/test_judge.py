@@ -74,6 +74,7 @@ def test_verdicts_are_masked_cached_priced_apart_and_compared_with_people(audit,
     assert sorted(audit.rows("judge_calls", "rubric_version")) == ["2", "2", "default-1", "default-1"]
 
 
+@pytest.mark.builds("verdicts")
 def test_the_judge_reads_the_sessions_that_people_are_given_and_none_under_way(audit, endpoint):
     # It stands for so many that it is sure to be drawn.
     now = (datetime.now(UTC) - START).total_seconds()
@@ -108,6 +109,7 @@ def test_the_budget_holds_across_runs_even_one_that_is_killed(audit, endpoint):
     ]
 
 
+@pytest.mark.builds("verdicts")
 def test_a_session_with_only_some_verdicts_is_counted_once(audit, endpoint):
     endpoint.answer = lambda request: completion('{"grounded": {"verdict": "pass"}}')
     summary = audit.configure(endpoint.settings()).run(*conversations(1)).ask("verdicts")["summary"]

@@ -107,6 +107,7 @@ def test_a_big_day_in_parts_gives_the_same_tables(audited, audit, monkeypatch):
     assert_same_tables(Audit(audit.lake.parent, audited.logs).run().lake, audited.lake)
 
 
+@pytest.mark.builds("decision_quality")
 def test_rules_are_tuned_by_agent_switched_off_and_added(audit):
     audit.configure("""
         [rules.redundant_call]
@@ -149,6 +150,7 @@ def test_a_mistake_in_a_rule_is_named_before_anything_is_read(audit, settings, m
     assert (printed.code, message in printed.err, audit.lake.exists()) == (2, True, False)
 
 
+@pytest.mark.builds("decision_quality")
 def test_what_no_rule_could_check_is_not_shown_as_clean(audit):
     printed = audit.write(session("s", [model()])).cli("run", audit.logs).out
     assert "what was not checked" in printed
@@ -157,6 +159,7 @@ def test_what_no_rule_could_check_is_not_shown_as_clean(audit):
     assert "Logic faults  not checked" in audit.cli("findings").out
 
 
+@pytest.mark.builds("decision_quality")
 def test_an_end_whose_reason_was_not_kept_is_not_checked_for_a_limit(audit):
     cut = [A, step("TASK_FAILED", reason="max_steps"), step("SESSION_END")]
     audit.configure('payloads = "hashes"').run(*session("cut", cut), *session("done", [A, SUCCESS]))
@@ -164,11 +167,13 @@ def test_an_end_whose_reason_was_not_kept_is_not_checked_for_a_limit(audit):
     assert [name for name, rules in unchecked if "step_limit" in rules] == ["cut"]
 
 
+@pytest.mark.builds("decision_quality")
 def test_the_share_of_logic_faults_is_at_most_one(audit):
     audit.run(*session("s", [fail("fly", error="Unknown tool: fly"), step("TASK_FAILED", reason="max_steps")]))
     assert (len(audit.table("findings")), audit.rows("session_audits", "logic_share")) == (2, [1])
 
 
+@pytest.mark.builds("decision_quality")
 def test_a_users_rule_does_not_check_a_session_that_lacks_its_column(audit):
     audit.configure("""
         agents.hashed.payloads = "hashes"
@@ -184,6 +189,7 @@ def test_rules_shows_what_an_agent_sets_otherwise(audit):
     assert [row["tuned_for"] for row in audit.ask("rules", "loop")] == ["a (on; min_calls = 5), b (off)"]
 
 
+@pytest.mark.builds("decision_quality")
 def test_what_is_usual_comes_from_the_days_before_however_they_arrive(audit):
     faq = step("INTENT_CLASSIFIED", intent="faq")
     audit.configure("[rules.unstable_output]\ndeterministic = ['tax']")
@@ -196,6 +202,7 @@ def test_what_is_usual_comes_from_the_days_before_however_they_arrive(audit):
     assert audit.run().rows("findings", "session_id", "rule") == [("long", "step_limit"), ("long", "unstable_output")]
 
 
+@pytest.mark.builds("decision_quality")
 def test_traces_transcripts_and_decisions_give_rules_what_they_need(audit):
     def said(text):
         parts = [{"type": "reasoning", "content": "传感器是v7.3"}, {"type": "text", "content": text}]
@@ -231,6 +238,7 @@ def test_traces_transcripts_and_decisions_give_rules_what_they_need(audit):
     ]
 
 
+@pytest.mark.builds("decision_quality")
 def test_evidence_is_masked_even_where_text_is_kept_in_full_and_needs_no_text(audit):
     lookup = call("find", {"who": "x" * 100 + " ann.lee@example.com"}, "nobody")
     audit.configure('payloads = "full"\n[agents.b]\npayloads = "hashes"')
