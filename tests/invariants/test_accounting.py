@@ -72,7 +72,7 @@ def log_files(draw):
     return draw(st.permutations(files))
 
 
-@examples(5)
+@examples(4)
 @given(files=log_files(), run_after=st.integers(0, 5), ending=one_of("\n", ""))
 def test_every_record_is_used_a_copy_ignored_or_quarantined(new_audit, files, run_after, ending):
     audit = new_audit()

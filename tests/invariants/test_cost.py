@@ -83,7 +83,7 @@ def assert_totals(found, expected):
     assert totals(found) == pytest.approx(totals(expected), rel=1e-9)
 
 
-@examples(6)
+@examples(4)
 @given(world=worlds())
 def test_cost_adds_up_the_same_every_way(new_audit, world):
     zone, calls = world

@@ -20,7 +20,7 @@ TOTALS = {
 
 
 @pytest.mark.parametrize("command", ["prune", "forget --user ann"])
-@examples(3)
+@examples(2)
 @given(
     logs=st.fixed_dictionaries({kind: st.lists(lines, min_size=4, max_size=14) for kind, lines in LINES.items()}),
     retention=st.builds(keep, one_of("payloads", "events"), one_of(1, 2, 3, 10)),

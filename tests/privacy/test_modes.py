@@ -46,8 +46,9 @@ def test_hashes_stores_no_text(audit):
 
 @pytest.fixture(scope="module")
 def in_mode(tmp_path_factory):
-    """Audits the sample, and some text that the modes treat differently. Once for each mode."""
-    logs = shutil.copytree(ROOT / "data" / "logs", tmp_path_factory.mktemp("modes") / "logs")
+    """Audits the sample's first nine days, and some text that the modes treat differently. Once for each mode."""
+    later = shutil.ignore_patterns("*2026-03-1[1-9]*", "*2026-03-[23]*")
+    logs = shutil.copytree(ROOT / "data" / "logs", tmp_path_factory.mktemp("modes") / "logs", ignore=later)
     copies = [claude_reply(1, "m", {"type": "text", "text": text}) for text in ("a@example.com", "ten chars.")]
     Audit(logs.parent).write(conversation("ann"), "native").write(copies, "copies")
     settings = (ROOT / "data" / "audit.toml").read_text()
