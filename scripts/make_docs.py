@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any
 
-from typer.main import get_command
+import click
 
 from audit_assets.cli.help import HEADINGS
 from audit_assets.cli.main import app
-from audit_assets.cli.request import Request
+from audit_assets.cli.request import SHARED_FLAGS, takes
 from audit_assets.config import Settings
 from audit_assets.rules.catalog import catalog
 from audit_assets.rules.manual import described
@@ -61,22 +61,23 @@ def _commands(group: Any, names: Iterable[str], above: str = "") -> Iterator[tup
 
 
 def _flag(parameter: Any) -> str:
-    is_option = parameter.param_type_name == "option"
-    usage = " ".join(filter(None, (is_option and parameter.opts[0], parameter.metavar)))
-    default = "" if parameter.default is None or parameter.default is False else f" Default: {parameter.default}."
+    if parameter.param_type_name == "argument":
+        usage = parameter.human_readable_name.strip("[].")
+    else:
+        usage = " ".join(filter(None, (parameter.opts[0], parameter.metavar)))
+    default = f" Default: {parameter.default}." if type(parameter.default) in (str, int, float) else ""
     return f"- `{usage}`: {parameter.help}{' Required.' if parameter.required else default}"
 
 
 def _command_sections() -> Iterator[str]:
-    commands = dict(_commands(get_command(app), chain(*HEADINGS.values())))
-    hints = get_type_hints(Request, include_extras=True)
+    commands = dict(_commands(app, chain(*HEADINGS.values())))
+    shared = [_flag(each) for each in click.command()(takes(*SHARED_FLAGS)(lambda: None)).params]
 
     def is_shared(parameter: Any) -> bool:
-        return parameter.name in hints and parameter.help == hints[parameter.name].__metadata__[0].help
+        return _flag(parameter) in shared
 
-    shared = {each.name: _flag(each) for command in commands.values() for each in command.params if is_shared(each)}
     yield "## Shared flags\n\nEvery command takes `--lake` and `--config`, and lists which of the others it takes."
-    yield "\n".join(shared[name] for name in hints)
+    yield "\n".join(shared)
     for name, command in commands.items():
         own = [each for each in command.params if not is_shared(each)]
         taken = _listed(

@@ -2,12 +2,10 @@ import gc
 import os
 import shutil
 import uuid
-from functools import cache
 from pathlib import Path
 
 import certifi
 import pytest
-import typer
 from hypothesis import HealthCheck, settings
 
 from tests.faults.servers import running_minio
@@ -32,8 +30,6 @@ for name in [name for name in os.environ if name.startswith(("AUDIT_", "AWS_"))]
 os.environ.update(QUIET)
 # With Dagster and Great Expectations loaded, each full collection takes a second.
 gc.set_threshold(50_000, 20, 100)
-# Typer would read the signature of every command again for each one that a test runs.
-typer.main.get_command = cache(typer.main.get_command)
 
 
 def pytest_configure(config):

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from typer.main import get_command
 
 from audit_assets import config
 from audit_assets.cli.main import app
@@ -101,7 +100,7 @@ def test_every_command_and_flag_that_the_manual_names_exists():
     """Also those that no test can run, such as one on a cluster."""
     manual = "".join(map(read, MANUAL))
     for line in set(re.findall(r"(?:^|`)agent-audit ([a-z][^`#>|\n]*)", manual, re.MULTILINE)):
-        command = get_command(app)
+        command = app
         for word in line.split():
             if word.startswith("--"):
                 assert any(word in each.opts for each in command.params), line

@@ -1,8 +1,6 @@
-"""The list of commands in `--help`."""
+"""The lists of commands in `--help`."""
 
-from typing import Any
-
-from typer.core import TyperGroup
+from click import Context, Group, HelpFormatter
 
 HEADINGS = {
     "Read logs": ("run", "inspect"),
@@ -13,10 +11,10 @@ HEADINGS = {
 }
 
 
-class Commands(TyperGroup):
-    """Typer groups commands only through Rich, which takes longer to load than all the rest."""
+class Commands(Group):
+    """Listed under headings."""
 
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
+    def format_commands(self, ctx: Context, formatter: HelpFormatter) -> None:
         width = max(map(len, self.commands))
         for heading, names in HEADINGS.items():
             with formatter.section(heading):
@@ -24,3 +22,10 @@ class Commands(TyperGroup):
                 formatter.write_dl(
                     [(name.ljust(width), self.commands[name].get_short_help_str(room)) for name in names]
                 )
+
+
+class Subcommands(Group):
+    """Listed in the order in which they are declared, which is the order of use."""
+
+    def list_commands(self, ctx: Context) -> list[str]:
+        return list(self.commands)

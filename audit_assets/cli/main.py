@@ -5,9 +5,8 @@ import gc
 import os
 import sys
 import traceback
-from typing import Annotated
 
-import typer
+import click
 
 from audit_assets.cli.commands import alerts, dossiers, exports, gate, questions, review, upkeep
 from audit_assets.cli.help import Commands
@@ -16,37 +15,26 @@ from audit_assets.wording.log_text import one_line
 
 # Polars reads this when it loads. Left alone, it gives memory back between units and pays for each page again.
 _ALLOCATOR = f"dirty_decay_ms:3000,muzzy_decay_ms:0,oversize_threshold:0,narenas:{(os.cpu_count() or 1) // 2 or 1}"
+_INTERRUPTED = 130
 
-app = typer.Typer(
-    name="agent-audit",
+
+@click.group(
     cls=Commands,
-    help="Audit LLM agents from their logs: are they reliable, what do they cost, and do they help?",
+    commands=[
+        command
+        for family in (upkeep, questions, exports, alerts, gate, dossiers, review)
+        for command in family.commands.commands.values()
+    ],
+    invoke_without_command=True,
     epilog="Start with `agent-audit run LOGS`. Each command has its own --help.",
-    context_settings={"help_option_names": ["-h", "--help"]},
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
-
-for family in (upkeep, questions, exports, alerts, gate, dossiers, review):
-    app.add_typer(family.commands)
-
-
-def _print_version(is_wanted: bool) -> None:
-    if is_wanted:
-        from importlib.metadata import version
-
-        typer.echo(f"agent-audit {version('agent-audit')}")
-        raise typer.Exit
-
-
-@app.callback(invoke_without_command=True)
-def _start(
-    context: typer.Context,
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
+@click.version_option(package_name="agent-audit", message="%(package)s %(version)s", help="Print the version.")
+@click.pass_context
+def app(context: click.Context) -> None:
+    """Audit LLM agents from their logs: are they reliable, what do they cost, and do they help?"""
     if context.invoked_subcommand is None:
-        typer.echo(context.get_help())
+        click.echo(context.get_help())
 
 
 def main() -> None:
@@ -71,7 +59,12 @@ def exit_code(arguments: list[str]) -> int:
         return int(app(arguments, prog_name="agent-audit", standalone_mode=False) or 0)
     except AuditError as error:
         return _complain(str(error), 1 if isinstance(error, CheckFailedError) else 2)
-    except typer.TyperException as error:
+    except click.Abort as abort:
+        # Click takes any `EOFError` for the end of a prompt, and we have none.
+        if not isinstance(abort.__cause__, KeyboardInterrupt):
+            raise
+        return _INTERRUPTED
+    except click.ClickException as error:
         said = error.format_message()
         return _complain(f"{said}{'' if said.endswith(('.', '?')) else '.'} See --help.", 2)
     except Exception as error:
@@ -82,5 +75,5 @@ def exit_code(arguments: list[str]) -> int:
 
 def _complain(problem: str, code: int) -> int:
     # Names from logs and paths end up in messages.
-    typer.echo(f"agent-audit: {one_line(problem)}", err=True)
+    click.echo(f"agent-audit: {one_line(problem)}", err=True)
     return code

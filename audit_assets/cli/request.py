@@ -1,13 +1,12 @@
-"""The flags that commands share. Each is declared once, as a field of `Request`."""
+"""The flags that commands share. Each is declared once, and arrives as a field of `Request`."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime
 from functools import wraps
-from typing import Annotated, Any
+from typing import Any
 
-from typer import BadParameter, Option
+from click import BadParameter, IntRange, option
 
 from audit_assets.errors import AuditError
 
@@ -21,27 +20,43 @@ def _day(text: str) -> date:
         raise BadParameter(f"Write it as YYYY-MM-DD, not '{text}'.") from None
 
 
+SHARED_FLAGS = {
+    "lake": option(
+        "--lake", metavar="DIR_OR_URL", help="The lake. Default: AUDIT_LAKE, the settings file, then ./lake."
+    ),
+    "config": option("--config", metavar="FILE", help="The settings file. Default: AUDIT_CONFIG, then ./audit.toml."),
+    "since": option("--since", metavar="YYYY-MM-DD", type=_day, help="The first day."),
+    "until": option("--until", metavar="YYYY-MM-DD", type=_day, help="The last day, included."),
+    "agent": option("--agent", metavar="NAME", help="Only this agent."),
+    "as_json": option("--json", "as_json", is_flag=True, help="Print JSON."),
+    "as_csv": option("--csv", "as_csv", is_flag=True, help="Print the main table as CSV."),
+    "section": option(
+        "--section", metavar="NAME", help="Only this section, by its key in --json. It is then the main table."
+    ),
+    "limit": option(
+        "--limit",
+        metavar="N",
+        type=IntRange(1),
+        help="Rows for each table. Default: 25 on screen, all in JSON and CSV.",
+    ),
+    "note": option("--note", metavar="TEXT", help="Why, or what was done."),
+    "by": option("--by", metavar="NAME", help="Who is saying so. Default: your login name."),
+}
+
+
 @dataclass(frozen=True)
 class Request:
-    lake: Annotated[
-        str | None, Option(metavar="DIR_OR_URL", help="The lake. Default: AUDIT_LAKE, the settings file, then ./lake.")
-    ] = None
-    config: Annotated[
-        str | None, Option(metavar="FILE", help="The settings file. Default: AUDIT_CONFIG, then ./audit.toml.")
-    ] = None
-    since: Annotated[date | None, Option(parser=_day, metavar="YYYY-MM-DD", help="The first day.")] = None
-    until: Annotated[date | None, Option(parser=_day, metavar="YYYY-MM-DD", help="The last day, included.")] = None
-    agent: Annotated[str | None, Option(metavar="NAME", help="Only this agent.")] = None
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False
-    as_csv: Annotated[bool, Option("--csv", help="Print the main table as CSV.")] = False
-    section: Annotated[
-        str | None, Option(metavar="NAME", help="Only this section, by its key in --json. It is then the main table.")
-    ] = None
-    limit: Annotated[
-        int | None, Option(min=1, metavar="N", help="Rows for each table. Default: 25 on screen, all in JSON and CSV.")
-    ] = None
-    note: Annotated[str | None, Option(metavar="TEXT", help="Why, or what was done.")] = None
-    by: Annotated[str | None, Option(metavar="NAME", help="Who is saying so. Default: your login name.")] = None
+    lake: str | None = None
+    config: str | None = None
+    since: date | None = None
+    until: date | None = None
+    agent: str | None = None
+    as_json: bool = False
+    as_csv: bool = False
+    section: str | None = None
+    limit: int | None = None
+    note: str | None = None
+    by: str | None = None
 
     def __post_init__(self) -> None:
         if self.as_json and self.as_csv:
@@ -61,17 +76,15 @@ SIGNED = ("note", "by")
 
 def takes(*names: str) -> Callable[[Command], Command]:
     """Give a command these shared flags, with --lake and --config. It gets them together, as `request`."""
-    shared = [
-        each for each in inspect.signature(Request).parameters.values() if each.name in ("lake", "config", *names)
-    ]
+    shared = [name for name in SHARED_FLAGS if name in ("lake", "config", *names)]
 
     def with_flags(command: Command) -> Command:
         @wraps(command)
         def call(**given: Any) -> None:
-            command(Request(**{each.name: given.pop(each.name) for each in shared}), **given)
+            command(Request(**{name: given.pop(name) for name in shared}), **given)
 
-        _, *own = inspect.signature(command).parameters.values()
-        call.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+        for name in reversed(shared):
+            SHARED_FLAGS[name](call)
         return call
 
     return with_flags

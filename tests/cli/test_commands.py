@@ -10,7 +10,6 @@ from pathlib import Path
 import polars as pl
 import pytest
 from rich.cells import cell_len
-from typer.main import get_command
 
 from audit_assets.cli import main
 from audit_assets.wording import figures
@@ -105,6 +104,7 @@ def test_filters_narrow_every_answer(sample):
         (["cost", "--by", "modle"], "'model'"),
         (["cost", "--by", "project"], "'tag:project'"),
         (["cost", "--since", "March"], "YYYY-MM-DD"),
+        (["export-cases", "--held-out", "nan"], "from 0 to 1"),
         (["cost", "--json", "--csv"], "Choose one"),
         (["dossier", "helpdesk", "--agent", "trip-planner"], "Choose one"),
         (["alerts", "--active", "rules"], "after `rules`"),
@@ -147,7 +147,7 @@ def test_a_closed_pipe_is_no_error(sample):
     [
         (["--help"], ["polars"]),
         (["run", "logs"], ["dagster", "great_expectations", "fsspec"]),
-        (["cost"], ["duckdb", "filelock", "fsspec"]),
+        (["cost"], ["duckdb", "filelock", "fsspec", "pydantic"]),
     ],
 )
 def test_a_command_imports_only_what_it_needs(audit, arguments, unwanted):
@@ -188,7 +188,7 @@ def test_a_run_tells_of_dropped_events_and_of_settings_that_miss(audit):
 
 def test_help_lists_every_command_with_a_whole_sentence():
     listed = dict(line.split(None, 1) for line in cli("-h").out.splitlines() if line.startswith("  "))
-    for name in get_command(main.app).commands:
+    for name in main.app.commands:
         assert (name, listed[name].count(".")) == (name, 1)
 
 

@@ -1,22 +1,19 @@
 """The commands about an agent's contract and standing."""
 
 from dataclasses import replace
-from typing import Annotated
 
-from typer import Argument, Option, Typer
+from click import Group, argument, option
 
 from audit_assets.cli.request import JSON, SCOPE, SECTIONS, Request, takes
 from audit_assets.errors import AuditError
 
-commands = Typer()
+commands = Group()
 
 
 @commands.command()
+@argument("name", metavar="[AGENT]", required=False, help="Default: a line for each agent.")
 @takes(*SCOPE, *SECTIONS)
-def dossier(
-    request: Request,
-    name: Annotated[str | None, Argument(metavar="AGENT", help="Default: a line for each agent.")] = None,
-) -> None:
+def dossier(request: Request, name: str | None) -> None:
     """An agent's standing, failure rates, breaches and contract."""
     from audit_assets.cli.views.dossier import show
 
@@ -26,14 +23,12 @@ def dossier(
 
 
 @commands.command()
+@argument("agent", help="The agent.")
+@argument("standing", help="autonomous, supervised or read_only.")
+@option("--note", metavar="TEXT", required=True, help="Why.")
+@option("--task-kind", metavar="NAME", help="Only this kind of task.")
 @takes("by", *JSON)
-def set_standing(
-    request: Request,
-    agent: Annotated[str, Argument(metavar="AGENT", help="The agent.")],
-    standing: Annotated[str, Argument(metavar="STANDING", help="autonomous, supervised or read_only.")],
-    note: Annotated[str, Option(metavar="TEXT", help="Why.")],
-    task_kind: Annotated[str | None, Option(metavar="NAME", help="Only this kind of task.")] = None,
-) -> None:
+def set_standing(request: Request, agent: str, standing: str, note: str, task_kind: str | None) -> None:
     """Restore or lower an agent's standing, and publish it."""
     from audit_assets.cli.views.dossier import show_decision
 

@@ -1,23 +1,19 @@
 """The commands that take the audit to a browser or another tool."""
 
-from typing import Annotated
-
-from typer import Argument, Option, Typer
+from click import Group, IntRange, argument, option
 
 from audit_assets.cli.request import ROWS, SCOPE, Request, takes
 
-commands = Typer()
+commands = Group()
 
 _QUERY = "A SELECT in DuckDB's dialect. Try SHOW TABLES. With --ddl: duckdb (the default), athena, trino or clickhouse."
 
 
 @commands.command()
+@argument("query", required=False, help=_QUERY)
+@option("--ddl", is_flag=True, help="Print the tables' definitions for an engine.")
 @takes(*SCOPE, *ROWS)
-def sql(
-    request: Request,
-    query: Annotated[str | None, Argument(metavar="QUERY", help=_QUERY)] = None,
-    ddl: Annotated[bool, Option("--ddl", help="Print the tables' definitions for an engine.")] = False,
-) -> None:
+def sql(request: Request, query: str | None, ddl: bool) -> None:
     """Query the tables, or define them for another engine."""
     from audit_assets.cli.views.sql import show
 
@@ -25,11 +21,9 @@ def sql(
 
 
 @commands.command()
+@option("--out", metavar="FILE", default="report.html", help="Where to write it, or - to print it.")
 @takes(*SCOPE)
-def report(
-    request: Request,
-    out: Annotated[str, Option(metavar="FILE", help="Where to write it, or - to print it.")] = "report.html",
-) -> None:
+def report(request: Request, out: str) -> None:
     """Write the audit as one HTML file, to send or print."""
     from audit_assets.cli.views.report import show
 
@@ -37,17 +31,13 @@ def report(
 
 
 @commands.command()
+@option(
+    "--host", metavar="ADDRESS", default="127.0.0.1", help="Where to listen. Any but loopback needs AUDIT_SERVE_TOKEN."
+)
+@option("--port", metavar="N", type=IntRange(0, 65535), default=8377, help="With 0, any free one.")
+@option("--unmasked", is_flag=True, help="Show text that is kept as `full` unmasked, and record each view.")
 @takes("by")
-def serve(
-    request: Request,
-    host: Annotated[
-        str, Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs AUDIT_SERVE_TOKEN.")
-    ] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="With 0, any free one.")] = 8377,
-    unmasked: Annotated[
-        bool, Option("--unmasked", help="Show text that is kept as `full` unmasked, and record each view.")
-    ] = False,
-) -> None:
+def serve(request: Request, host: str, port: int, unmasked: bool) -> None:
     """Browse the audit, and replay any session."""
     from audit_assets.cli.views.serve import show
 

@@ -1,12 +1,10 @@
 """The commands that ask about the agents."""
 
-from typing import Annotated
-
-from typer import Argument, Option, Typer
+from click import Group, argument, option
 
 from audit_assets.cli.request import JSON, ROWS, SCOPE, SECTIONS, Request, takes
 
-commands = Typer()
+commands = Group()
 
 _DIMENSIONS = (
     "Break down by agent, agent_version, subagent, model, provider, user, intent, tool, hour, date or tag:KEY."
@@ -32,12 +30,13 @@ def errors(request: Request) -> None:
 
 
 @commands.command()
+@option("--by", metavar="A[,B]", multiple=True, help=_DIMENSIONS)
 @takes(*SCOPE, *SECTIONS)
-def cost(request: Request, by: Annotated[list[str] | None, Option(metavar="A[,B]", help=_DIMENSIONS)] = None) -> None:
+def cost(request: Request, by: tuple[str, ...]) -> None:
     """What was spent, on what, and why that changed."""
     from audit_assets.cli.views.cost import show
 
-    show([name.strip() for names in by or [] for name in names.split(",")], request)
+    show([name.strip() for names in by for name in names.split(",")], request)
 
 
 @commands.command()
@@ -50,11 +49,9 @@ def support(request: Request) -> None:
 
 
 @commands.command()
+@option("--rule", metavar="NAME", help="List every finding of this rule.")
 @takes(*SCOPE, *SECTIONS)
-def findings(
-    request: Request,
-    rule: Annotated[str | None, Option(metavar="NAME", help="List every finding of this rule.")] = None,
-) -> None:
+def findings(request: Request, rule: str | None) -> None:
     """Loops, waste, invented facts and hidden failures. It says what to change."""
     from audit_assets.cli.views.findings import show
 
@@ -62,10 +59,9 @@ def findings(
 
 
 @commands.command()
+@argument("rule", required=False, help="Only this rule.")
 @takes(*JSON, "as_csv")
-def rules(
-    request: Request, rule: Annotated[str | None, Argument(metavar="RULE", help="Only this rule.")] = None
-) -> None:
+def rules(request: Request, rule: str | None) -> None:
     """Explain the rules behind findings, and how each is set."""
     from audit_assets.cli.views.rules import show
 
@@ -73,13 +69,11 @@ def rules(
 
 
 @commands.command()
+@option("--sort", metavar="ORDER", default="time", help="By time, cost, failures or duration.")
+@option("--outcome", metavar="NAME", help="Only success, failure or unknown.")
+@option("--user", metavar="ID", help="Only this user's.")
 @takes(*SCOPE, *ROWS)
-def sessions(
-    request: Request,
-    sort: Annotated[str, Option(metavar="ORDER", help="By time, cost, failures or duration.")] = "time",
-    outcome: Annotated[str | None, Option(metavar="NAME", help="Only success, failure or unknown.")] = None,
-    user: Annotated[str | None, Option(metavar="ID", help="Only this user's.")] = None,
-) -> None:
+def sessions(request: Request, sort: str, outcome: str | None, user: str | None) -> None:
     """List sessions."""
     from audit_assets.cli.views.sessions import show
 
@@ -87,12 +81,10 @@ def sessions(
 
 
 @commands.command()
+@argument("session_id", metavar="ID", help="The session's id, or its start.")
+@option("--full", is_flag=True, help="Show every event, and all of its text.")
 @takes(*JSON, "as_csv")
-def session(
-    request: Request,
-    session_id: Annotated[str, Argument(metavar="ID", help="The session's id, or its start.")],
-    full: Annotated[bool, Option("--full", help="Show every event, and all of its text.")] = False,
-) -> None:
+def session(request: Request, session_id: str, full: bool) -> None:
     """Show one session as a timeline."""
     from audit_assets.cli.views.session import show
 

@@ -1,76 +1,62 @@
 """The commands for people who review sessions, and for the judge's verdicts."""
 
-from typing import Annotated
+from click import Group, IntRange, argument, get_current_context, option
 
-from typer import Argument, Context, Option, Typer
-
+from audit_assets.cli.help import Subcommands
 from audit_assets.cli.request import JSON, ROWS, SCOPE, SECTIONS, SIGNED, Request, refuse_flags_before, takes
 
-commands = Typer()
-reviewing = Typer(rich_markup_mode=None)
-commands.add_typer(reviewing, name="review")
+commands = Group()
 
 
-@reviewing.callback(invoke_without_command=True)
+@commands.group(cls=Subcommands, invoke_without_command=True)
+@option("--odd", metavar="N", type=IntRange(0), default=3, help="How many successes by an odd path to pick.")
+@option("--sample", metavar="N", type=IntRange(1), help="Draw a random sample of this size, and record it in the lake.")
+@option("--policy", is_flag=True, help="Add those with safety or contract findings.")
 @takes(*SCOPE, *ROWS, "by")
-def review(
-    request: Request,
-    context: Context,
-    odd: Annotated[int, Option(min=0, metavar="N", help="How many successes by an odd path to pick.")] = 3,
-    sample: Annotated[
-        int | None, Option(min=1, metavar="N", help="Draw a random sample of this size, and record it in the lake.")
-    ] = None,
-    policy: Annotated[bool, Option("--policy", help="Add those with safety or contract findings.")] = False,
-) -> None:
+def review(request: Request, odd: int, sample: int | None, policy: bool) -> None:
     """Pick sessions for people to read, and take their labels. With no dates, it picks from the last week."""
-    if context.invoked_subcommand:
-        refuse_flags_before(context.invoked_subcommand, request, sample, policy)
+    if subcommand := get_current_context().invoked_subcommand:
+        refuse_flags_before(subcommand, request, sample, policy)
         return
     from audit_assets.cli.views.review import show
 
     show(odd, sample, policy, request)
 
 
-@reviewing.command()
+@review.command()
+@argument("session_id", metavar="ID", help="The session's id, or its start.")
+@argument("label", help="success, failure, or unknown if you cannot tell.")
+@option("--step", metavar="SEQ", help="Label one step, by its number or event_id.")
 @takes(*SIGNED, *JSON)
-def label(
-    request: Request,
-    session_id: Annotated[str, Argument(metavar="ID", help="The session's id, or its start.")],
-    label: Annotated[str, Argument(metavar="LABEL", help="success, failure, or unknown if you cannot tell.")],
-    step: Annotated[str | None, Option(metavar="SEQ", help="Label one step, by its number or event_id.")] = None,
-) -> None:
+def label(request: Request, session_id: str, label: str, step: str | None) -> None:
     """Label a session, or one of its steps."""
     from audit_assets.cli.views.labels import show_label
 
     show_label(session_id, label, step, request)
 
 
-@reviewing.command("import")
+@review.command("import")
+@argument("file", help="CSV with session_id and label; perhaps step, note, by.")
+@option("--encoding", metavar="NAME", help="Such as cp1252. Default: UTF-8 or 16.")
 @takes("by", *JSON)
-def import_labels(
-    request: Request,
-    file: Annotated[str, Argument(metavar="FILE", help="CSV with session_id and label; perhaps step, note, by.")],
-    encoding: Annotated[str | None, Option(metavar="NAME", help="Such as cp1252. Default: UTF-8 or 16.")] = None,
-) -> None:
+def import_labels(request: Request, file: str, encoding: str | None) -> None:
     """Record the labels in a CSV file, all or none."""
     from audit_assets.cli.views.labels import show_import
 
     show_import(file, encoding, request)
 
 
-@reviewing.command()
+@review.command()
+@option("--history", is_flag=True, help="Include those that later ones replaced.")
 @takes(*SCOPE, *ROWS)
-def labels(
-    request: Request,
-    history: Annotated[bool, Option("--history", help="Include those that later ones replaced.")] = False,
-) -> None:
+def labels(request: Request, history: bool) -> None:
     """List the labels."""
     from audit_assets.cli.views.labels import show_labels
 
     show_labels(history, request)
 
 
-@reviewing.command()
+@review.command()
 @takes(*SCOPE, *SECTIONS)
 def agreement(request: Request) -> None:
     """Correct the success rate, and test the judge, by the labels."""
@@ -80,12 +66,10 @@ def agreement(request: Request) -> None:
 
 
 @commands.command()
+@option("--session", metavar="ID", help="List only this session's.")
+@option("--verdict", metavar="NAME", help="List only pass, fail or unknown.")
 @takes(*SCOPE, *SECTIONS)
-def verdicts(
-    request: Request,
-    session: Annotated[str | None, Option(metavar="ID", help="List only this session's.")] = None,
-    verdict: Annotated[str | None, Option(metavar="NAME", help="List only pass, fail or unknown.")] = None,
-) -> None:
+def verdicts(request: Request, session: str | None, verdict: str | None) -> None:
     """What the judge made of its sample, and what that cost."""
     from audit_assets.cli.views.verdicts import show
 

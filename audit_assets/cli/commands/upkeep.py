@@ -1,46 +1,40 @@
 """The commands that build the lake and look after it."""
 
-from typing import Annotated
-
-from typer import Argument, Option, Typer
+from click import Group, IntRange, argument, option
 
 from audit_assets.cli.request import JSON, Request, takes
 
-commands = Typer()
+commands = Group()
 
-DryRun = Annotated[bool, Option("--dry-run", help="Say what would be removed, and change nothing.")]
+_dry_run = option("--dry-run", is_flag=True, help="Say what would be removed, and change nothing.")
 _SOURCES = "Files, folders, globs or s3:// prefixes. Default: AUDIT_SOURCES, then the settings file."
 
 
 @commands.command()
+@argument("sources", metavar="[SOURCE]...", nargs=-1, help=_SOURCES)
+@option("--reread", is_flag=True, help="Also read again the files that were skipped or have bad records.")
+@option("--accept-loss", is_flag=True, help="Leave empty a missing file that cannot be built again.")
+@option("--workers", metavar="N", type=IntRange(1), help="Units of work at a time. Default: one a core, up to 8.")
+@option("--scheduler", metavar="ADDRESS", help="Run them on this Dask cluster. Default: AUDIT_SCHEDULER.")
 @takes(*JSON)
 def run(
     request: Request,
-    sources: Annotated[list[str] | None, Argument(metavar="SOURCE", help=_SOURCES)] = None,
-    reread: Annotated[
-        bool, Option("--reread", help="Also read again the files that were skipped or have bad records.")
-    ] = False,
-    accept_loss: Annotated[
-        bool, Option("--accept-loss", help="Leave empty a missing file that cannot be built again.")
-    ] = False,
-    workers: Annotated[
-        int | None, Option(min=1, metavar="N", help="Units of work at a time. Default: one a core, up to 8.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run them on this Dask cluster. Default: AUDIT_SCHEDULER.")
-    ] = None,
+    sources: tuple[str, ...],
+    reread: bool,
+    accept_loss: bool,
+    workers: int | None,
+    scheduler: str | None,
 ) -> None:
     """Read new logs, update the lake, and print the main answers."""
     from audit_assets.cli.views.run import show
 
-    show(sources or [], reread, accept_loss, workers, scheduler, request)
+    show(sources, reread, accept_loss, workers, scheduler, request)
 
 
 @commands.command()
+@argument("file", help="One log file, local or s3://.")
 @takes(*JSON)
-def inspect(
-    request: Request, file: Annotated[str, Argument(metavar="FILE", help="One log file, local or s3://.")]
-) -> None:
+def inspect(request: Request, file: str) -> None:
     """Say how one file would be read, or draft a mapping for it. Writes nothing."""
     from audit_assets.cli.views.inspect import show
 
@@ -57,13 +51,11 @@ def status(request: Request) -> None:
 
 
 @commands.command()
+@option("--strict", is_flag=True, help="Fail on warnings about the feed too.")
+@option("--docs", is_flag=True, help="Write Great Expectations' Data Docs to ./data_docs.")
+@option("--docs-dir", metavar="DIR", help="Write them to this folder instead.")
 @takes("since", "until", *JSON, "as_csv")
-def check(
-    request: Request,
-    strict: Annotated[bool, Option("--strict", help="Fail on warnings about the feed too.")] = False,
-    docs: Annotated[bool, Option("--docs", help="Write Great Expectations' Data Docs to ./data_docs.")] = False,
-    docs_dir: Annotated[str | None, Option(metavar="DIR", help="Write them to this folder instead.")] = None,
-) -> None:
+def check(request: Request, strict: bool, docs: bool, docs_dir: str | None) -> None:
     """Check every file, table and total of the lake. Exits with 1 if a check fails."""
     from audit_assets.cli.views.check import show
 
@@ -71,8 +63,9 @@ def check(
 
 
 @commands.command()
+@_dry_run
 @takes(*JSON)
-def prune(request: Request, dry_run: DryRun = False) -> None:
+def prune(request: Request, dry_run: bool) -> None:
     """Expire old payloads and events, as [retention] says. Their days are sealed."""
     from audit_assets.cli.views.privacy import show_prune
 
@@ -80,12 +73,10 @@ def prune(request: Request, dry_run: DryRun = False) -> None:
 
 
 @commands.command()
+@option("--user", metavar="ID", required=True, help="The user's id, as logged or as its pseudonym.")
+@_dry_run
 @takes(*JSON)
-def forget(
-    request: Request,
-    user: Annotated[str, Option(metavar="ID", help="The user's id, as logged or as its pseudonym.")],
-    dry_run: DryRun = False,
-) -> None:
+def forget(request: Request, user: str, dry_run: bool) -> None:
     """Remove one user's text and id from the lake, for good. Totals stay as they are."""
     from audit_assets.cli.views.privacy import show_forget
 
