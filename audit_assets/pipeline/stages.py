@@ -11,6 +11,7 @@ from audit_assets.feed.fields import field_counts
 from audit_assets.feed.health import feed_health
 from audit_assets.lake.manifest import LEDGER, RECORDS
 from audit_assets.metrics.attribution import cost_attribution
+from audit_assets.metrics.decisions import decision_quality
 from audit_assets.metrics.errors import error_distribution
 from audit_assets.metrics.failures import failed_calls
 from audit_assets.metrics.health import call_health
@@ -25,7 +26,6 @@ from audit_assets.pipeline.stage import Input, Stage
 from audit_assets.pipeline.standing.stage import dossier_stage
 from audit_assets.pipeline.units import ledger_units, table_units
 from audit_assets.pricing.rates import PriceList
-from audit_assets.rules.audits import decision_quality
 from audit_assets.sessions.activity import active_periods
 from audit_assets.sessions.calls import llm_calls, tool_calls
 from audit_assets.sessions.events import total_record_counts

@@ -1,18 +1,21 @@
 """What did the rules find, and what should change?"""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from audit_assets.errors import unknown_name
 from audit_assets.lake.lake import Lake
+from audit_assets.metrics.decisions import COUNTS, SHARES
 from audit_assets.queries.aggregates import side_by_side
 from audit_assets.queries.scope import Answer, Scope
 from audit_assets.queries.sessions import rows_of
-from audit_assets.rules.audits import COUNTS, SHARES
-from audit_assets.rules.catalog import Entry
 from audit_assets.tables.expressions import known_sum, ratio, weighted
 from audit_assets.tables.vocabulary import Category, Severity
+
+if TYPE_CHECKING:
+    from audit_assets.rules.catalog import Entry
 
 _SEVERITIES = [str(each) for each in Severity]
 _gravity = pl.col("severity").replace_strict(_SEVERITIES, range(len(_SEVERITIES)), return_dtype=pl.Int8)
@@ -32,7 +35,7 @@ _LISTED = (
 )
 
 
-def findings(scope: Scope, entries: Sequence[Entry], rule: str | None = None) -> Answer:
+def findings(scope: Scope, entries: Sequence["Entry"], rule: str | None = None) -> Answer:
     """With a `rule`, all of its findings are listed. Without, the few worst of each."""
     rows = scope.rows("findings")
     coverage = _coverage(scope)

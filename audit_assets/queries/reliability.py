@@ -80,8 +80,13 @@ def _mtbf_totals() -> list[pl.Expr]:
 
 def _calls(scope: Scope) -> pl.LazyFrame:
     """In memory. Flags stand for words, since millions of them are grouped several times."""
-    flags = {"is_tool": is_kind(Kind.TOOL_CALL), "is_new_user": _is_new_user(scope)}
-    return scope.calls().select(*_OF_A_CALL, **flags).collect().lazy()
+    calls = scope.calls().select(
+        *_OF_A_CALL,
+        is_tool=is_kind(Kind.TOOL_CALL),
+        has_user=pl.col("user_id").is_not_null(),
+        is_first_session=pl.col("session_id").is_in(_first_sessions(scope).implode()),
+    )
+    return calls.collect().lazy()
 
 
 def _local_hour(timezone: str) -> pl.Expr:
@@ -111,7 +116,7 @@ def _by_name(hourly: pl.LazyFrame, calls: pl.LazyFrame, label: str) -> pl.DataFr
 
 
 def _by_user_kind(calls: pl.LazyFrame) -> pl.DataFrame:
-    is_new = pl.col("is_new_user").alias("user_kind")
+    is_new = pl.when("has_user").then("is_first_session").alias("user_kind")
     groups = _health(calls.group_by(is_new).agg(**health_totals()), calls, is_new).drop_nulls("user_kind")
     named = pl.col("user_kind").replace_strict({True: "new", False: "returning"}, return_dtype=pl.String)
     return groups.with_columns(named).sort("user_kind")
@@ -132,12 +137,10 @@ def _by_agent(scope: Scope, hourly: pl.LazyFrame) -> pl.DataFrame:
     )
 
 
-def _is_new_user(scope: Scope) -> pl.Expr:
+def _first_sessions(scope: Scope) -> pl.Series:
     """A user is new in the first session that the lake has of theirs, whatever the dates asked for."""
     sessions = scope.lake.scan("sessions").select("session_id", "user_id", "date", "started_at").drop_nulls("user_id")
-    firsts = sessions.sort("date", "started_at", "session_id").unique("user_id", keep="first").collect()["session_id"]
-    is_first = pl.col("session_id").is_in(firsts.implode())
-    return pl.when(is_first | pl.col("user_id").is_not_null()).then(is_first)
+    return sessions.collect().sort("date", "started_at", "session_id").unique("user_id", keep="first")["session_id"]
 
 
 def _availability(incidents: pl.DataFrame, calls: pl.LazyFrame) -> pl.DataFrame:

@@ -1,33 +1,19 @@
-"""The `findings`, `facts`, `session_audits` and `decision_quality` tables."""
+"""The `findings`, `facts` and `session_audits` tables."""
 
 from collections.abc import Sequence
 
 import polars as pl
 
+from audit_assets.metrics.decisions import SHARES
 from audit_assets.rules.catalog import Entry
 from audit_assets.rules.facts import traced_facts
 from audit_assets.rules.findings import apply_rules, findings
 from audit_assets.rules.first_fault import first_faults
 from audit_assets.rules.plans import plan_similarity
 from audit_assets.rules.steps import Steps
-from audit_assets.tables.expressions import is_kind, known_sum, ratio, weighted
+from audit_assets.tables.expressions import is_kind, known_sum
 from audit_assets.tables.vocabulary import Category, Kind
 
-COUNTS = (
-    "audited_steps",
-    "tool_calls",
-    "checked_calls",
-    "redundant_calls",
-    "logic_steps",
-    "facts",
-    "traced_facts",
-    "findings",
-)
-SHARES = {
-    "redundancy": ratio("redundant_calls", "checked_calls"),
-    "traceability": ratio("traced_facts", "facts"),
-    "logic_share": ratio("logic_steps", "audited_steps"),
-}
 _REPEATS = ["loop", "redundant_call"]
 _is_step = is_kind(Kind.LLM_CALL, Kind.TOOL_CALL, Kind.THOUGHT, Kind.DECISION, Kind.RESPONSE)
 
@@ -108,14 +94,3 @@ def _with_shares(audits: pl.DataFrame, logic_rules: Sequence[str]) -> pl.DataFra
         if_checked("redundant_calls", *_REPEATS),
         checked_calls=if_checked("tool_calls", *_REPEATS),
     ).with_columns(**SHARES)
-
-
-def decision_quality(session_audits: pl.LazyFrame) -> pl.DataFrame:
-    key = ("date", "agent", "agent_version")
-    return (
-        session_audits.group_by(key)
-        .agg(*map(weighted, (*COUNTS, "wasted_usd")), sessions=pl.col("weight").sum(), observed_sessions=pl.len())
-        .with_columns(**SHARES)
-        .sort(key)
-        .collect()
-    )

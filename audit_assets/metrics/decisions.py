@@ -1,0 +1,32 @@
+"""The `decision_quality` table."""
+
+import polars as pl
+
+from audit_assets.tables.expressions import ratio, weighted
+
+COUNTS = (
+    "audited_steps",
+    "tool_calls",
+    "checked_calls",
+    "redundant_calls",
+    "logic_steps",
+    "facts",
+    "traced_facts",
+    "findings",
+)
+SHARES = {
+    "redundancy": ratio("redundant_calls", "checked_calls"),
+    "traceability": ratio("traced_facts", "facts"),
+    "logic_share": ratio("logic_steps", "audited_steps"),
+}
+
+
+def decision_quality(session_audits: pl.LazyFrame) -> pl.DataFrame:
+    key = ("date", "agent", "agent_version")
+    return (
+        session_audits.group_by(key)
+        .agg(*map(weighted, (*COUNTS, "wasted_usd")), sessions=pl.col("weight").sum(), observed_sessions=pl.len())
+        .with_columns(**SHARES)
+        .sort(key)
+        .collect()
+    )
