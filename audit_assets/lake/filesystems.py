@@ -5,9 +5,10 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from audit_assets.errors import AuditError
 
@@ -44,6 +45,7 @@ def filesystem(url: str) -> "AbstractFileSystem":
     # A new session reads the credentials afresh. It need not parse the description of S3's API again.
     session = AioSession()
     session.register_component("data_loader", _api_loader())
+    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=parse_s3_time)
     # A cached listing would hide what another writer has just done.
     return fsspec.filesystem("s3", session=session, use_listings_cache=False, skip_instance_cache=True)
 
@@ -53,6 +55,17 @@ def _api_loader() -> object:
     from aiobotocore.session import AioSession
 
     return AioSession().get_component("data_loader")
+
+
+def parse_s3_time(stated: str | float) -> datetime:
+    """Botocore's own parser guesses at the format, which takes most of the time needed to list a bucket."""
+    from email.utils import parsedate_to_datetime
+
+    from botocore.utils import parse_timestamp  # type: ignore[import-untyped]
+
+    if isinstance(stated, str) and stated.endswith(("Z", " GMT")):
+        return datetime.fromisoformat(stated) if stated.endswith("Z") else parsedate_to_datetime(stated)
+    return cast(datetime, parse_timestamp(stated))
 
 
 def download(bucket: "AbstractFileSystem", url: str, target: Path) -> None:

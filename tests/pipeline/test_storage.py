@@ -2,9 +2,11 @@ import gzip
 import json
 
 import pytest
+from botocore.utils import parse_timestamp
 
 import audit_assets
 from audit_assets.lake import sources
+from audit_assets.lake.filesystems import parse_s3_time
 from audit_assets.tables import TABLES
 from tests.faults.servers import on_both_servers, on_moto
 from tests.harness import cli, jsonl
@@ -88,3 +90,17 @@ def test_a_newer_lake_and_a_folder_that_is_no_lake_are_refused(audit):
     assert "Upgrade agent-audit" in audit.cli("cost").err
     manifest.unlink()
     assert "is not a lake" in audit.cli("run", audit.logs).err
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        "2026-03-02T10:00:07.250Z",
+        "2026-03-02T10:00:07Z",
+        "Mon, 02 Mar 2026 10:00:07 GMT",
+        "2026-03-02T11:00+01:00",
+        1.7e9,
+    ],
+)
+def test_a_servers_time_is_read_as_botocore_reads_it(stated):
+    assert parse_s3_time(stated) == parse_timestamp(stated)
