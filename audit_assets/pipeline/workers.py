@@ -1,8 +1,6 @@
 """Runs units of work side by side, on this machine."""
 
 import multiprocessing
-import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
@@ -14,6 +12,7 @@ import polars as pl
 
 from audit_assets.errors import AuditError
 from audit_assets.lake.store import Store
+from audit_assets.pipeline.worker_start import start_worker
 
 Result = TypeVar("Result")
 Unit = Callable[[Store], Result]
@@ -40,7 +39,7 @@ class LocalWorkers:
             return _results(ThreadPoolExecutor(count), lambda unit: unit(self.store), units)
         # Polars is not safe to fork, and a fork would share the lake's lock.
         threads = max(1, pl.thread_pool_size() // count)
-        pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_worker, (threads,))
+        pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), start_worker, (threads,))
         return _results(pool, partial(_in_own_store, self.store.url), units)
 
 
@@ -56,15 +55,3 @@ def _results(pool: Executor, work: Callable[[Unit[Result]], Result], units: Sequ
 
 def _in_own_store(url: str, unit: Unit[Result]) -> Result:
     return unit(Store.of_worker(url))
-
-
-def _start_worker(threads: int) -> None:
-    os.environ["POLARS_MAX_THREADS"] = str(threads)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _exit_with_parent() -> None:
-    """The workers of a killed pool would otherwise wait for work for ever."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
