@@ -41,8 +41,6 @@ def join_pieces(store: Store, table: Table, pieces: Sequence[Piece], merge: Merg
     """The draft of a day's file, and its number of rows. The pieces are used up."""
     names, count = [piece.name for piece in pieces], sum(piece.rows for piece in pieces)
     paths = store.local_paths(names)
-    if not pieces:
-        return store.draft_frame(pl.DataFrame(schema=table.schema)), 0
     if len(pieces) == 1:
         return paths[0], count
     if merge or count < LEAST_ROWS_SPLICED:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import polars as pl
 
@@ -23,6 +23,10 @@ class _Draft(NamedTuple):
     digest: str
     rows: int
     size_bytes: int
+
+    @classmethod
+    def of(cls, path: Path, rows: int) -> Self:
+        return cls(path, digest_of(path), rows, path.stat().st_size)
 
 
 class Publication:
@@ -78,13 +82,12 @@ class Publication:
         return draft.path if draft.rows else self._lake.store.draft_bytes(draft.path.read_bytes())
 
     def _draft_of(self, day: date) -> _Draft:
-        path, rows = join_pieces(self._lake.store, self._table, self._pieces.get(day, ()), self._merge)
-        return _Draft(path, digest_of(path), rows, path.stat().st_size)
+        return _Draft.of(*join_pieces(self._lake.store, self._table, self._pieces[day], self._merge))
 
     @cached_property
     def _empty(self) -> _Draft:
         """One serves for all the days that have no rows."""
-        return self._draft_of(date.min)
+        return _Draft.of(self._lake.store.draft_frame(pl.DataFrame(schema=self._table.schema)), 0)
 
 
 def digest_of(file: Path) -> str:
