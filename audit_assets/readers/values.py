@@ -15,6 +15,9 @@ import msgspec
 from audit_assets.readers import spellings
 from audit_assets.readers.json_text.decoding import decode_leniently
 
+LONGEST_DURATION_MS = 366 * 86_400_000
+"""Far beyond any real step. A longer one has a wrong clock at one end, and would swamp every mean of durations."""
+
 _encode = msgspec.json.Encoder(order="sorted").encode
 _decode = msgspec.json.Decoder().decode
 _from_iso = datetime.fromisoformat
@@ -24,7 +27,6 @@ _LATEST = (datetime(2200, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND
 _LARGEST_COUNT = 10**12
 # Far beyond any measure, and no sum of these overflows.
 _LARGEST_NUMBER = 1e100
-_LONGEST_DURATION_MS = 366 * 86_400_000
 _FLAGS = dict.fromkeys(("true", "yes", "1", "1.0"), True) | dict.fromkeys(("false", "no", "0", "0.0"), False)
 _LENIENT_JSON = re.compile(r"NaN|Infinity|\\u[dD][89a-fA-F]")
 _EITHER_MARK = "is ambiguous: its comma or point may be a decimal mark or a thousands separator"
@@ -126,7 +128,7 @@ def count(value: Any) -> int | None:
 
 def duration_ms(value: Any) -> float | None:
     duration = number(value)
-    if duration is not None and duration > _LONGEST_DURATION_MS:
+    if duration is not None and duration > LONGEST_DURATION_MS:
         raise ValueError("is over a year")
     # A clock that was set back gives a negative duration: the call still happened.
     return duration if duration is None or duration >= 0 else None

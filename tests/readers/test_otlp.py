@@ -158,7 +158,7 @@ EPOCH_S = int(START.timestamp())
         ({"startTimeUnixNano": EPOCH_S, "endTimeUnixNano": EPOCH_S + 1}, "start time looks like seconds"),
         ({"startTimeUnixNano": EPOCH_S * 10**3}, "start time looks like milliseconds"),
         ({"endTimeUnixNano": EPOCH_S * 10**6}, "end time looks like microseconds"),
-        ({"endTimeUnixNano": (EPOCH_S + 400 * DAY) * 10**9}, "lasts over 365 days"),
+        ({"endTimeUnixNano": (EPOCH_S + 400 * DAY) * 10**9}, "lasts over a year"),
     ],
 )
 def test_a_span_with_an_absurd_time_is_quarantined_with_the_cause(audit, times, cause):

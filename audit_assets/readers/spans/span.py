@@ -20,10 +20,6 @@ from audit_assets.readers.spans.usage import COST_DETAILS, cost_from_details, re
 from audit_assets.readers.usage import include_parts
 from audit_assets.tables.vocabulary import Kind, Status
 
-# Far beyond any real span. A longer one has a wrong clock at one end, and would swamp every mean of durations.
-_LONGEST_DAYS = 365
-_MICROSECONDS_PER_DAY = 86_400 * 10**6
-
 
 class Span(Struct):
     """Ids are lower-case hex, times are microseconds since the epoch, and attributes are plain JSON values."""
@@ -65,8 +61,8 @@ def span_record(span: Span, resource: Resource) -> Record:
 
 
 def _record(span: Span, attributes: dict[str, Any], resource: Resource) -> Record:
-    if span.ended_at is not None and span.ended_at - span.started_at > _LONGEST_DAYS * _MICROSECONDS_PER_DAY:
-        raise ValueError(f"a span lasts over {_LONGEST_DAYS} days, so its start or end time is wrong")
+    if span.ended_at is not None and span.ended_at - span.started_at > values.LONGEST_DURATION_MS * 1000:
+        raise ValueError("a span lasts over a year, so its start or end time is wrong")
     kind = span_attributes.kind_of(attributes, span.name)
     if span.events:
         attributes = with_events(attributes, span.events, is_tool=kind is Kind.TOOL_CALL)
