@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/agent-audit run data/logs --lake lake --config $(SAMPLE)
 	$(BIN)/agent-audit report --lake lake --config $(SAMPLE) --out report.html
 
-# A third worker keeps two cores busy while tests wait for servers and other processes.
+# On two cores, the third worker fills the waits of the one whose core it shares (see tests/cores.py).
 test: install
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 

@@ -17,6 +17,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+LACKS_PUBLIC_LOGS = "" if SHARED.is_dir() or os.environ.get("CI") else "the public logs are not beside this checkout"
 QUIET = {
     "AWS_ACCESS_KEY_ID": "testing",
     "AWS_SECRET_ACCESS_KEY": "testing-only",
@@ -41,7 +43,7 @@ def audit(tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     audit = Audit(tmp_path)
     tables = {table for marker in request.node.iter_markers("builds") for table in marker.args}
-    if not tables or "THOROUGH" in os.environ:
+    if not tables:
         yield audit
         return
     pool = request.getfixturevalue("pooled_logs")
@@ -98,10 +100,9 @@ def sample(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def corpus():
-    folder = ROOT.parent / "shared" / "corpus"
-    if not folder.is_dir() and not os.environ.get("CI"):
-        pytest.skip("the public logs are not beside this checkout")
-    return folder
+    if LACKS_PUBLIC_LOGS:
+        pytest.skip(LACKS_PUBLIC_LOGS)
+    return SHARED / "corpus"
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import os
 from typing import NamedTuple
 from unittest import mock
 
@@ -79,7 +80,12 @@ def cli(*arguments):
 
 
 def build_only(tables, monkeypatch):
-    """From now on a run builds these tables, what they are built from, and the ledger's. The feed is not judged."""
+    """From now on a run builds these tables, what they are built from, and the ledger's. The feed is not judged.
+
+    With THOROUGH set, runs stay whole.
+    """
+    if "THOROUGH" in os.environ:
+        return
 
     def needed_stages(settings, timezone, stages=pipeline.stages):
         wanted, needed = {"source_files", *tables}, []

@@ -1,21 +1,19 @@
 """The logs beside this checkout, real and invented, give the totals that were worked out without this code."""
 
 import json
-import os
 
 import pytest
 
 import audit_assets
-from tests.conftest import ROOT
-from tests.harness import Audit, build_only
+from tests.conftest import LACKS_PUBLIC_LOGS, SHARED
+from tests.harness import build_only
 
-SHARED = ROOT.parent / "shared"
 ROW_COUNTS = {"sessions": "sessions", "quarantined": "quarantine"}
 
 
 def known_logs():
-    if not SHARED.is_dir() and not os.environ.get("CI"):
-        return [pytest.param(None, None, marks=pytest.mark.skip(reason="the public logs are not beside this checkout"))]
+    if LACKS_PUBLIC_LOGS:
+        return [pytest.param(None, None, marks=pytest.mark.skip(reason=LACKS_PUBLIC_LOGS))]
     return [
         pytest.param(folder / case["logs"], case["expect"], id=case["name"])
         for folder in (SHARED / "cases", SHARED / "corpus")
@@ -23,16 +21,15 @@ def known_logs():
     ]
 
 
-def total(audit, name):
-    return len(audit.table(ROW_COUNTS[name])) if name in ROW_COUNTS else audit.table("sessions")[name].sum()
+def total(lake, name):
+    rows = audit_assets.scan(ROW_COUNTS.get(name, "sessions"), lake=lake).collect()
+    return len(rows) if name in ROW_COUNTS else rows[name].sum()
 
 
 @pytest.mark.parametrize(("logs", "expected"), known_logs())
 def test_known_totals(tmp_path, monkeypatch, logs, expected):
     """These logs meet the later stages all together, in `quality/test_validator.py`."""
-    if "THOROUGH" not in os.environ:
-        build_only({"sessions"}, monkeypatch)
-    audit = Audit(tmp_path)
-    audit_assets.run(logs, lake=audit.lake)
+    build_only({"sessions"}, monkeypatch)
+    audit_assets.run(logs, lake=tmp_path)
     for name, value in expected.items():
-        assert total(audit, name) == (pytest.approx(value, rel=1e-6) if isinstance(value, float) else value), name
+        assert total(tmp_path, name) == (pytest.approx(value, rel=1e-6) if isinstance(value, float) else value), name
