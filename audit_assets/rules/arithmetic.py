@@ -78,16 +78,14 @@ def _runs(operands: pl.DataFrame) -> pl.Series:
     """A few times one figure, or the sum of a run of them, such as the lines of a bill."""
     times = (_value / _a).round()
     is_multiple = times.is_between(2, 9) & ((times * _a - _value).abs() <= _slack)
-    # With running totals, a run's sum is the difference of two.
+    # With running totals, a run's sum is the difference of two. Within a claim they are in order, as the join needs.
     totals = operands.select("claim", "value", "slack", "a", total=_a.cum_sum().over("claim"))
-    starts = totals.select("claim", start=pl.col("total") - _a).sort("start")
-    runs = (
-        totals.with_columns(wanted=pl.col("total") - _value)
-        .sort("wanted")
-        .join_asof(starts, left_on="wanted", right_on="start", by="claim", strategy="nearest", check_sortedness=False)
+    starts = totals.select("claim", start=pl.col("total") - _a)
+    runs = totals.select("claim", "slack", wanted=pl.col("total") - _value).join_asof(
+        starts, left_on="wanted", right_on="start", by="claim", strategy="nearest", check_sortedness=False
     )
     is_sum = (pl.col("start") - pl.col("wanted")).abs() <= _slack
-    return runs.filter(is_sum | is_multiple)["claim"]
+    return pl.concat([runs.filter(is_sum)["claim"], totals.filter(is_multiple)["claim"]])
 
 
 def _stated_around(claims: pl.DataFrame, figures: pl.DataFrame) -> pl.DataFrame:

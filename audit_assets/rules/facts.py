@@ -85,7 +85,7 @@ def _beyond_judging(steps: Steps, facts: pl.DataFrame, known: pl.DataFrame, pros
 
 
 def _known(steps: Steps, claims: pl.DataFrame) -> pl.DataFrame:
-    """Each `key` that a session was given, with the first `step` to give it and its `value` if it is a number."""
+    """The `key` of each number or claimed id that a session was given, the first `step` to give it, and any `value`."""
     last_claims = claims.group_by("session").agg(last_claim=pl.col("step").max())
     rows = (
         steps.rows.select("session", "step", *(pl.when(is_source).then(name) for name, is_source in _SUPPLIED.items()))
@@ -104,6 +104,7 @@ def _known(steps: Steps, claims: pl.DataFrame) -> pl.DataFrame:
     )
     return (
         pl.concat([keyed(tokens), unusual_numbers(texts)])
+        .filter(pl.col("value").is_not_null() | pl.col("key").is_in(claims["key"].implode()))
         .group_by("session", "key")
         .agg(pl.col("step").min(), pl.col("value").first())
     )

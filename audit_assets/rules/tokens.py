@@ -53,9 +53,12 @@ def keyed(tokens: pl.DataFrame) -> pl.DataFrame:
     tokens = tokens.with_columns(value=_exact(token))
     rest = tokens.filter(value.is_null())
     parts = _parts(rest.filter(token.cast(pl.Float64, strict=False).is_null())).with_columns(value=_exact(token))
-    others = pl.concat([rest, parts.filter(value.is_null())]).with_columns(value=as_number(token))
-    numbers = pl.concat([tokens, parts]).drop_nulls("value").with_columns(key=value.hash())
-    return pl.concat([numbers, others.with_columns(key=as_key(token, value))]).drop("token")
+    every = pl.concat([tokens, parts])
+    # Of the others, only one with a comma can be a number.
+    has_comma = every["token"].str.contains(",", literal=True)
+    every = pl.concat([every.filter(~has_comma), every.filter(has_comma).with_columns(value=as_number(token))])
+    numbers = every.drop_nulls("value").with_columns(key=value.hash())
+    return pl.concat([numbers, every.filter(value.is_null()).with_columns(key=as_key(token, value))]).drop("token")
 
 
 def _parts(tokens: pl.DataFrame) -> pl.DataFrame:
