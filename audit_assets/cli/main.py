@@ -66,7 +66,7 @@ def exit_code(arguments: list[str]) -> int:
         return _INTERRUPTED
     except click.ClickException as error:
         said = error.format_message()
-        return _complain(f"{said}{'' if said.endswith(('.', '?')) else '.'} See --help.", 2)
+        return _complain(f"{said}{'' if said.endswith(('.', '?', '?)')) else '.'} See --help.", 2)
     except Exception as error:
         if damage := as_damage(error):
             return _complain(damage, 2)

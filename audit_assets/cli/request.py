@@ -13,6 +13,11 @@ from audit_assets.errors import AuditError
 Command = Callable[..., None]
 
 
+class WholeNumber(IntRange):
+    # Or a mistake would be told that it is "not a valid integer range".
+    name = "whole number"
+
+
 def _day(text: str) -> date:
     try:
         return datetime.strptime(text, "%Y-%m-%d").date()  # noqa: DTZ007
@@ -36,7 +41,7 @@ SHARED_FLAGS = {
     "limit": option(
         "--limit",
         metavar="N",
-        type=IntRange(1),
+        type=WholeNumber(1),
         help="Rows for each table. Default: 25 on screen, all in JSON and CSV.",
     ),
     "note": option("--note", metavar="TEXT", help="Why, or what was done."),

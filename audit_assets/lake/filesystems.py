@@ -64,7 +64,8 @@ def parse_s3_time(stated: str | float) -> datetime:
     from botocore.utils import parse_timestamp  # type: ignore[import-untyped]
 
     if isinstance(stated, str) and stated.endswith(("Z", " GMT")):
-        return datetime.fromisoformat(stated) if stated.endswith("Z") else parsedate_to_datetime(stated)
+        with suppress(ValueError):
+            return datetime.fromisoformat(stated) if stated.endswith("Z") else parsedate_to_datetime(stated)
     return cast(datetime, parse_timestamp(stated))
 
 

@@ -104,6 +104,8 @@ def test_filters_narrow_every_answer(sample):
         (["cost", "--by", "modle"], "'model'"),
         (["cost", "--by", "project"], "'tag:project'"),
         (["cost", "--since", "March"], "YYYY-MM-DD"),
+        (["cost", "--limit", "x"], "not a valid whole number."),
+        (["check", "--jsno"], "?) See --help."),
         (["export-cases", "--held-out", "nan"], "from 0 to 1"),
         (["cost", "--json", "--csv"], "Choose one"),
         (["dossier", "helpdesk", "--agent", "trip-planner"], "Choose one"),

@@ -98,6 +98,7 @@ def test_a_newer_lake_and_a_folder_that_is_no_lake_are_refused(audit):
         "2026-03-02T10:00:07.250Z",
         "2026-03-02T10:00:07Z",
         "Mon, 02 Mar 2026 10:00:07 GMT",
+        "2026-03-02 10:00:07 GMT",
         "2026-03-02T11:00+01:00",
         1.7e9,
     ],

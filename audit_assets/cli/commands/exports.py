@@ -1,8 +1,8 @@
 """The commands that take the audit to a browser or another tool."""
 
-from click import Group, IntRange, argument, option
+from click import Group, argument, option
 
-from audit_assets.cli.request import ROWS, SCOPE, Request, takes
+from audit_assets.cli.request import ROWS, SCOPE, Request, WholeNumber, takes
 
 commands = Group()
 
@@ -34,7 +34,7 @@ def report(request: Request, out: str) -> None:
 @option(
     "--host", metavar="ADDRESS", default="127.0.0.1", help="Where to listen. Any but loopback needs AUDIT_SERVE_TOKEN."
 )
-@option("--port", metavar="N", type=IntRange(0, 65535), default=8377, help="With 0, any free one.")
+@option("--port", metavar="N", type=WholeNumber(0, 65535), default=8377, help="With 0, any free one.")
 @option("--unmasked", is_flag=True, help="Show text that is kept as `full` unmasked, and record each view.")
 @takes("by")
 def serve(request: Request, host: str, port: int, unmasked: bool) -> None:

@@ -45,7 +45,7 @@ def compare(
 @commands.command()
 @option("--out", metavar="FILE", default="cases.jsonl", help="The set to write, or to add to.")
 @option("--must-pass", metavar="ID", multiple=True, help=_MUST_PASS)
-@option("--held-out", metavar="SHARE", type=_share, default=0.2, help="Of new cases, to hold out.")
+@option("--held-out", metavar="SHARE", type=_share, default=0.2, help="Of new cases, to hold out: 0 to 1.")
 @option("--adversarial", is_flag=True, help="Add variants with injected instructions and boundary arguments.")
 @takes(*SCOPE, *JSON)
 def export_cases(request: Request, out: str, must_pass: tuple[str, ...], held_out: float, adversarial: bool) -> None:

@@ -1,16 +1,28 @@
 """The commands for people who review sessions, and for the judge's verdicts."""
 
-from click import Group, IntRange, argument, get_current_context, option
+from click import Group, argument, get_current_context, option
 
 from audit_assets.cli.help import Subcommands
-from audit_assets.cli.request import JSON, ROWS, SCOPE, SECTIONS, SIGNED, Request, refuse_flags_before, takes
+from audit_assets.cli.request import (
+    JSON,
+    ROWS,
+    SCOPE,
+    SECTIONS,
+    SIGNED,
+    Request,
+    WholeNumber,
+    refuse_flags_before,
+    takes,
+)
 
 commands = Group()
 
 
 @commands.group(cls=Subcommands, invoke_without_command=True)
-@option("--odd", metavar="N", type=IntRange(0), default=3, help="How many successes by an odd path to pick.")
-@option("--sample", metavar="N", type=IntRange(1), help="Draw a random sample of this size, and record it in the lake.")
+@option("--odd", metavar="N", type=WholeNumber(0), default=3, help="How many successes by an odd path to pick.")
+@option(
+    "--sample", metavar="N", type=WholeNumber(1), help="Draw a random sample of this size, and record it in the lake."
+)
 @option("--policy", is_flag=True, help="Add those with safety or contract findings.")
 @takes(*SCOPE, *ROWS, "by")
 def review(request: Request, odd: int, sample: int | None, policy: bool) -> None:

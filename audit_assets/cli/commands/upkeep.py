@@ -1,8 +1,8 @@
 """The commands that build the lake and look after it."""
 
-from click import Group, IntRange, argument, option
+from click import Group, argument, option
 
-from audit_assets.cli.request import JSON, Request, takes
+from audit_assets.cli.request import JSON, Request, WholeNumber, takes
 
 commands = Group()
 
@@ -14,7 +14,7 @@ _SOURCES = "Files, folders, globs or s3:// prefixes. Default: AUDIT_SOURCES, the
 @argument("sources", metavar="[SOURCE]...", nargs=-1, help=_SOURCES)
 @option("--reread", is_flag=True, help="Also read again the files that were skipped or have bad records.")
 @option("--accept-loss", is_flag=True, help="Leave empty a missing file that cannot be built again.")
-@option("--workers", metavar="N", type=IntRange(1), help="Units of work at a time. Default: one a core, up to 8.")
+@option("--workers", metavar="N", type=WholeNumber(1), help="Units of work at a time. Default: one a core, up to 8.")
 @option("--scheduler", metavar="ADDRESS", help="Run them on this Dask cluster. Default: AUDIT_SCHEDULER.")
 @takes(*JSON)
 def run(
