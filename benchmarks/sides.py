@@ -35,6 +35,8 @@ class Side:
         os.sync()
         # The user's own settings and credentials stay out, and the scratch folder has no `audit.toml`.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AUDIT_", "AWS_"))}
+        # An installed program does not compile Polars and itself each time it starts.
+        inherited.pop("PYTHONDONTWRITEBYTECODE", None)
         return measure(self.command, {**inherited, **self.environment}, space.scratch, space.timeout_s)
 
     def checked_run(self, space: Workspace) -> Measurement:

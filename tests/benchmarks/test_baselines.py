@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from benchmarks import sides, totals
@@ -39,3 +41,9 @@ def test_the_baseline_and_the_product_agree(log_format, fill, variant, audit, tm
 def test_one_token_in_billions_is_a_difference():
     with pytest.raises(BenchmarkError, match="input_tokens"):
         totals.assert_agree({"input_tokens": 5_000_000_001}, {"input_tokens": 5_000_000_000})
+
+
+def test_a_timed_program_keeps_its_bytecode_whatever_the_shell_says(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    side = sides.Side("python", [sys.executable, "-c", "import sys; print(sys.dont_write_bytecode)"])
+    assert side.run(Workspace(tmp_path, tmp_path, 1, 60)).stdout == "False\n"
