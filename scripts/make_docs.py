@@ -39,7 +39,9 @@ With no dates, a command covers the whole lake. Calls count on the day they happ
 ended, and sessions on the day they started. A rate is followed by its 95% interval, and `-` means unknown.
 
 `--json` gives an object of sections, or a list of rows where there is one table. In CSV, text that a spreadsheet
-would run as a formula gets a leading apostrophe. `sql` reads the lake's tables and nothing else."""
+would run as a formula gets a leading apostrophe. `sql` reads the lake's tables and nothing else.
+The totals and rates of `run`, `reliability`, `errors`, `cost`, `support` and `findings` have up to 12 significant
+digits, as the tables do. The last can differ from one time to the next, since sums are taken in parallel."""
 
 
 def _listed(names: Iterable[str]) -> str:

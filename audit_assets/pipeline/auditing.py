@@ -17,12 +17,13 @@ from audit_assets.lake.lake import Lake
 from audit_assets.lake.store import Store
 from audit_assets.pipeline.stage import Input, Rows, Stage
 from audit_assets.pipeline.staleness import input_days
-from audit_assets.pipeline.units import Shard, rounded, shards_of
+from audit_assets.pipeline.units import Shard, shards_of
 from audit_assets.pipeline.workers import Unit
 from audit_assets.rules.audits import audit_sessions
 from audit_assets.rules.catalog import catalog
 from audit_assets.rules.steps import HISTORY_DAYS, History, steps_of
 from audit_assets.tables import TABLES
+from audit_assets.tables.rounding import rounded
 
 UNIT_EVENTS = 100_000
 _BY_SESSION = ("payloads", "llm_calls", "tool_calls", "sessions")

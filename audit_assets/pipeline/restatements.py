@@ -18,6 +18,7 @@ from audit_assets.pipeline.staleness import fingerprint, stale_days
 from audit_assets.tables.columns import TOKEN_NAMES
 from audit_assets.tables.expressions import known_sum
 from audit_assets.tables.journal import RESTATEMENTS
+from audit_assets.tables.rounding import rounded
 
 _MOST_FILES = 20
 _NOTHING = Statement("")
@@ -53,8 +54,9 @@ def _new_statements(lake: Lake) -> dict[date, Statement]:
         lake.scan("cost_attribution", days)
         .filter(pl.col("dimension") == "agent")
         .group_by("date")
-        .agg(known_sum(name).round_sig_figs(12) for name in ("cost_usd", "unpriced_calls", "llm_calls", *TOKEN_NAMES))
+        .agg(map(known_sum, ("cost_usd", "unpriced_calls", "llm_calls", *TOKEN_NAMES)))
         .collect()
+        .pipe(rounded)
     )
     return {day: Statement(built[day].digest) for day in days} | {
         day: Statement(built[day].digest, cost, unpriced or 0, fingerprint(usage))

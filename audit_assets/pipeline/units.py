@@ -16,10 +16,9 @@ from audit_assets.pipeline.stage import Rows, Stage
 from audit_assets.pipeline.staleness import input_days
 from audit_assets.pipeline.workers import Unit
 from audit_assets.tables import TABLES
+from audit_assets.tables.rounding import rounded
 
 UNIT_EVENTS = 500_000
-# Sums in parallel differ in their last bits from run to run. Rounded, equal inputs give equal files.
-_SIGNIFICANT_DIGITS = 12
 
 _in_session = pl.col("session_id").is_not_null()
 
@@ -53,10 +52,6 @@ class TableUnit:
             inputs["events"] = pl.concat([events, inputs["events"].filter(~_in_session)]) if is_first else events
         rows = self.compute(**inputs).filter(pl.col("date").is_in(self.days))
         return {self.table: rounded(rows)}
-
-
-def rounded(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.with_columns(pl.col(pl.Float64).round_sig_figs(_SIGNIFICANT_DIGITS))
 
 
 def table_units(

@@ -55,6 +55,15 @@ def test_long_names_wrap_and_large_numbers_stay_whole(audit):
     assert "$29,629,629,630.00" in audit.cli("cost", "--section", "breakdown").out
 
 
+def test_totals_are_printed_without_the_noise_of_adding_floats(audit):
+    """As floats, 0.03 + 0.27 is 0.30000000000000004."""
+    audit.run(llm(0, "a", agent="one"), llm(0, "b", agent="two", tokens=(9000, 0)))
+    assert audit.ask("cost")["summary"]["cost_usd"] == 0.3
+    assert audit.ask("run", audit.logs)["cost"]["cost_usd"] == 0.3
+    (row,) = csv.DictReader(io.StringIO(audit.cli("cost", "--section", "summary", "--csv").out))
+    assert row["cost_usd"] == "0.3"
+
+
 def test_log_text_stays_text(audit):
     hostile = "=cmd()[bold]\x1b[2J\x07'; DROP"
     audit.run(

@@ -9,7 +9,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from audit_assets.cli import output
-from audit_assets.cli.presenting import screen_for
+from audit_assets.cli.presenting import screen_for, tidied
 from audit_assets.cli.progress import progress_bar
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen
@@ -56,7 +56,7 @@ def show(
     answer["findings"] = findings_summary(scope)
     tally = _tally(result)
     if request.as_json:
-        sections = {"run": pl.DataFrame([tally])} | answer
+        sections = {"run": pl.DataFrame([tally])} | tidied(answer)
         output.write(
             output.sections_as_json(sections, single_rows=("run", "reliability", "cost", "support", "findings"))
         )

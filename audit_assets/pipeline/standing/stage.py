@@ -18,9 +18,9 @@ from audit_assets.lake.store import Store
 from audit_assets.pipeline.alerts.stages import ALERT_GROUP
 from audit_assets.pipeline.stage import Input, Rows, Stage, as_unit
 from audit_assets.pipeline.standing.published import publish_standing
-from audit_assets.pipeline.units import rounded
 from audit_assets.pipeline.workers import Unit
 from audit_assets.tables.dossiers import CONTRACT_VERSIONS, DEMOTIONS, DOSSIERS, STANDING_DECISIONS
+from audit_assets.tables.rounding import rounded
 
 _RECORDED_BY = "agent-audit"
 
