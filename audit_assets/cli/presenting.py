@@ -9,7 +9,7 @@ from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen
 from audit_assets.errors import unknown_name
 from audit_assets.queries.scope import Answer, Scope
-from audit_assets.tables.rounding import rounded
+from audit_assets.tables.rounding import each_rounded
 from audit_assets.wording.log_text import one_line
 
 Draw = Callable[[Screen, pl.DataFrame], None]
@@ -18,18 +18,13 @@ Draw = Callable[[Screen, pl.DataFrame], None]
 def present(answer: Answer, scope: Scope, request: Request, title: str, draw: Mapping[str, Draw], main: str) -> None:
     """`draw` has a function for each section."""
     if request.wants_data:
-        write_sections(tidied(answer), request, main)
+        write_sections(each_rounded(answer), request, main)
         return
     screen = screen_for(scope, request, title)
     for name, rows in chosen_sections(answer, request).items():
         if scope.period() and not rows.is_empty():
             draw[name](screen, rows)
     screen.print()
-
-
-def tidied(answer: Answer) -> Answer:
-    """Totals with as many digits as the tables that they come from."""
-    return {name: rounded(rows) for name, rows in answer.items()}
 
 
 def screen_for(scope: Scope, request: Request, title: str) -> Screen:

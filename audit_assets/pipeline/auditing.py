@@ -23,7 +23,7 @@ from audit_assets.rules.audits import audit_sessions
 from audit_assets.rules.catalog import catalog
 from audit_assets.rules.steps import HISTORY_DAYS, History, steps_of
 from audit_assets.tables import TABLES
-from audit_assets.tables.rounding import rounded
+from audit_assets.tables.rounding import each_rounded
 
 UNIT_EVENTS = 100_000
 _BY_SESSION = ("payloads", "llm_calls", "tool_calls", "sessions")
@@ -63,7 +63,7 @@ class _AuditUnit:
         if steps.rows.is_empty():
             return {}
         built = audit_sessions(steps, own["sessions"], catalog(self.settings))
-        return {table: rounded(rows) for table, rows in built.items()}
+        return each_rounded(built)
 
 
 def _units(settings: Settings, lake: Lake, stage: Stage, days: Sequence[date]) -> Iterator[Unit[Rows]]:

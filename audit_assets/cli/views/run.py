@@ -9,7 +9,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from audit_assets.cli import output
-from audit_assets.cli.presenting import screen_for, tidied
+from audit_assets.cli.presenting import screen_for
 from audit_assets.cli.progress import progress_bar
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen
@@ -21,6 +21,7 @@ from audit_assets.queries.findings import summary as findings_summary
 from audit_assets.queries.overview import overview
 from audit_assets.queries.scope import Answer, Scope
 from audit_assets.queries.verdicts import waiting
+from audit_assets.tables.rounding import each_rounded
 from audit_assets.wording.figures import (
     call_success,
     cost_per_session,
@@ -56,7 +57,7 @@ def show(
     answer["findings"] = findings_summary(scope)
     tally = _tally(result)
     if request.as_json:
-        sections = {"run": pl.DataFrame([tally])} | tidied(answer)
+        sections = {"run": pl.DataFrame([tally])} | each_rounded(answer)
         output.write(
             output.sections_as_json(sections, single_rows=("run", "reliability", "cost", "support", "findings"))
         )

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import partial
 
-import polars as pl
 from msgspec.structs import replace
 
 from audit_assets.alerting.alerts import alerts
@@ -23,6 +22,7 @@ from audit_assets.pipeline.staleness import input_days
 from audit_assets.pipeline.units import TableUnit, table_units
 from audit_assets.pipeline.workers import Unit
 from audit_assets.tables.alerts import ALERT_EVIDENCE, ALERTS, BASELINE_SAMPLES, SIGNALS
+from audit_assets.tables.rounding import rounded
 
 ALERT_GROUP = "alerts"
 
@@ -81,4 +81,4 @@ def _alert_units(settings: Alerts, lake: Lake, stage: Stage, days: Sequence[date
     logged = {day for day, built in lake.manifest.of(SIGNALS.name).items() if built.rows}
     covered = coverage(lake.scan(SIGNALS.name, last_days(logged)), logged)
     found = alerts(live_evidence(lake, set(finished_days(covered))), covered, settings, lake.timezone)
-    yield as_unit(ALERTS.name, found.with_columns(pl.col(pl.Float64).round_sig_figs(9)))
+    yield as_unit(ALERTS.name, rounded(found, digits=9))
