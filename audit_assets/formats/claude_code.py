@@ -192,4 +192,4 @@ def _recognises(line: Any) -> bool:
     return (is_ours and "sessionId" in line and "uuid" in line) or _BOOKKEEPING_KEYS.get(line["type"].lower()) in line
 
 
-READER = Reader("claude_code", _recognises, lambda _: _read_line)
+READER = Reader("claude_code", _recognises, lambda _: _read_line, reads_in_ranges=True)

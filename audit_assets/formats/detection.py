@@ -70,6 +70,12 @@ def detect(url: str, stream: IO[bytes], settings: Settings) -> Detected:
     return Detected(reader, entries, evidence, stored_as)
 
 
+def in_range(log_format: str, lines: IO[bytes], first_line: int, settings: Settings) -> tuple[Reader, Iterator[Entry]]:
+    """The reader and the entries for whole lines out of a file whose format is known."""
+    reader = next(reader for reader in READERS if reader.name == log_format)
+    return reader, entries_of(lines, opens_run, settings.limits, [reader], first_line)
+
+
 def _mappings_for(url: str, settings: Settings) -> dict[str, LogMapping]:
     return {name: each for name, each in settings.mappings.items() if matching_pattern(each.files, url)}
 

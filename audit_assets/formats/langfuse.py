@@ -197,4 +197,4 @@ def _recognises(value: Any) -> bool:
     )
 
 
-READER = Reader("langfuse", _recognises, lambda file: partial(_read, file))
+READER = Reader("langfuse", _recognises, lambda file: partial(_read, file), reads_in_ranges=True)

@@ -158,4 +158,4 @@ def _recognises(value: Any) -> bool:
     return _is_run(value) or (isinstance(runs, list) and any(map(_is_run, runs[:5])))
 
 
-READER = Reader("langsmith", _recognises, lambda file: partial(_read, file))
+READER = Reader("langsmith", _recognises, lambda file: partial(_read, file), reads_in_ranges=True)

@@ -137,4 +137,4 @@ def _recognises(value: Any) -> bool:
     return isinstance(value, dict) and "call_type" in value and "startTime" in value and "response_cost" in value
 
 
-READER = Reader("litellm", _recognises, _Payloads)
+READER = Reader("litellm", _recognises, _Payloads, reads_in_ranges=True)

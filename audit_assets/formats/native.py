@@ -7,7 +7,7 @@ from typing import Any
 from audit_assets.formats import values
 from audit_assets.formats.failures import as_status, error_code, error_text, has_error_flag, status_of
 from audit_assets.formats.fields import FieldMap
-from audit_assets.formats.reader import Reader
+from audit_assets.formats.reader import LogFile, Reader
 from audit_assets.formats.record import Phase, Record
 from audit_assets.formats.responses import USAGE_KEYS, read_response
 from audit_assets.formats.usage import meaning_of, set_options, set_usage
@@ -140,12 +140,14 @@ _NAMED_BY = {Kind.LLM_CALL: "model", Kind.INTENT: "intent"}
 
 
 class _NativeLog:
-    def __init__(self) -> None:
-        self._identities = Identities()
+    def __init__(self, file: LogFile) -> None:
+        self._file, self._identities = file, Identities()
 
     def read(self, event: Any) -> list[Record]:
         event_type = type_of(event)
         record = read_event(event_type, event)
+        if not (record.producer_id and (record.session_id or record.kind is Kind.HEARTBEAT)):
+            self._file.needs_whole = True
         self._identities.assign(record, event_type, event)
         return [record]
 
@@ -308,4 +310,4 @@ def _recognises(value: Any) -> bool:
     )
 
 
-READER = Reader("native", _recognises, lambda _: _NativeLog().read, can_log=tuple(Sign))
+READER = Reader("native", _recognises, lambda file: _NativeLog(file).read, can_log=tuple(Sign), reads_in_ranges=True)

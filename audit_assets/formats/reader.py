@@ -21,7 +21,7 @@ EMPTY = "empty"
 SHAPE_ERRORS = (ValueError, TypeError, AttributeError, LookupError, OverflowError, RecursionError)
 
 
-@dataclass(frozen=True)
+@dataclass
 class LogFile:
     """All that a reader may know about a file beyond its content."""
 
@@ -29,6 +29,8 @@ class LogFile:
     tag_attributes: tuple[str, ...] = ()
     path: str = ""
     """For producers that write a file for each event, and name the conversation only in its folder."""
+    needs_whole: bool = False
+    """Set by a reader that `reads_in_ranges`, once it meets a record that depends on the lines before it."""
 
 
 ReadValue = Callable[[Any], Sequence[Record | BadRecord]]
@@ -46,6 +48,8 @@ class Reader:
     wrappers: Sequence[str] = ()
     """Keys under which another object may hold such an object."""
     can_log: Collection[Sign] = (Sign.FAILED_MODEL_CALL, Sign.UNKNOWN_INTENT)
+    reads_in_ranges: bool = False
+    """A line gives the same records whatever came before it."""
 
 
 @dataclass(frozen=True)

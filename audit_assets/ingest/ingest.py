@@ -1,10 +1,10 @@
 """Reads the files that are new or changed, and marks the days they touch."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import cache, partial
+from functools import cache
 
 import polars as pl
 
@@ -16,7 +16,7 @@ from audit_assets.errors import AuditError
 from audit_assets.formats.record import READERS_REVISION
 from audit_assets.ingest.outdated import is_outdated, not_corrected, outdated_entries, unchanged_on_disk
 from audit_assets.ingest.sources import SourceFile
-from audit_assets.ingest.versions import Earlier, remove_obsolete
+from audit_assets.ingest.versions import remove_obsolete
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.ledger import LedgerEntry, file_id
 from audit_assets.lake.manifest import LEDGER, RECORDS, Partition
@@ -24,8 +24,6 @@ from audit_assets.privacy.enforcement import enforce, policy_of, tighten_convers
 from audit_assets.privacy.late import finish_sealed_calls, seal_new_records
 from audit_assets.sessions.batches import Revision
 
-_UNIT_BYTES = 32 * 2**20
-_UNIT_FILES = 5000
 _MOST_FIELDS_NAMED = 5
 
 
@@ -79,18 +77,21 @@ def ingest(run: Run, listed: Callable[[], Sequence[SourceFile]], progress: Progr
         enforce(run, revision)
         earlier = unchanged_on_disk(lake, outdated_entries(revision.ledger, run.settings), run.settings)
         pending = unread(list(dict.fromkeys([*files, *earlier])), revision.ledger, run.settings, reread)
-        entries, days, known = [], [], {entry.read_id for entry in revision.ledger}
+        entries, days, known = [], [], {(entry.read_id, entry.read_at) for entry in revision.ledger}
         # A folder is in the ledger only while it cannot be listed.
         ledger = [each for each in revision.ledger if not (run.settings.sources and each.source_file.endswith("/"))]
         had_folders, revision.ledger = len(ledger) < len(revision.ledger), ledger
         if pending or had_folders or has_other_readers or not lake.manifest.of(RECORDS):
-            entries = _read(run, pending, revision.ledger, progress)
+            # A run with nothing new should not pay for loading every reader.
+            from audit_assets.ingest.planning import read_files
+
+            entries = read_files(run, pending, revision.ledger, progress, reread)
             _require_access(files, entries)
             lake.manifest.readers = readers
             days = _commit(run, revision, entries)
         else:
             revision.tidy()
-        new = [entry for entry in entries if not entry.is_replaced and entry.read_id not in known]
+        new = [entry for entry in entries if not entry.is_replaced and (entry.read_id, entry.read_at) not in known]
         step.days, step.bytes_in = len(days), sum(entry.size_bytes for entry in new)
         step.rows_in, step.rows_out = sum(each.records for each in new), sum(each.accepted for each in new)
     warnings = _warnings(new, revision.ledger, run.settings)
@@ -120,52 +121,6 @@ def _warnings(new: Sequence[LedgerEntry], ledger: Sequence[LedgerEntry], setting
     named = "; ".join(f"{problem} ({count:,})" for problem, count in unreadable.most_common(_MOST_FIELDS_NAMED))
     warning = f"some fields could not be read, and are null: {named}. See `unreadable_fields` in table source_files."
     return [*unfound_fields(new, ledger, settings), *([warning] if unreadable else [])]
-
-
-def _read(run: Run, files: Sequence[SourceFile], ledger: list[LedgerEntry], progress: Progress) -> list[LedgerEntry]:
-    from audit_assets.ingest.reading import ReadUnit, if_same_files, read_unit, require_all_read
-
-    lake, current = run.lake, {entry.file_id: entry for entry in ledger if not entry.is_replaced}
-    policy, rotated = policy_of(lake, run.settings), defaultdict[str, list[str]](list)
-    for entry in (entry for entry in ledger if entry.is_replaced):
-        rotated[entry.file_id] += entry.batches
-
-    def earlier(key: str, url: str) -> Earlier:
-        return Earlier(current[key], rotated[key], is_outdated(current[key], url, run.settings))
-
-    units = [
-        ReadUnit(
-            group,
-            {key: earlier(key, file.url) for file in group if (key := file_id(file.url)) in current},
-            lake.timezone,
-            lake.manifest.sealed_through,
-            policy,
-        )
-        for group in _groups(files)
-    ]
-    bind = if_same_files if run.settings.scheduler else partial
-    entries: list[LedgerEntry] = []
-    progress("Reading logs", 0, len(units))
-    for done, found in enumerate(run.workers.map([bind(read_unit, unit) for unit in units], holds_gil=True), 1):
-        entries += found
-        progress("Reading logs", done, len(units))
-    if run.settings.scheduler:
-        require_all_read(files, entries)
-    return entries
-
-
-def _groups(files: Sequence[SourceFile]) -> Iterator[list[SourceFile]]:
-    """Oldest first, so that a batch covers little time and a unit of conversations reads few batches."""
-    group: list[SourceFile] = []
-    size = 0
-    for file in sorted(files, key=lambda file: file.modified_at):
-        group.append(file)
-        size += file.size_bytes
-        if size >= _UNIT_BYTES or len(group) >= _UNIT_FILES:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
 
 
 def _commit(run: Run, revision: Revision, entries: list[LedgerEntry]) -> list[date]:

@@ -21,7 +21,7 @@ from audit_assets.formats.reader import UnknownFormatError, read_entries
 from audit_assets.formats.record import BadRecord, Record
 from audit_assets.ingest.batching import MASKED_CHARS
 from audit_assets.ingest.mapped_paths import mapping_of, noting_paths
-from audit_assets.ingest.reading import start_reading
+from audit_assets.ingest.reading import log_file
 from audit_assets.ingest.sources import SourceFile, list_sources, opened
 from audit_assets.lake.filesystems import wrap_storage_errors
 from audit_assets.masking.masker import Masker
@@ -218,7 +218,7 @@ def _inspect(file: SourceFile, stream: IO[bytes], settings: Settings, masker: Ma
     name = masker.mask_paths(pl.Series([url := file.url.encode(errors="replace").decode()]))[0]
     try:
         tally = Tally(found := detect(file.url, stream, settings), settings)
-        entries = read_entries(start_reading(found, file, settings), tally.entries(), settings.limits.tags)
+        entries = read_entries(found.reader.start(log_file(file, settings)), tally.entries(), settings.limits.tags)
         with unreadable.counted_in(fields := dict[str, int]()):
             for line, records in entries:
                 tally.add(line, records)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import partial
 from itertools import islice
-from typing import IO
+from typing import IO, cast
 from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
@@ -20,13 +20,15 @@ from audit_assets.engine.workers import Unit
 from audit_assets.errors import AuditError
 from audit_assets.formats import fields
 from audit_assets.formats.claude_code import is_side_file
-from audit_assets.formats.detection import Detected, detect, readers_digest
+from audit_assets.formats.detection import detect, in_range, readers_digest
+from audit_assets.formats.json_text.decoding import Entry
 from audit_assets.formats.json_text.framing import NotALogError
-from audit_assets.formats.reader import EMPTY, LogFile, ReadValue, read_entries
+from audit_assets.formats.reader import EMPTY, LogFile, Reader, read_entries
 from audit_assets.formats.record import READERS_REVISION, BadRecord, Record
 from audit_assets.ingest.batching import Batcher, BatchWriter, in_background
 from audit_assets.ingest.mapped_paths import mapping_of, noting_paths
 from audit_assets.ingest.outdated import custom_readers
+from audit_assets.ingest.ranges import Range, Tracked
 from audit_assets.ingest.sources import SourceFile, opened
 from audit_assets.ingest.versions import Earlier, is_still, witness
 from audit_assets.lake.filesystems import S3, filesystem, wrap_storage_errors
@@ -91,6 +93,31 @@ def read_unit(unit: ReadUnit, store: Store) -> list[LedgerEntry]:
     return [*writer.ledger_rows(entries), *kept]
 
 
+def read_ranges(ranges: Sequence[Range], unit: ReadUnit, store: Store) -> list[LedgerEntry]:
+    """An entry for each range. There are none if any is not as it was planned, or cannot be read apart after all."""
+    writer, settings = BatchWriter(store, unit.policy, unit.timezone, unit.sealed_through, {}), unit.policy.settings
+    entries = []
+    with in_background() as defer:
+        batcher = Batcher(writer, defer)
+        for part, (file, stream) in zip(ranges, opened([part.file for part in ranges]), strict=False):
+            if file != part.file or isinstance(stream, str):
+                return []
+            entry = replace(_new_entry(file, unit), read_id=part.read_id, format=part.format)
+            with wrap_storage_errors("read", file.url):
+                _compare(entry, None, stream, settings.hash_key)
+                lines = Tracked(stream, part.start, part.end.offset)
+                reader, values = in_range(part.format, cast(IO[bytes], lines), part.start.lines + 1, settings)
+                is_apart = _read_values(batcher, entry, file, reader, values, settings)
+                entry.witness = entry.witness if is_still(stream, file.size_bytes) else None
+            if not is_apart or lines.reached != part.end:
+                return []
+            entry.bookmark = lines.bookmark
+            entry.readers_tried = readers_digest(settings) if entry.quarantined else None
+            entries.append(entry)
+        batcher.finish()
+    return writer.ledger_rows(entries) if len(entries) == len(ranges) else []
+
+
 def _why_unread(file: SourceFile, reason: str) -> tuple[str, str]:
     """A status and a reason. Only a file that might hold a log is worth the user's attention."""
     if is_side_file(file.url):
@@ -107,23 +134,34 @@ def _compare(entry: LedgerEntry, earlier: Earlier | None, stream: IO[bytes], key
 
 
 def _read_into(batcher: Batcher, entry: LedgerEntry, file: SourceFile, stream: IO[bytes], settings: Settings) -> None:
-    found = detect(file.url, stream, settings)
-    entry.format, read = found.reader.name, start_reading(found, file, settings)
-    entry.custom_readers = custom_readers(file.url, entry.format, settings)
-    mapping = mapping_of(entry.format, settings)
-    values = noting_paths(found.entries, mapping, entry.paths_found) if mapping else found.entries
+    tracked = Tracked(stream)
+    found = detect(file.url, cast(IO[bytes], tracked), settings)
+    entry.format = found.reader.name
+    if _read_values(batcher, entry, file, found.reader, found.entries, settings):
+        entry.bookmark = tracked.bookmark
+
+
+def _read_values(
+    batcher: Batcher, entry: LedgerEntry, file: SourceFile, reader: Reader, values: Iterator[Entry], settings: Settings
+) -> bool:
+    """Returns whether each line would have been read alike without those before it."""
+    log, mapping = log_file(file, settings), mapping_of(reader.name, settings)
+    entry.custom_readers = custom_readers(file.url, reader.name, settings)
+    values = noting_paths(values, mapping, entry.paths_found) if mapping else values
     with fields.counted_in(entry.unreadable):
-        batcher.add(entry, read_entries(read, values, settings.limits.tags))
+        batcher.add(entry, read_entries(reader.start(log), values, settings.limits.tags))
+    return reader.reads_in_ranges and not log.needs_whole
 
 
-def start_reading(found: Detected, file: SourceFile, settings: Settings) -> ReadValue:
-    return found.reader.start(LogFile(file_id(file.url), settings.spans.tag_attributes, path=file.url))
+def log_file(file: SourceFile, settings: Settings) -> LogFile:
+    return LogFile(file_id(file.url), settings.spans.tag_attributes, path=file.url)
 
 
 def read_file(file: SourceFile, stream: IO[bytes], settings: Settings) -> tuple[str, Lines]:
     """The file's format, and its records by line."""
     found = detect(file.url, stream, settings)
-    return found.reader.name, read_entries(start_reading(found, file, settings), found.entries, settings.limits.tags)
+    read = found.reader.start(log_file(file, settings))
+    return found.reader.name, read_entries(read, found.entries, settings.limits.tags)
 
 
 def undated_day(file: SourceFile, timezone: str) -> date:

@@ -29,7 +29,10 @@ def _files_and_quarantine(files: pl.DataFrame, bad_batches: set[str], store: Sto
     if not bad_batches:
         return {"source_files": files}
     bad = scan_bad_records(store, bad_batches).join(files.lazy().select("read_id", "date", "source_file"), on="read_id")
-    return {"source_files": files, "quarantine": bad.sort("source_file", "read_id", "number").collect()}
+    # Each range of a file has numbered its own from 1.
+    in_order = bad.sort("source_file", "read_id", "source_line", "number")
+    numbered = in_order.with_columns(number=pl.int_range(1, pl.len() + 1).over("read_id"))
+    return {"source_files": files, "quarantine": numbered.collect()}
 
 
 def _files_accounted_for(lake: Lake, days: Sequence[date]) -> Iterator[Comparison]:

@@ -17,6 +17,14 @@ from audit_assets.tables.inputs import SOURCE_FILES
 _FOLDER = "_state/ledger"
 
 
+class Bookmark(Struct, frozen=True, array_like=True):
+    """A place in a file, with the number of lines before it and a CRC-32 of them."""
+
+    offset: int = 0
+    lines: int = 0
+    checksum: int = 0
+
+
 class LedgerEntry(Struct, kw_only=True):
     """One reading of one file: a row of `source_files`, and what the next reading needs to know."""
 
@@ -47,6 +55,8 @@ class LedgerEntry(Struct, kw_only=True):
     """The file was as before, and was read again only because its reading was outdated."""
     witness: str | None = None
     """By this, the next reading can tell that the file has only grown."""
+    bookmark: Bookmark | None = None
+    """Where the reading ended, if the next one may go on from there."""
     has_only_grown: bool = False
     obsolete: str | None = None
     """Until the commit: the list that has the records which it replaces."""

@@ -10,7 +10,7 @@ import distributed
 import pytest
 
 from audit_assets.engine import units
-from audit_assets.ingest import ingest
+from audit_assets.ingest import planning
 from audit_assets.sessions import conversations
 from tests.faults.processes import wait_until
 
@@ -64,6 +64,6 @@ def lasting_cluster(tmp_path_factory):
 
 @pytest.fixture
 def small_units(monkeypatch):
-    monkeypatch.setattr(ingest, "_UNIT_FILES", 1)
+    monkeypatch.setattr(planning, "_UNIT_FILES", 1)
     monkeypatch.setattr(conversations, "UNIT_RECORDS", 1000)
     monkeypatch.setattr(units, "UNIT_EVENTS", 800)

@@ -6,7 +6,7 @@ from functools import partial
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from audit_assets.ingest import ingest, reading
+from audit_assets.ingest import planning, reading
 from audit_assets.lake import lock
 from tests.faults.processes import Command, die_at, pause, paused, wait_until
 from tests.faults.servers import Request, on_minio
@@ -67,7 +67,7 @@ def outlast_any_lease():
 
 def use_workers_that_pause(signals):
     os.environ["POLARS_MAX_THREADS"] = "2"
-    ingest._UNIT_FILES = 1
+    planning._UNIT_FILES = 1
     reading.read_unit = partial(pause_unit, signals)
 
 

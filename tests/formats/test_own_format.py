@@ -153,7 +153,7 @@ def test_a_pattern_matches_the_end_of_a_path_or_a_folder():
 
 def test_the_plugin_on_the_page_works_in_worker_processes(audit, install):
     audit.write(TEXT_LOG.encode(), "a.log").write(gzip.compress(TEXT_LOG.encode() + b"cut"), "copy.log.gz")
-    program = "from audit_assets.pipeline import ingest; ingest._UNIT_FILES = 1; from audit_assets.cli.main import main"
+    program = "from audit_assets.ingest import planning as p; p._UNIT_FILES = 1; from audit_assets.cli.main import main"
     command = [sys.executable, "-c", f"{program}; main()", "run", audit.logs, "--workers", "2"]
     subprocess.run(command, env=os.environ | {"PYTHONPATH": str(install(PLUGIN))}, check=True, capture_output=True)
     assert audit.rows("source_files", "format", "ignored") == [("plugin:acme", 1)] * 2

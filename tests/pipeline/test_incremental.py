@@ -6,7 +6,7 @@ import pytest
 
 from audit_assets.alerts.signals import SOURCE_TABLES, signals
 from audit_assets.engine import units
-from audit_assets.ingest import batching, ingest
+from audit_assets.ingest import batching, planning
 from audit_assets.lake.lake import open_lake
 from audit_assets.reliability.metrics import call_health
 from audit_assets.sessions import conversations
@@ -102,7 +102,7 @@ def test_how_the_work_is_cut_changes_nothing(sample, tmp_path, monkeypatch):
     monkeypatch.setattr(batching, "BATCH_RECORDS", 3000)
     monkeypatch.setattr(conversations, "UNIT_RECORDS", 2500)
     monkeypatch.setattr(units, "UNIT_EVENTS", 600)
-    monkeypatch.setattr(ingest, "_UNIT_FILES", 20)
+    monkeypatch.setattr(planning, "_UNIT_FILES", 20)
     small = Audit(tmp_path, logs=sample.logs).configure(sample.config.read_text())
     assert small.cli("run", small.logs).code == 0
     assert_same_tables(sample.lake, small.lake)
@@ -122,7 +122,7 @@ def test_hosts_that_each_log_all_day_are_read_one_after_another(audit, tmp_path_
     for host in range(10):
         audit.write([llm(60 * minute + host, f"{host}-{minute}") for minute in range(10)], f"host-{host}")
     whole = Audit(tmp_path_factory.mktemp("whole"), logs=audit.logs).run()
-    monkeypatch.setattr(ingest, "_UNIT_FILES", 1)
+    monkeypatch.setattr(planning, "_UNIT_FILES", 1)
     monkeypatch.setattr(conversations, "UNIT_RECORDS", 20)
     assert_same_tables(whole.lake, audit.run().lake)
     cut = conversations.conversations_on(open_lake(str(audit.lake)), [day(0)])

@@ -37,6 +37,7 @@ class Rules:
     keeps_array_whole: Callable[[Any], bool]
     shapes: Sequence[Shape]
     limits: Limits
+    first_line: int | None = None
     look_ahead: Callable[[Place], Mapping[str, Any]] = lambda _: {}
     note: Callable[[Place, dict[str, Any]], None] = lambda *_: None
 
@@ -122,13 +123,18 @@ class NotALogError(Exception):
 
 
 def entries_of(
-    stored: IO[bytes], keeps_array_whole: Callable[[Any], bool], limits: Limits, shapes: Sequence[Shape] = ()
+    stored: IO[bytes],
+    keeps_array_whole: Callable[[Any], bool],
+    limits: Limits,
+    shapes: Sequence[Shape] = (),
+    first_line: int | None = None,
 ) -> Iterator[Entry]:
     """The file's values. An array gives its elements, unless `keeps_array_whole` says so of its first.
 
     A large object of one of `shapes` comes in pieces, all with its line. The caller may narrow `shapes` as it reads.
+    With `first_line`, these are whole lines out of a file of JSON Lines.
     """
-    rules = Rules(keeps_array_whole, shapes, limits)
+    rules = Rules(keeps_array_whole, shapes, limits, first_line)
     late: dict[Place, dict[str, Any]] | None = None
 
     def look_ahead(place: Place) -> dict[str, Any]:
@@ -146,11 +152,7 @@ def entries_of(
 
 def _batches(stored: IO[bytes], rules: Rules) -> Iterator[Iterable[Entry]]:
     lines = Lines(stored, rules.limits)
-    _skip_to_text(lines)
-    is_by_line = _is_one_value_a_line(line for line in _head(lines, rules) if not line.isspace())
-    lines.rewind()
-    _skip_to_text(lines)
-    if is_by_line:
+    if rules.first_line or _is_by_line(lines, rules):
         last_line = yield from _line_batches(lines, rules)
     elif lines.hold_more_than(rules.limits.document_mb * MB):
         raise NotALogError(f"a JSON document over {rules.limits.document_mb:g} MB (limits.document_mb)")
@@ -160,6 +162,14 @@ def _batches(stored: IO[bytes], rules: Rules) -> Iterator[Iterable[Entry]]:
         last_line = window.line
     if lines.ended_early:
         yield [(last_line, BadRecord(lines.ended_early, ""))]
+
+
+def _is_by_line(lines: Lines, rules: Rules) -> bool:
+    _skip_to_text(lines)
+    is_by_line = _is_one_value_a_line(line for line in _head(lines, rules) if not line.isspace())
+    lines.rewind()
+    _skip_to_text(lines)
+    return is_by_line
 
 
 def _skip_to_text(lines: Lines) -> None:
@@ -218,7 +228,7 @@ def _is_cut_array(first: bytes, rest: Iterator[bytes]) -> bool:
 
 def _line_batches(lines: Lines, rules: Rules) -> Generator[Iterable[Entry], None, int]:
     """Returns the number of the line at which the content ended."""
-    number, longest = 1, rules.longest
+    number, longest = rules.first_line or 1, rules.longest
     while chunk := lines.read():
         if len(chunk) <= longest and b"\n" in chunk:
             whole = io.BytesIO(chunk).readlines()

@@ -69,6 +69,7 @@ class _Requests:
         library = scope.get("scope") or scope.get("instrumentationLibrary") or {}
         instrumentor = values.label(library.get("name")) or ""
         if logs := scope.get("logRecords") or scope.get("log_records"):
+            self._file.needs_whole = True
             return read_each(_read_log, logs, instrumentor, resource, self._positions)
         return read_each(_read_span, scope.get("spans"), instrumentor, resource)
 
@@ -149,4 +150,5 @@ READER = Reader(
         Level(("spans",), ("scope", "instrumentationLibrary"), ("logRecords", "log_records")),
     ),
     wrappers=_ENVELOPES,
+    reads_in_ranges=True,
 )
