@@ -24,13 +24,16 @@ from audit_assets.lake.store import Store, in_threads
 from audit_assets.tables.expressions import day_of
 from audit_assets.tables.journal import QUALITY_CHECKS
 
+_QUICK_ROWS = 100_000
+
 
 def update(run: Run, stage: Stage, due: Mapping[date, str], also_checked: Iterable[date] = ()) -> pl.DataFrame:
     """Build the days that are due, each to its fingerprint. Returns the results of the stage's checks."""
     lake = run.lake
-    with run.step(stage.name, has_work=bool(due)) as step:
+    inputs = _inputs(lake.manifest, stage, sorted(due))
+    rows_in = sum(lake.manifest.of(table)[day].rows for table, days in inputs.items() for day in days)
+    with run.step(stage.name, has_work=bool(due), is_quick=rows_in < _QUICK_ROWS) as step:
         stage.before(run)
-        inputs = _inputs(lake.manifest, stage, sorted(due))
         if due:
             _build_from_intact_files(run, stage, due, inputs)
         _measure(step, lake.manifest, stage, inputs, sorted(due))
@@ -45,7 +48,7 @@ def update(run: Run, stage: Stage, due: Mapping[date, str], also_checked: Iterab
         if not step.error:
             stage.after(run)
         if days:
-            lake.commit()
+            lake.save_point()
     return results
 
 

@@ -57,14 +57,15 @@ class Run:
     workers: Workers
     plan: Callable[[Settings, str], list[Stage]]
     steps: list[Step] = field(default_factory=list)
+    _has_committed: bool = field(default=False, init=False)
 
     @property
     def stages(self) -> list[Stage]:
         return self.plan(self.settings, self.lake.timezone)
 
     @contextmanager
-    def step(self, stage: str, has_work: bool = True) -> Iterator[Step]:
-        """It fails if its body raises, or sets `error`."""
+    def step(self, stage: str, has_work: bool = True, is_quick: bool = False) -> Iterator[Step]:
+        """It fails if its body raises, or sets `error`. Quick steps share a commit, since a kill loses little."""
         step = Step(self.lake.today(), self.id, self.command, stage, datetime.now(UTC), _VERSION)
         self.steps.append(step)
         began = time.monotonic()
@@ -73,7 +74,11 @@ class Run:
                 # A process that is killed can record nothing, so the row says so beforehand.
                 self.note_steps()
                 self.lake.manifest.is_caught_up &= self.command == "check"
-                self.lake.commit()
+                if is_quick and self._has_committed:
+                    self.lake.save_point()
+                else:
+                    self.lake.commit()
+                    self._has_committed = True
             yield step
         except Exception as error:
             step.error = cause_of(error)

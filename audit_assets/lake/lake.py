@@ -28,10 +28,10 @@ class Lake:
     lock: "Lock | None" = None
     proven: set[tuple[str, date, str]] = field(default_factory=set)
     """The table, day and digest of each file that this writer has written or hashed."""
-    _committed: bytes = field(init=False, repr=False)
+    _saved: bytes = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        self._committed = msgspec.json.encode(self.manifest) if self.lock else b""
+        self._saved = msgspec.json.encode(self.manifest) if self.lock else b""
 
     @property
     def timezone(self) -> str:
@@ -69,11 +69,15 @@ class Lake:
         self.lock.confirm()
         content = msgspec.json.encode(self.manifest)
         self.store.write(MANIFEST, content)
-        self._committed = content
+        self._saved = content
+
+    def save_point(self) -> None:
+        """What has been done so far outlasts an error, and goes into the next commit. It does not outlast a kill."""
+        self._saved = msgspec.json.encode(self.manifest)
 
     def roll_back(self) -> None:
-        """Undo what has been changed in the manifest since it was last committed."""
-        self.manifest = msgspec.json.decode(self._committed, type=Manifest)
+        """Undo what has been changed in the manifest since the last commit or save point."""
+        self.manifest = msgspec.json.decode(self._saved, type=Manifest)
 
 
 def file_of(table: str, day: date) -> str:

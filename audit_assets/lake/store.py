@@ -56,6 +56,7 @@ class Store:
         self.before_change: Callable[[], None] = lambda: None
         """A lock that can be lost raises from here once it has been."""
         self._is_workers = False
+        self._flushed: set[Path] = set()
         self._mirror_in: str | None = None
 
     @classmethod
@@ -127,6 +128,10 @@ class Store:
             self._move_in(temp_file, name)
             for folder in Path(name).parents if flushes_folders else ():
                 _flush(self._local_root / folder)
+                # The folders above have had this one since it was first flushed.
+                if folder in self._flushed:
+                    break
+                self._flushed.add(folder)
 
     def put_all(self, temp_files: Mapping[str, Path]) -> None:
         """By name, all in one folder. The last flushes it for all."""

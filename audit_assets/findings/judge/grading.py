@@ -158,6 +158,8 @@ def _units(settings: Settings, lake: Lake, stage: Stage, days: Sequence[date]) -
     """Requests go out from here, one at a time, since a unit may be run twice and shares no budget with the others."""
     ledger = JudgeLedger(lake.store)
     if judge := settings.judge:
+        # However few the sessions, this may take long.
+        lake.commit()
         with ExitStack() as closing:
             requests = Requests(judge, PriceList(settings.prices, settings.aliases), ledger, closing)
             grader = Grader(lake, settings, judge, ledger, requests)
