@@ -35,6 +35,9 @@ class _Step(NamedTuple):
 class Cluster:
     """It connects when it is first given work, and until `closing` closes."""
 
+    # A cluster may grow with the work that it is given.
+    count = 64
+
     def __init__(self, store: Store, address: str, closing: ExitStack) -> None:
         self._store, self._address, self._closing = store, address, closing
 

@@ -20,6 +20,10 @@ Unit = Callable[[Store], Result]
 
 
 class Workers(Protocol):
+    @property
+    def count(self) -> int:
+        """How many units to plan on running at once."""
+
     def map(self, units: Sequence[Unit[Result]], holds_gil: bool = False) -> Iterator[Result]:
         """Each unit's result, in order."""
 

@@ -23,8 +23,7 @@ Work = TypeVar("Work", SourceFile, Range)
 
 _UNIT_BYTES = 32 * 2**20
 _UNIT_FILES = 5000
-# Finding where to cut a file takes a pass over it. With this many of its size, the workers are busy anyway.
-_ENOUGH_FILES = 16
+_MOST_OF_A_SHARE = 0.6
 
 
 def read_files(
@@ -53,7 +52,9 @@ class _Plan:
     def ranges(self, files: Sequence[SourceFile], reread: bool) -> dict[SourceFile, list[Range]]:
         """For the new files that are big, and for those that have grown."""
         settings, readers = self._run.settings, readers_digest(self._run.settings)
-        big = max(2 * _UNIT_BYTES, sum(file.size_bytes for file in files) / _ENOUGH_FILES)
+        # Finding where to cut takes a pass over the file, so one that would hold up no worker is left whole.
+        share = sum(file.size_bytes for file in files) / self._run.workers.count
+        big = max(2 * _UNIT_BYTES, share * _MOST_OF_A_SHARE)
 
         def is_worth_trying(file: SourceFile) -> bool:
             if not (old := self._current.get(file_id(file.url))):

@@ -92,11 +92,17 @@ class Tracked(io.BufferedIOBase):
             new = chunk[old.offset - first :]
             self.reached = Bookmark(self._position, old.lines + new.count(b"\n"), zlib.crc32(new, old.checksum))
             self._is_between_lines = new.endswith(b"\n")
-            try:
-                self._utf8.decode(new)
-            except UnicodeDecodeError:
+            # A range was found to be UTF-8 when it was cut.
+            if self._end is None and not self._is_utf8(new):
                 self.reached = None
         return chunk
+
+    def _is_utf8(self, chunk: bytes) -> bool:
+        try:
+            self._utf8.decode(chunk)
+        except UnicodeDecodeError:
+            return False
+        return True
 
 
 def ranges_of(file: SourceFile, earlier: LedgerEntry | None, size_bytes: int, settings: Settings) -> list[Range]:

@@ -11,6 +11,7 @@ from audit_assets.config import Settings
 from audit_assets.engine.stage import Rows, Stage
 from audit_assets.engine.workers import Unit
 from audit_assets.lake.lake import Lake
+from audit_assets.lake.manifest import RECORDS
 from audit_assets.lake.store import Store
 from audit_assets.sessions.batches import scan_records, scan_threads
 from audit_assets.sessions.events import build_events
@@ -39,7 +40,9 @@ def conversations_on(lake: Lake, days: Sequence[date]) -> Iterator[Conversations
         return
     is_wanted = pl.col("day").is_in(list(days))
     index = scan_threads(lake.store, lake.manifest.batches).drop("agent", "service", "user_id", "kept_as")
-    threads = with_conversations(connected(index, index.filter(is_wanted).collect()))
+    wanted = index.filter(is_wanted).collect()
+    is_everything = lake.manifest.of(RECORDS).keys() <= set(days)
+    threads = with_conversations(wanted if is_everything else connected(index, wanted))
     yield from units_of(threads.with_columns(is_wanted=is_wanted))
 
 

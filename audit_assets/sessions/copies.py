@@ -47,16 +47,24 @@ def tell_apart(records: pl.DataFrame) -> pl.DataFrame:
         .sort(*_KEY, "at", *what, "copy_id")
     )
 
-    def differs(name: str) -> pl.Expr:
-        return (pl.col(name) != pl.col(name).forward_fill().shift()).fill_null(False)
+    # The rows are in order of their key, so each group's first row stands in for a window, which costs by the group.
+    row = pl.int_range(pl.len())
+    opens = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in _KEY)
+    shared = shared.with_columns(first=pl.when(opens).then(row).forward_fill())
 
-    gap = pl.col("at").diff()
+    def differs(name: str) -> pl.Expr:
+        stated_before = pl.when(pl.col(name).is_not_null()).then(row).forward_fill().shift()
+        is_different = pl.col(name) != pl.col(name).gather(stated_before)
+        return (is_different & (stated_before >= pl.col("first"))).fill_null(False)
+
+    gap = pl.when(row > pl.col("first")).then(pl.col("at").diff())
     is_other_model = is_kind(Kind.LLM_CALL) & differs("name")
     is_other_event = (gap > timedelta(0)) & pl.any_horizontal(map(differs, (*what, "prompt_at")))
     is_other = (
         is_other_model | differs("user_id") | differs("response_id") | is_other_event | (gap > _LONGEST_RESEND)
     ).fill_null(False)
-    further = shared.with_columns(number=is_other.cum_sum().over(_KEY)).filter(pl.col("number") > 0)
+    number = pl.col("number") - pl.col("number").gather("first")
+    further = shared.with_columns(number=is_other.cum_sum()).with_columns(number).filter(pl.col("number") > 0)
     return _with_ids(records, further.select("row", digest(pl.format("{} {}", "record_id", "number")).alias("id")))
 
 

@@ -68,46 +68,52 @@ def same_calls(links: pl.DataFrame) -> pl.DataFrame:
     calls = shared.filter(role=CALL).sort("link", "first_ts", "last_ts", "observer", "own")
     # Once an observer has given an id to calls of different sizes, only the size can tell which call another means.
     size = pl.when(pl.col("input_tokens") > 0).then("input_tokens")
-    sized = calls.drop_nulls("first_ts").with_columns(sizes=size.drop_nulls().n_unique().over("link", "observer"))
-    sized = sized.with_columns(
-        link=pl.struct("link", pl.when(pl.col("sizes").max().over("link") > 1).then(size).alias("size")).rank("dense")
-    )
-    timed = _by_time(sized.sort("link", maintain_order=True))
+    sized = calls.drop_nulls("first_ts").with_columns(size=size)
+    sized = sized.with_columns(is_reused=_varies("size").over("link", "observer"))
+    sized = sized.with_columns(pl.when(pl.col("is_reused").any().over("link")).then("size"))
+    sized = sized.sort("link", "size", maintain_order=True).with_columns(link=pl.struct("link", "size").rle_id())
+    timed = _by_time(sized)
     # A log with no times is another observer of an id's only call.
-    is_alone = pl.col("observer").is_unique().all().over("link") & pl.col("first_ts").is_null().any().over("link")
-    untimed = calls.filter(is_alone).with_columns(pl.col("link").alias("group"))
+    untimed = calls.filter(pl.col("first_ts").has_nulls().over("link"))
+    untimed = untimed.filter(pl.col("observer").is_unique().all().over("link")).with_columns(group="link")
     fetched = _latest_before(shared.filter(role=FETCHED), calls)
     return pl.concat([_pairs(timed), _pairs(untimed), fetched.select("node", "other")])
 
 
+def _varies(name: str) -> pl.Expr:
+    """Whether its known values differ. Over many small groups, `n_unique` takes several times as long."""
+    return pl.col(name).min().ne_missing(pl.col(name).max())
+
+
 def _by_time(calls: pl.DataFrame) -> pl.DataFrame:
-    """Add a `group`, among the records of an id that are near in time."""
-    is_new = (pl.col("first_ts") - pl.col("last_ts").cum_max().shift() > _SLACK).over("link").fill_null(True)
-    near = calls.with_columns(near=is_new.cum_sum())
-    differs = {name: pl.col(name).drop_nulls().n_unique() > 1 for name in ("input_tokens", "output_tokens", "user")}
-    sizes = differs["input_tokens"], differs["output_tokens"]
+    """Add a `group`, among the records of an id that are near in time. They come in order of id and time."""
+    gap = pl.col("first_ts") - pl.col("last_ts").cum_max().over("link").shift()
+    is_new = pl.col("link").ne_missing(pl.col("link").shift()) | (gap > _SLACK)
+    near = calls.with_columns(near=is_new.cum_sum()).filter(pl.len().over("near") > 1)
+    sizes = _varies("input_tokens"), _varies("output_tokens")
     # One observer has one clock and one name for a user.
-    is_in_turn = (pl.col("first_ts").max() >= pl.col("last_ts").min()) & (pl.col("first_ts").n_unique() > 1)
+    is_in_turn = (pl.col("first_ts").max() >= pl.col("last_ts").min()) & _varies("first_ts")
     near = near.with_columns(
-        is_apart=(is_in_turn | differs["user"]).over("near", "observer") & pl.col("model").is_not_null(),
+        is_apart=(is_in_turn | _varies("user")).over("near", "observer") & pl.col("model").is_not_null(),
         seen=pl.len().over("near", "observer"),
-        place=pl.int_range(pl.len()).over("near", "observer"),
+        place=pl.int_range(1, pl.len() + 1).over("near", "observer"),
     )
     overlap = pl.col("first_ts").max() <= pl.col("last_ts").min() + _JITTER
     is_one = (overlap & ~pl.any_horizontal(*sizes, pl.col("is_apart").any())).over("near")
     return (
         near.with_columns(is_one=is_one)
         # One observer sees a call once. If all saw equally many, they saw the same ones in the same order.
-        .filter(pl.col("is_one") | (pl.col("seen").n_unique().over("near") == 1))
-        .with_columns(group=pl.struct("near", pl.when(~pl.col("is_one")).then("place")))
+        .filter(pl.col("is_one") | ~_varies("seen").over("near"))
+        .with_columns(group=pl.col("near").cast(pl.Int64) * 2**32 + pl.col("place") * ~pl.col("is_one"))
         # One may leave out the cache, or have only a stream's first count.
         .filter(~pl.all_horizontal(sizes).over("group"))
     )
 
 
 def _pairs(calls: pl.DataFrame) -> pl.DataFrame:
-    model, first = pl.col("model"), pl.col("model").first(ignore_nulls=True).over("group")
+    calls = calls.with_columns(first_model=pl.col("model").first(ignore_nulls=True).over("group"))
     # One observer may have the name that was asked for, and another the one that answered.
+    model, first = pl.when(pl.col("model") != pl.col("first_model")).then("model"), pl.col("first_model")
     is_same_model = model.str.contains(first, literal=True) | first.str.contains(model, literal=True)
     # Or a deployment's name, which only the exact size shows to be the same.
     size = pl.col("input_tokens", "output_tokens")
@@ -120,7 +126,8 @@ def _pairs(calls: pl.DataFrame) -> pl.DataFrame:
 def _latest_before(later: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
     """Each of `later` with the `other` of its link that began last before it, and that one's `ended_at`."""
     origins = (
-        earlier.drop_nulls("first_ts")
+        earlier.join(later, on="link", how="semi")
+        .drop_nulls("first_ts")
         .sort("first_ts", "own")
         .select("link", "first_ts", other="node", ended_at="last_ts")
     )
@@ -132,13 +139,15 @@ def _latest_before(later: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def related_threads(links: pl.DataFrame) -> pl.DataFrame:
+def related_threads(index: pl.DataFrame) -> pl.DataFrame:
     """Pairs of `thread` and `other` from the index. If `is_prefix`, the first is an earlier version of the second."""
-    links = links.filter(pl.col("link").is_duplicated()).filter(pl.col("thread").n_unique().over("link") > 1)
-    if links.is_empty():
-        return links.select("thread", other="thread", is_prefix=pl.col("is_last"))
+    links = index.drop_nulls("link")
+    shared = links.filter(pl.col("link").is_duplicated())
+    shared = shared.with_columns(by=pl.col("thread").hash()).filter(_varies("by").over("link"))
+    if shared.is_empty():
+        return shared.select("thread", other="thread").with_columns(is_prefix=False)
     seen = (
-        links.group_by("thread", "link", "role", "observer", "own", pl.col("first_ts").dt.truncate("1d").alias("on"))
+        shared.group_by("thread", "link", "role", "observer", "own", pl.col("first_ts").dt.truncate("1d").alias("on"))
         .agg(pl.col("model", "user", "input_tokens", "output_tokens", "last_ts").max(), pl.col("first_ts").min())
         .rename({"thread": "node"})
     )
@@ -146,15 +155,17 @@ def related_threads(links: pl.DataFrame) -> pl.DataFrame:
     same = seen.filter(role=Tie.SAME.value).select("node", other=pl.col("node").min().over("link"))
     tied = (same_calls(seen), within.filter(pl.col("last_ts") <= pl.col("ended_at") + _JITTER), same)
     pairs = pl.concat(each.select(thread="node", other="other") for each in tied).with_columns(is_prefix=False)
-    return pl.concat([pairs, _earlier_versions(links)]).filter(pl.col("thread") != pl.col("other")).unique()
+    return pl.concat([pairs, _earlier_versions(links, shared)]).filter(pl.col("thread") != pl.col("other")).unique()
 
 
-def _earlier_versions(links: pl.DataFrame) -> pl.DataFrame:
+def _earlier_versions(links: pl.DataFrame, shared: pl.DataFrame) -> pl.DataFrame:
     """A run whose last step is a step of a longer run, or of an equal one that sorts first."""
-    steps = links.filter(pl.col("role").is_in([Tie.HISTORY.value, Tie.GROWING.value]))
+    steps = shared.filter(pl.col("role").is_in([Tie.HISTORY.value, Tie.GROWING.value]))
+    runs = links.join(steps, on="thread", how="semi").group_by("thread")
+    steps = steps.join(runs.agg(steps=pl.col("link").n_unique(), last=pl.col("position").max()), on="thread")
     longest = steps.sort("steps", "thread", descending=[True, False]).unique("link", keep="first")
     return (
-        steps.filter(pl.col("is_last"))
+        steps.filter(pl.col("position") == pl.col("last"))
         .join(longest.select("link", other="thread", other_steps="steps"), on="link")
         .filter((pl.col("other_steps") > pl.col("steps")) | (pl.col("role") == Tie.GROWING.value))
         .select("thread", "other", is_prefix=True)

@@ -59,7 +59,7 @@ def connected(index: pl.LazyFrame, seeds: pl.DataFrame) -> pl.DataFrame:
 
 def _all_connected(index: pl.DataFrame, threads: pl.Series) -> pl.DataFrame:
     named = index.drop_nulls("session_id").select(node="thread", other=pl.col("thread").min().over("session_id"))
-    roots = components(pl.concat([named.unique(), _related(index).select(node="thread", other="other")]))
+    roots = components(pl.concat([named.unique(), related_threads(index).select(node="thread", other="other")]))
     tied = roots.filter(pl.col("node").is_in(threads.implode()).any().over("root"))["node"]
     return index.filter(pl.col("thread").is_in(pl.concat([threads, tied]).implode()))
 
@@ -72,17 +72,9 @@ def _linked(index: pl.LazyFrame, found: pl.DataFrame) -> pl.Series:
         return own.clear()
     # A run's length shows only in all of its links.
     others = index.filter(_is_link, pl.col("thread").is_in(others["thread"].implode())).collect()
-    pairs = _related(pl.concat([found, others]))
+    pairs = related_threads(pl.concat([found, others]))
     touching = pairs.filter(pl.any_horizontal(pl.col("thread", "other").is_in(own.implode())))
     return pl.concat([touching["thread"], touching["other"]])
-
-
-def _related(index: pl.DataFrame) -> pl.DataFrame:
-    links = index.filter(_is_link)
-    shared = links.filter(pl.col("link").is_duplicated())["thread"].implode()
-    steps = pl.col("link").n_unique().over("thread")
-    is_last = (pl.col("position") == pl.col("position").max().over("thread")).fill_null(False)
-    return related_threads(links.filter(pl.col("thread").is_in(shared)).with_columns(steps=steps, is_last=is_last))
 
 
 def with_conversations(index: pl.DataFrame) -> pl.DataFrame:
@@ -91,10 +83,10 @@ def with_conversations(index: pl.DataFrame) -> pl.DataFrame:
     A thread that states several ids takes its earliest record's, which in a trace is the one nearest the root.
     A resumed session's copies tie with the originals, and go to the session that ended first: the original.
     """
-    pairs, index = _related(index), index.filter(~_is_link).drop(_OF_LINKS.names())
+    pairs, index = related_threads(index), index.filter(~_is_link).drop(_OF_LINKS.names())
     stated = (
-        index.drop_nulls("session_id")
-        .with_columns(session_last_ts=pl.col("last_ts").max().over("session_id"))
+        index.select("thread", "session_id", "first_ts", session_last_ts=pl.col("last_ts").max().over("session_id"))
+        .drop_nulls("session_id")
         .sort("first_ts", "session_last_ts", "session_id", nulls_last=True)
         .unique("thread", keep="first")
         .select("thread", stated_id="session_id")

@@ -74,8 +74,8 @@ def _shortened(facts: pl.DataFrame, tokens: pl.DataFrame) -> pl.DataFrame:
         fact.str.contains("^[0-9a-f]{4,40}$"),
         (pl.col("place") != "argument") | fact.str.contains("[a-f]"),
     )
-    own = tokens.filter(pl.col("session").is_in(parts["session"].implode()))
-    cuts = ends(own, parts["fact"].str.len_bytes().unique()).with_columns(value=as_number(token))
+    lengths = parts.select("session", length=fact.str.len_bytes()).unique()
+    cuts = ends(tokens, lengths).with_columns(value=as_number(token))
     known = _known(cuts.with_columns(key=as_key(token, pl.col("value"))), parts)
     return _with_sources(parts.drop("source_step"), known).select("claim", "source_step")
 

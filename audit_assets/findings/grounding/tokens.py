@@ -1,7 +1,5 @@
 """Cuts text into the pieces that facts are compared by, so that `$1,200.50` is found in `{"total":1200.5}`."""
 
-from collections.abc import Iterable
-
 import polars as pl
 
 TOKEN = r"[A-Za-z]*[0-9][A-Za-z0-9]*(?:[.,][0-9][A-Za-z0-9]*)*"
@@ -19,12 +17,16 @@ _LONG_ID = 6
 
 def as_number(token: pl.Expr) -> pl.Expr:
     """Null for a token that is not one."""
-    plain = (
-        pl.when(token.str.contains(_DECIMAL_COMMA))
-        .then(token.str.replace_many([".", ","], ["", "."]))
-        .otherwise(token.str.replace_all(",", "", literal=True))
+    # Both branches of a `when` are worked out for every row, and few tokens have a comma.
+    with_comma = pl.when(token.str.contains(",", literal=True)).then(token)
+    with_decimal_comma = pl.when(with_comma.str.contains(_DECIMAL_COMMA)).then(token)
+    return _exact(
+        pl.coalesce(
+            with_decimal_comma.str.replace_many([".", ","], ["", "."]),
+            with_comma.str.replace_all(",", "", literal=True),
+            token,
+        )
     )
-    return _exact(plain)
 
 
 def _exact(plain: pl.Expr) -> pl.Expr:
@@ -77,12 +79,15 @@ def keyed(tokens: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([numbers, every.filter(value.is_null()).with_columns(key=as_key(token, value))]).drop("token")
 
 
-def ends(tokens: pl.DataFrame, lengths: Iterable[int]) -> pl.DataFrame:
-    """The start and the end of each long id, as `token`: a commit is known by the one, and a card by the other."""
-    token = pl.col("token")
-    ids = tokens.filter(token.str.len_bytes() >= _LONG_ID, ~token.str.contains_any([".", ","]))
-    cuts = (cut(length) for length in lengths for cut in (token.str.head, token.str.tail))
-    return pl.concat([ids.clear(), *(ids.with_columns(cut) for cut in cuts)])
+def ends(tokens: pl.DataFrame, lengths: pl.DataFrame) -> pl.DataFrame:
+    """The start and the end of each long id, as `token`: a commit is known by the one, and a card by the other.
+
+    They are cut to each `length` that is given for their `session`.
+    """
+    token, length = pl.col("token"), pl.col("length")
+    ids = tokens.filter(token.str.len_bytes() >= _LONG_ID).join(lengths, on="session")
+    ids = ids.filter(~token.str.contains_any([".", ","]))
+    return pl.concat(ids.with_columns(cut(length)).drop("length") for cut in (token.str.head, token.str.tail))
 
 
 def _parts(tokens: pl.DataFrame) -> pl.DataFrame:
