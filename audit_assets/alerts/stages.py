@@ -31,7 +31,8 @@ _FOLDER = "_state/live_evidence"
 _DAYS_LEFT_OUT = 2
 
 
-_SIGNALS_AT_ONCE = 1_000_000
+# Each is repeated for every rule that reads it.
+_SIGNALS_AT_ONCE = 200_000
 
 
 def live_evidence(lake: Lake, finished: Collection[date]) -> pl.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from audit_assets.config.compare import Compare
-from audit_assets.releases.metrics import Tables, readings, require_known_metrics
+from audit_assets.releases.metrics import Readings, Tables, readings, require_known_metrics
 from audit_assets.releases.pairing import Design, design, is_candidate
 from audit_assets.releases.verdicts import Verdict, verdicts_on
 from audit_assets.tables.expressions import ratio, weighted
@@ -18,9 +18,7 @@ SCHEMA = pl.Schema(
 )
 
 
-def worse_sessions(
-    judged: pl.DataFrame, readings: pl.DataFrame, design: Design, unnamed: Collection[str]
-) -> pl.DataFrame:
+def worse_sessions(judged: pl.DataFrame, readings: Readings, design: Design, unnamed: Collection[str]) -> pl.DataFrame:
     """For each metric that is worse or unclear, the sessions that fall furthest behind the baseline, worst first.
 
     Between paired sides, a task that succeeds less often is named whatever the verdict. `unnamed` are held-out tasks.
@@ -35,14 +33,14 @@ def worse_sessions(
     return pl.concat([SCHEMA.to_frame(), *(_behind(row, readings, sessions) for row in listed.to_dicts())])
 
 
-def _behind(metric: dict[str, Any], readings: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataFrame:
+def _behind(metric: dict[str, Any], readings: Readings, sessions: pl.DataFrame) -> pl.DataFrame:
     """A session is held to the baseline's attempts at its task, else to the baseline as a whole."""
     sign = 1 if metric["is_higher_worse"] else -1
     is_p95 = metric["unit"] == "ms"
     # A session that failed has a cost and no success to divide it by.
     is_whole = is_p95 or metric["unit"] == "usd"
     own = (
-        readings.filter(pl.col("metric") == metric["metric"], pl.col("subject").eq_missing(metric["subject"]))
+        readings[metric["metric"], metric["subject"]]
         .group_by("session", "is_candidate")
         .agg(
             value=pl.col("value").max() if is_p95 else pl.col("value").sum(),

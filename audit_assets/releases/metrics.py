@@ -1,5 +1,6 @@
 """What the gate compares, how much worse each thing may get, and what each session adds to it."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -19,6 +20,11 @@ UP, DOWN = 1, -1
 
 Tables = Mapping[str, pl.DataFrame]
 """The rows of both sides, told apart by `is_candidate`, with the columns in `COLUMNS`."""
+Key = tuple[str, str | None]
+"""A metric and its subject."""
+Readings = dict[Key, pl.DataFrame]
+"""Rows of `value` and `trials`, with their `session` and its `is_candidate`, `unit` and `weight`."""
+_Part = tuple[str, pl.DataFrame]
 
 _OF_A_CALL = ("is_failure", "duration_ms", "is_cache_hit")
 _AUDITED = (
@@ -108,8 +114,7 @@ def require_known_metrics(settings: Compare) -> None:
             raise AuditError(f"In `compare.ignore`: {unknown_name('metric', name, metrics(settings))}")
 
 
-def readings(tables: Tables, design: Design, held_out: Collection[str]) -> pl.DataFrame:
-    """Rows of `metric`, `subject`, `value` and `trials`, with their session's `is_candidate`, `unit` and `weight`."""
+def readings(tables: Tables, design: Design, held_out: Collection[str]) -> Readings:
     numbers = design.sessions.select(*SESSION_KEY, "session")
     rows = {name: table.join(numbers, on=SESSION_KEY, maintain_order="left") for name, table in tables.items()}
     parts = (
@@ -122,31 +127,40 @@ def readings(tables: Tables, design: Design, held_out: Collection[str]) -> pl.Da
         _read("task_p95_ms", rows["tasks"].filter(pl.col("active_s") > 0), pl.col("active_s") * 1000),
         _read("measure", rows["events"].filter(is_kind(Kind.MEASURE)), "value", subject=pl.col("name").fill_null(NONE)),
     )
+    found = defaultdict[Key, list[pl.DataFrame]](list)
+    for metric, part in parts:
+        for (subject,), own in part.partition_by("subject", as_dict=True, include_key=False).items():
+            found[metric, subject].append(own)
     about = design.sessions.select("session", "is_candidate", "unit", "weight")
-    weight = pl.when(pl.col("metric") == "pass_k").then(1.0).otherwise("weight")
-    # A p95 needs the values in order, and sums of floats depend on it.
-    return pl.concat(parts).join(about, on="session").with_columns(weight=weight).sort("value", "trials", "session")
+    unweighted = about.with_columns(weight=1.0)
+    return {
+        # A p95 needs the values in order, and sums of floats depend on it.
+        key: pl.concat(own)
+        .join(unweighted if key[0] == "pass_k" else about, on="session")
+        .sort("value", "trials", "session")
+        for key, own in found.items()
+    }
 
 
 def _read(
     metric: str, rows: pl.DataFrame, value: pl.Expr | str, trials: pl.Expr | str = _ONE, subject: pl.Expr = _WHOLE
-) -> pl.DataFrame:
+) -> _Part:
     """A row whose value or trials are unknown gives no reading."""
-    return (
-        rows.with_columns(metric=pl.lit(metric), subject=subject, value=value, trials=trials)
-        .select("metric", "subject", "session", pl.col("value", "trials").cast(pl.Float64))
+    return metric, (
+        rows.with_columns(subject=subject, value=value, trials=trials)
+        .select("subject", "session", pl.col("value", "trials").cast(pl.Float64))
         .filter(pl.col("value").is_finite(), pl.col("trials").is_not_null())
     )
 
 
-def _outcomes(tasks: pl.DataFrame, held_out: Collection[str]) -> Iterator[pl.DataFrame]:
+def _outcomes(tasks: pl.DataFrame, held_out: Collection[str]) -> Iterator[_Part]:
     known = tasks.filter(_is_known)
     yield _read("success_rate", known, _is_success)
     yield _read("held_out_success_rate", known.filter(pl.col("task").is_in(list(held_out))), _is_success)
     yield _read("unknown_rate", tasks, ~_is_known)
 
 
-def _pass_k(tasks: pl.DataFrame, is_paired: bool) -> Iterator[pl.DataFrame]:
+def _pass_k(tasks: pl.DataFrame, is_paired: bool) -> Iterator[_Part]:
     """A task's reading is filed under the first session that attempted it."""
     attempts = (
         tasks.filter(_is_known, pl.col("task").is_not_null())
@@ -160,7 +174,7 @@ def _pass_k(tasks: pl.DataFrame, is_paired: bool) -> Iterator[pl.DataFrame]:
             yield _read("pass_k", enough, chance_all_succeed(k), subject=pl.lit(str(k)))
 
 
-def _cost(sessions: pl.DataFrame, tasks: pl.DataFrame) -> Iterator[pl.DataFrame]:
+def _cost(sessions: pl.DataFrame, tasks: pl.DataFrame) -> Iterator[_Part]:
     """On a side with any cost, a session that has none adds nothing per task. `verdicts` weighs what is unpriced."""
     priced = sessions.filter(pl.col("cost_usd").is_not_null().any().over("is_candidate"))
     cost = pl.col("cost_usd").fill_null(0)
@@ -171,7 +185,7 @@ def _cost(sessions: pl.DataFrame, tasks: pl.DataFrame) -> Iterator[pl.DataFrame]
     yield _read("cost_per_task_usd", priced, cost, "tasks")
 
 
-def _steps(tasks: pl.DataFrame, events: pl.DataFrame) -> Iterator[pl.DataFrame]:
+def _steps(tasks: pl.DataFrame, events: pl.DataFrame) -> Iterator[_Part]:
     is_planning = pl.col("layer").eq_missing("planning")
     planned = events.group_by("session").agg(
         planning=is_planning.sum(), calls=(is_planning & pl.col("kind").is_in(CALLS)).sum()
@@ -183,7 +197,7 @@ def _steps(tasks: pl.DataFrame, events: pl.DataFrame) -> Iterator[pl.DataFrame]:
     yield _read("planning_steps", sessions, "planning", "tasks")
 
 
-def _calls(tools: pl.DataFrame, usage: pl.DataFrame) -> Iterator[pl.DataFrame]:
+def _calls(tools: pl.DataFrame, usage: pl.DataFrame) -> Iterator[_Part]:
     models = usage.filter(~pl.col("is_aggregate"))
     is_hit = pl.col("is_cache_hit").fill_null(False)
     for subject in _BY_TOOL:
@@ -204,7 +218,7 @@ def _marks_hits(*within: pl.Expr) -> pl.Expr:
     return mark.is_not_null().any().over(is_candidate, *within) | (only_hits.over(within) if within else only_hits)
 
 
-def _audits(audits: pl.DataFrame, findings: pl.DataFrame) -> Iterator[pl.DataFrame]:
+def _audits(audits: pl.DataFrame, findings: pl.DataFrame) -> Iterator[_Part]:
     """A rule is counted over the sessions that it could check, and in the total only if it checked both sides."""
     found = findings.group_by("session", "rule").len()
     checks = (

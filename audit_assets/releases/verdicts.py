@@ -19,7 +19,7 @@ from audit_assets.releases.estimates import (
     compare_shares,
     figure,
 )
-from audit_assets.releases.metrics import UP, Metric, metric_for, metrics
+from audit_assets.releases.metrics import UP, Key, Metric, Readings, metric_for, metrics
 from audit_assets.releases.pairing import FEWEST_UNITS
 
 
@@ -49,17 +49,11 @@ _BUDGET = {"success": 0.5, "wholes": 0.3, "parts": 0.2}
 _NEGLIGIBLY_UNPRICED = 0.01
 _CLEARLY_MORE = 1.25
 
-Key = tuple[str, str | None]
 
-
-def verdicts_on(readings: pl.DataFrame, unpriced: tuple[float, float], settings: Compare) -> pl.DataFrame:
+def verdicts_on(readings: Readings, unpriced: tuple[float, float], settings: Compare) -> pl.DataFrame:
     """A row for each metric and subject. `unpriced` is each side's share of model calls that have no price."""
     order = list(metrics(settings))
-    groups: dict[Key, pl.DataFrame] = {
-        (name, subject): rows
-        for (name, subject), rows in readings.partition_by("metric", "subject", as_dict=True).items()
-        if _says_something(name, subject, rows)
-    }
+    groups = {key: rows for key, rows in readings.items() if _says_something(*key, rows)}
     keys = sorted(groups, key=lambda key: (order.index(key[0]), key[1] or ""))
     chosen = {key: metric_for(*key, settings) for key in keys}
     samples = {key: (_sample(groups[key], False), _sample(groups[key], True)) for key in keys}
