@@ -82,6 +82,11 @@ def running(
         run = Run(lake, settings, command, run_id or str(uuid.uuid4()), workers, stages)
         try:
             yield run
+        except KeyboardInterrupt:
+            lake.roll_back()
+            with suppress(AuditError):
+                lake.commit()
+            raise
         except Exception as error:
             lake.roll_back()
             if not any(step.error for step in run.steps):

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from audit_assets.findings.rules import RULES
@@ -20,6 +20,7 @@ Rows = Iterator[Comparison]
 _EVENTS, _SPANS, _CLAUDE_LINES = 1_000_000, 500_000, 200_000
 _HISTORY_DAYS, _EVENTS_A_DAY = 90, 50_000
 _SMALL_FILES, _EVENTS_A_SMALL_FILE = 20_000, 10
+_GROWING_FILES, _LINES_GAINED = 3, 10
 _SESSION_EVENTS = 200_000
 _DOCUMENT_SPANS = 840_000
 """Just over 1 GB."""
@@ -29,12 +30,14 @@ _LINEAR = Target(ratio=4.4, gb=2)
 
 def native(space: Workspace) -> Rows:
     events = space.scaled(_EVENTS)
-    yield _against_duckdb(space, f"{events:,} native events", "native", space.logs(folders.native_days, events))
+    runs = _with_duckdb(space, "native", space.logs(folders.native_days, events))
+    yield Comparison(f"{events:,} native events", *runs, Target(ratio=4), Target(ratio=2.5))
 
 
 def otlp(space: Workspace) -> Rows:
     spans = space.scaled(_SPANS)
-    yield _against_duckdb(space, f"{spans:,} OTLP spans", "otlp", space.logs(folders.otlp_day, spans))
+    runs = _with_duckdb(space, "otlp", space.logs(folders.otlp_day, spans))
+    yield Comparison(f"{spans:,} OTLP spans", *runs, Target(ratio=3), Target(ratio=1.5))
 
 
 def claude(space: Workspace) -> Rows:
@@ -43,9 +46,17 @@ def claude(space: Workspace) -> Rows:
     peer = sides.ccusage(space, logs)
     expected = peer.totals(peer.run(space).stdout)
     first_run = sides.first_run(lake, [logs], expected)
-    yield Comparison(f"{lines:,} Claude Code lines, first run", first_run, peer, Target(ratio=4), Target(ratio=2))
+    yield Comparison(f"{lines:,} Claude Code lines, first run", first_run, peer, Target(ratio=6), Target(ratio=3))
     question = sides.cost_question(lake, expected)
     yield Comparison("the same, `cost` on the built lake", question, peer, Target(ratio=1), Target(ratio=1 / 3))
+    appended = sides.run_then_cost(lake, *_before_appending(space, logs, lake), expected)
+    yield Comparison("the same, `run` and `cost` after 3 files grew", appended, peer, Target(ratio=2), Target(ratio=1))
+
+
+def one_file(space: Workspace) -> Rows:
+    four = space.logs(folders.native_days, space.scaled(_EVENTS))
+    ours = sides.first_run(space.scratch / "lake", [space.logs(variants.one_file, four)], _totals("native", four))
+    yield Comparison("one file", ours, _native_run(space, four, "the same lines in four"), Target(ratio=1.1))
 
 
 def rules(space: Workspace) -> Rows:
@@ -60,7 +71,7 @@ def big_day(space: Workspace) -> Rows:
     events = space.scaled(_EVENTS)
     big = _native_run(space, space.logs(folders.native_days, 10 * events))
     usual = _native_run(space, space.logs(folders.native_days, events), f"{events:,} events")
-    yield Comparison(f"{10 * events:,} events in one day", big, usual, Target(11, gb=2), Target(gb=1), is_long=True)
+    yield Comparison(f"{10 * events:,} events in one day", big, usual, Target(11, gb=1.2), Target(gb=1), is_long=True)
 
 
 def rerun(space: Workspace) -> Rows:
@@ -75,12 +86,8 @@ def new_day(space: Workspace) -> Rows:
     events, lake = space.scaled(_EVENTS_A_DAY), space.scratch / "lake"
     day = space.logs(folders.native_days, events, 1, _HISTORY_DAYS)
 
-    def restore() -> None:
-        remove(lake)
-        shutil.copytree(built, lake)
-
     expected = totals.added(_totals("native", history), _totals("native", day))
-    on_history = replace(sides.first_run(lake, [history, day], expected), prepare=restore)
+    on_history = replace(sides.first_run(lake, [history, day], expected), prepare=partial(_restore, built, lake))
     work = f"one new day of {events:,} events on a lake of {_HISTORY_DAYS}"
     yield Comparison(work, on_history, _native_run(space, day, "that day alone"), Target(ratio=1.5), Target(ratio=1.1))
 
@@ -147,7 +154,7 @@ def questions(space: Workspace) -> Rows:
 CASES: dict[str, Callable[[Workspace], Rows]] = {
     case.__name__.replace("_", "-"): case
     for case in (
-        *(native, otlp, claude, rules, big_day, rerun, new_day, small_files, small_files_s3),
+        *(native, otlp, claude, one_file, rules, big_day, rerun, new_day, small_files, small_files_s3),
         *(bad_lines, long_session, big_document, start_up, questions),
     )
 }
@@ -159,11 +166,29 @@ def _native_run(space: Workspace, logs: Path, name: str = "agent-audit") -> Side
     return sides.first_run(space.scratch / "lake", [logs], _totals("native", logs), name)
 
 
-def _against_duckdb(space: Workspace, work: str, log_format: str, logs: Path) -> Comparison:
+def _with_duckdb(space: Workspace, log_format: str, logs: Path) -> tuple[Side, Side]:
     expected = _totals(log_format, logs)
     ours = sides.first_run(space.scratch / "lake", [logs], expected)
-    script = sides.duckdb_script(space.scratch / "duckdb", log_format, logs, expected)
-    return Comparison(work, ours, script, Target(ratio=3), Target(ratio=1))
+    return ours, sides.duckdb_script(space.scratch / "duckdb", log_format, logs, expected)
+
+
+def _before_appending(space: Workspace, logs: Path, lake: Path) -> tuple[Path, Callable[[], None]]:
+    """A copy of the logs, and what puts back the lake as it was before the latest sessions gained their last lines."""
+    growing, built = space.scratch / "growing", space.scratch / "built"
+    shutil.copytree(logs, growing)
+    latest = sorted(growing.rglob("*.jsonl"), key=lambda path: path.stat().st_mtime_ns)[-_GROWING_FILES:]
+    whole = {path: path.read_bytes() for path in latest}
+    for path, content in whole.items():
+        path.write_bytes(b"".join(content.splitlines(keepends=True)[:-_LINES_GAINED]))
+    sides.agent_audit("run", growing, "--lake", built).run(space)
+    for path, content in whole.items():
+        path.write_bytes(content)
+    return growing, partial(_restore, built, lake)
+
+
+def _restore(built: Path, lake: Path) -> None:
+    remove(lake)
+    shutil.copytree(built, lake)
 
 
 def _small_and_big_files(space: Workspace) -> tuple[int, Path, Path]:

@@ -1,11 +1,12 @@
 """The programs that are timed, each with its set-up and its totals."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -62,6 +63,13 @@ def first_run(lake: Path, sources: Sequence[Path | str], expected: Totals, name:
 def cost_question(lake: Path, expected: Totals) -> Side:
     command: list[str | Path] = [_AGENT_AUDIT, "cost", "--lake", lake, "--json"]
     return Side("agent-audit", command, totals=totals.of_cost_answer, expected=expected)
+
+
+def run_then_cost(lake: Path, logs: Path, prepare: Callable[[], object], expected: Totals) -> Side:
+    question = cost_question(lake, expected)
+    run = shlex.join(map(str, (_AGENT_AUDIT, "run", logs, "--lake", lake)))
+    both = f"{run} > /dev/null && {shlex.join(map(str, question.command))}"
+    return replace(question, command=["sh", "-c", both], prepare=prepare)
 
 
 def duckdb_script(output: Path, log_format: str, logs: Path, expected: Totals) -> Side:

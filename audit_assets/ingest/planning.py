@@ -80,7 +80,7 @@ class _Plan:
             *(bind(reading.read_unit, self._unit(group)) for group in _groups(whole)),
             *(partial(reading.read_ranges, group, self._unit([part.file for part in group])) for group in groups),
         ]
-        size_bytes = sum(each.size_bytes for each in chain(whole, *groups))
+        size_bytes = sum(file.size_bytes for file in whole) + sum(part.size_bytes for part in chain(*groups))
         in_ranges, entries = {file_id(file.url): list[LedgerEntry]() for file in ranges}, list[LedgerEntry]()
         for entry in self._results(units, is_large=size_bytes > _UNIT_BYTES or len(whole) > _UNIT_FILES):
             in_ranges.get(entry.file_id, entries).append(entry)

@@ -113,7 +113,7 @@ def ranges_of(file: SourceFile, earlier: LedgerEntry | None, size_bytes: int, se
                 break
             if earlier and earlier.format != log_format:
                 break
-            cuts = _cuts(Tracked(stream), earlier and earlier.bookmark, size_bytes)
+            cuts = _cuts(Tracked(stream), earlier.bookmark if earlier else None, size_bytes)
             read_id = earlier.read_id if earlier else uuid.uuid4().hex
             return [Range(file, log_format, read_id, *ends) for ends in pairwise(cuts)]
     return []

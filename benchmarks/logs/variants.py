@@ -23,6 +23,10 @@ def small_files(folder: Path, logs: Path, files: int) -> None:
         write_lines(folder / f"{number // 1000:02}" / f"{number:05}.jsonl", share)
 
 
+def one_file(folder: Path, logs: Path) -> None:
+    write_lines(folder / "all.jsonl", _lines(logs.iterdir()))
+
+
 def one_document(folder: Path, otlp_logs: Path) -> None:
     """One request, on one line."""
     batches = (line.removeprefix(otlp.OPENING).removesuffix(otlp.CLOSING) for line in _lines(otlp_logs.iterdir()))

@@ -60,9 +60,7 @@ def test_a_run_that_dies_is_recorded_without_the_text_of_the_logs(audit, monkeyp
             audit.run(llm(0))
     status = audit.ask("status")
     assert (status["last_run"]["status"], status["last_run"]["error"]) == recorded
-    # An error keeps the stages before it. A kill loses the quick ones.
-    stage = "events" if fault is KeyError else "source_files"
-    assert status["stale_days"] == [{"date": str(day(0)), "stage": stage}]
+    assert status["stale_days"] == [{"date": str(day(0)), "stage": "events"}]
     assert audit.run().rows("pipeline_runs", "status", "error", stage="events").count(recorded) == 1
 
 
