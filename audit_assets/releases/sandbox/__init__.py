@@ -1,0 +1,1 @@
+"""Rehearses an agent on cases, with its tools answered from their recordings."""
