@@ -4,19 +4,21 @@ import hashlib
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Any, cast
 
 import msgspec
 
-from audit_assets.config import LogMapping, Settings
+from audit_assets.config import Limits, LogMapping, Settings
 from audit_assets.formats import native
 from audit_assets.formats.chat.transcripts import opens_run
 from audit_assets.formats.custom import mapping
 from audit_assets.formats.custom.paths import matching_pattern
 from audit_assets.formats.custom.plugins import installed_plugins, reader_of, text_entries
+from audit_assets.formats.envelopes.shippers import looks_wrapped, shipped
+from audit_assets.formats.envelopes.unwrapping import reader_inside, through_envelopes
 from audit_assets.formats.json_text.decoding import Entry
-from audit_assets.formats.json_text.framing import entries_of
+from audit_assets.formats.json_text.framing import NotALogError, entries_of
 from audit_assets.formats.json_text.lines import Lines, TextFile
 from audit_assets.formats.reader import ENTRIES_TO_RECOGNISE, Container, Reader, UnknownFormatError, recognise
 from audit_assets.formats.record import READERS_REVISION
@@ -47,27 +49,75 @@ def detect(url: str, stream: IO[bytes], settings: Settings) -> Detected:
         start = Lines(stream, settings.limits).start()
         container = next((each for each in _OF_TEXT if each.recognises(start)), None)
     stream.seek(0)
-    mappings, plugins = _mappings_for(url, settings), installed_plugins()
-    of_text = [reader_of(plugin) for plugin in plugins if plugin.loaded.reads_text]
-    readers = [
-        *(mapping.reader_for(*named) for named in mappings.items()),
-        *(reader_of(plugin) for plugin in plugins if not plugin.loaded.reads_text),
-        *(_READERS_OF_ROWS if container and container.table else READERS),
-    ]
+    of_text = [reader_of(plugin) for plugin in installed_plugins() if plugin.loaded.reads_text]
     if of_text and (found := _as_text(start, stream, of_text, settings)):
         return found
-    shapes, stored_as = list(READERS), _stored_as(container)
-    if container:
-        entries = container.entries(stream, settings.limits)
-    else:
-        entries = entries_of(stream, lambda first: _opens_chat(first, readers), settings.limits, shapes)
-    try:
-        reader, evidence, entries = recognise(entries, readers, is_table=bool(container and container.table))
-    except UnknownFormatError as error:
-        raise UnknownFormatError(_why_unknown(error.values, stored_as, mappings), error.values, stored_as) from None
-    # A record may quote a document of another format, and must not be cut as if it were one.
-    shapes[:] = [reader]
-    return Detected(reader, entries, evidence, stored_as)
+    return _Search(stream, container, _mappings_for(url, settings), settings.limits).detected()
+
+
+class _Search:
+    """For the reader of a file's values, as they are or inside envelopes."""
+
+    def __init__(
+        self, stream: IO[bytes], container: Container | None, mappings: dict[str, LogMapping], limits: Limits
+    ) -> None:
+        self._stream, self._container, self._mappings, self._limits = stream, container, mappings, limits
+        self._own = [
+            *(mapping.reader_for(*named) for named in mappings.items()),
+            *(reader_of(plugin) for plugin in installed_plugins() if not plugin.loaded.reads_text),
+        ]
+        self._shapes, self._stored_as = list(READERS), _stored_as(container)
+
+    def detected(self) -> Detected:
+        entries, head = self._entries(), list[Any]()
+        try:
+            found = self._bare(chain(self._noted_in(head, entries), entries))
+        except NotALogError:
+            # An agent's lines may be few among an application's, so the whole file is searched.
+            if any(map(looks_wrapped, head)) and (inside := self._wrapped(None)):
+                return inside
+            raise
+        is_bare = shipped(head.pop()) is None and not any(map(looks_wrapped, head))
+        # A mapping or a plugin that takes the envelope itself was written for it.
+        if is_bare or _is_custom(found.reader.name):
+            return found
+        return self._wrapped(ENTRIES_TO_RECOGNISE) or self._bare(self._entries())
+
+    def _noted_in(self, head: list[Any], entries: Iterator[Entry]) -> Iterator[Entry]:
+        """Up to the one that a reader knows."""
+        while len(self._shapes) > 1 and (entry := next(entries, None)):
+            head.append(entry[1])
+            yield entry
+
+    def _entries(self, keeps_text: bool = False) -> Iterator[Entry]:
+        self._stream.seek(0)
+        if self._container:
+            return self._container.entries(self._stream, self._limits)
+        return entries_of(self._stream, self._opens_chat, self._limits, self._shapes, keeps_text=keeps_text)
+
+    def _opens_chat(self, first: Any) -> bool:
+        """An array of messages is one chat run, unless a mapping or a plugin takes its elements for records."""
+        return opens_run(first) and not any(reader.recognises(first) for reader in self._own)
+
+    def _bare(self, entries: Iterator[Entry]) -> Detected:
+        is_table = bool(self._container and self._container.table)
+        try:
+            reader, evidence, entries = recognise(
+                entries, [*self._own, *(_READERS_OF_ROWS if is_table else READERS)], is_table
+            )
+        except UnknownFormatError as error:
+            why = _why_unknown(error, self._stored_as, self._mappings)
+            raise UnknownFormatError(why, error.values, self._stored_as) from None
+        # A record may quote a document of another format, and must not be cut as if it were one.
+        self._shapes[:] = [reader]
+        return Detected(reader, entries, evidence, self._stored_as)
+
+    def _wrapped(self, most_entries: int | None) -> Detected | None:
+        readers = [*self._own, *READERS]
+        if not (found := reader_inside(islice(self._entries(keeps_text=True), most_entries), readers, self._limits)):
+            return None
+        reader, entries = through_envelopes(*found, self._entries(keeps_text=True), readers, self._limits)
+        return Detected(reader, entries, found[1], self._stored_as)
 
 
 def in_range(log_format: str, lines: IO[bytes], first_line: int, settings: Settings) -> tuple[Reader, Iterator[Entry]]:
@@ -92,11 +142,6 @@ def readers_digest(settings: Settings) -> str:
     return hashlib.sha256(msgspec.json.encode(known, order="sorted")).hexdigest()[:16]
 
 
-def _opens_chat(first: Any, readers: Sequence[Reader]) -> bool:
-    """An array of messages is one chat run, unless a mapping or a plugin takes its elements for records."""
-    return opens_run(first) and not any(reader.recognises(first) for reader in readers if _is_custom(reader.name))
-
-
 def _as_text(start: bytes, stream: IO[bytes], readers: Sequence[Reader], settings: Settings) -> Detected | None:
     for entry in islice(text_entries(io.BytesIO(start), settings.limits), ENTRIES_TO_RECOGNISE):
         for reader in readers:
@@ -109,8 +154,8 @@ def _stored_as(container: Container | None) -> str:
     return "JSON" if container is None else container.table or "binary data"
 
 
-def _why_unknown(values: Sequence[Any], stored_as: str, mappings: dict[str, LogMapping]) -> str:
-    records = [value for value in values if isinstance(value, dict)]
+def _why_unknown(error: UnknownFormatError, stored_as: str, mappings: dict[str, LogMapping]) -> str:
+    records = [value for value in error.values if isinstance(value, dict)]
     for name, each in mappings.items() if records else ():
         paths = min((mapping.lacking(each, record) for record in records), key=len)
         return f"the mapping '{name}' is for this file, but finds no {' and no '.join(paths)}"

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -19,6 +20,8 @@ SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 UNDECODABLE = (ValueError, RecursionError)
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_BLANKS = re.compile(r"[ \t\r\n]*")
+_BETWEEN_OBJECTS = re.compile(rb"\}\s*\{")
 
 decode_strictly = msgspec.json.Decoder().decode
 # Python writes NaN and JavaScript cuts surrogate pairs. msgspec refuses both, so such text is decoded again.
@@ -42,6 +45,37 @@ def decode_leniently(source: bytes) -> Any:
         return value
     except UNDECODABLE as error:
         return refused(describe(error), source)
+
+
+def objects_in(text: str) -> list[Any]:
+    """The objects that follow one another from the start of the text, or a `BadRecord` if the first is not one."""
+    if isinstance(whole := decode(text.encode(errors="replace")), dict):
+        return [whole]
+    return [decode(source.encode(errors="replace")) for source in _leading_objects(text)] or [whole]
+
+
+def joined_objects(line: bytes) -> list[Any]:
+    """Those of a line that is nothing but objects, as Firehose writes them with no line ends."""
+    if not _BETWEEN_OBJECTS.search(line):
+        return []
+    # Each byte stays one character, to be judged by `decode`.
+    text = line.decode("latin-1").strip()
+    sources = _leading_objects(text)
+    rest = text[sum(map(len, sources)) :]
+    pieces = [*sources, rest] if rest else sources
+    return [decode(piece.encode("latin-1")) for piece in pieces] if sources and rest[:1] in ("", "{") else []
+
+
+def _leading_objects(text: str) -> list[str]:
+    """Each with the blanks after it."""
+    sources, start = [], 0
+    with suppress(*UNDECODABLE):
+        while text.startswith("{", start):
+            blanks = _BLANKS.match(text, LENIENT.raw_decode(text, start)[1])
+            assert blanks
+            sources.append(text[start : blanks.end()])
+            start = blanks.end()
+    return sources
 
 
 def refused(reason: str, source: bytes) -> BadRecord:

@@ -17,6 +17,7 @@ from audit_assets.formats.json_text.decoding import (
     decode,
     decode_leniently,
     decode_strictly,
+    joined_objects,
     refused,
 )
 from audit_assets.formats.json_text.lines import MB, Lines
@@ -38,6 +39,7 @@ class Rules:
     shapes: Sequence[Shape]
     limits: Limits
     first_line: int | None = None
+    keeps_text: bool = False
     look_ahead: Callable[[Place], Mapping[str, Any]] = lambda _: {}
     note: Callable[[Place, dict[str, Any]], None] = lambda *_: None
 
@@ -78,6 +80,12 @@ class Document:
                     if shape.recognises(next((piece for piece in pieces if not isinstance(piece, BadRecord)), None)):
                         return shape
         return None
+
+    def has_joined_objects(self) -> bool:
+        with self._window.trying(self._rules.longest + WHOLE_BYTES), suppress(UnreadableError, TooLargeError):
+            is_object = self._window.skip() == "{" and isinstance(self._window.take(self._rules.longest), dict)
+            return is_object and self._window.skip() == "{"
+        return False
 
     def _splits_array(self) -> bool:
         with self._window.trying(self._rules.longest + WHOLE_BYTES):
@@ -128,13 +136,15 @@ def entries_of(
     limits: Limits,
     shapes: Sequence[Shape] = (),
     first_line: int | None = None,
+    keeps_text: bool = False,
 ) -> Iterator[Entry]:
     """The file's values. An array gives its elements, unless `keeps_array_whole` says so of its first.
 
     A large object of one of `shapes` comes in pieces, all with its line. The caller may narrow `shapes` as it reads.
-    With `first_line`, these are whole lines out of a file of JSON Lines.
+    With `first_line`, these are whole lines out of a file of JSON Lines. With `keeps_text`, a line of text is a
+    string, and no `BadRecord`.
     """
-    rules = Rules(keeps_array_whole, shapes, limits, first_line)
+    rules = Rules(keeps_array_whole, shapes, limits, first_line, keeps_text)
     late: dict[Place, dict[str, Any]] | None = None
 
     def look_ahead(place: Place) -> dict[str, Any]:
@@ -233,7 +243,7 @@ def _line_batches(lines: Lines, rules: Rules) -> Generator[Iterable[Entry], None
         if len(chunk) <= longest and b"\n" in chunk:
             whole = io.BytesIO(chunk).readlines()
             lines.unread(b"" if chunk.endswith(b"\n") else whole.pop())
-            yield _decoded(whole, number)
+            yield _decoded(whole, number, rules.keeps_text)
             number += len(whole)
         else:
             lines.unread(chunk)
@@ -242,15 +252,23 @@ def _line_batches(lines: Lines, rules: Rules) -> Generator[Iterable[Entry], None
     return number
 
 
-def _decoded(lines: list[bytes], first_number: int) -> list[Entry]:
+def _decoded(lines: list[bytes], first_number: int, keeps_text: bool) -> list[Entry]:
     entries = []
     for number, line in enumerate(lines, first_number):
         try:
             entries.append((number, decode_strictly(line)))
         except UNDECODABLE:
             if not line.isspace():
-                entries.append((number, decode_leniently(line)))
+                entries += zip(repeat(number), _read_leniently(line, keeps_text))
     return entries
+
+
+def _read_leniently(line: bytes, keeps_text: bool) -> list[Any]:
+    if not isinstance(value := decode_leniently(line), BadRecord):
+        return [value]
+    if line.lstrip().startswith(b"{"):
+        return joined_objects(line) or [value]
+    return [line.decode(errors="replace") if keeps_text else value]
 
 
 def _one_line(lines: Lines, number: int, rules: Rules) -> Iterable[Entry]:
@@ -262,12 +280,14 @@ def _one_line(lines: Lines, number: int, rules: Rules) -> Iterable[Entry]:
         document = Document(window, rules)
         if shape := document.shape():
             return chain(zip(repeat(number), document.pieces(shape)), document.entries())
+        if document.has_joined_objects():
+            return document.entries()
         line = _joined(window.rest(), rules.longest)
     if len(line) > rules.longest:
         deque(chunks, maxlen=0)
         return [(number, refused(f"a line over {rules.limits.record_mb:g} MB (limits.record_mb)", line))]
     # The break in compressed data is reported in place of the line that it cut.
-    return [] if lines.ended_early else _decoded([line], number)
+    return [] if lines.ended_early else _decoded([line], number, rules.keeps_text)
 
 
 def _joined(chunks: Iterator[bytes], size: int) -> bytes:

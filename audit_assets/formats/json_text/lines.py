@@ -23,6 +23,7 @@ MB = 2**20
 # Small enough for a chunk's decoded values to stay in the processor's cache.
 CHUNK_BYTES = 32 * 2**10
 
+_GZIP = b"\x1f\x8b"
 _BROKEN_STREAM = (EOFError, zlib.error, gzip.BadGzipFile, zstd.ZstdError)
 # A small file may expand as far as one of this size.
 _PROBE_BYTES = MB // 2
@@ -174,8 +175,14 @@ def _decompressed(stored: IO[bytes]) -> IO[bytes]:
     stored.seek(0)
     magic = stored.read(4)
     stored.seek(0)
-    if magic.startswith(b"\x1f\x8b"):
-        return cast(IO[bytes], gzip.GzipFile(fileobj=stored))
+    if magic.startswith(_GZIP):
+        content, is_twice = gzip.GzipFile(fileobj=stored), False
+        # Firehose may compress again what CloudWatch has compressed.
+        with suppress(*_BROKEN_STREAM):
+            is_twice = content.peek(len(_GZIP)).startswith(_GZIP)
+        stored.seek(0)
+        content = gzip.GzipFile(fileobj=stored)
+        return cast(IO[bytes], gzip.GzipFile(fileobj=content, mode="rb") if is_twice else content)
     if magic == b"\x28\xb5\x2f\xfd":
         return cast(IO[bytes], zstd.ZstdFile(stored))
     return stored

@@ -1,0 +1,157 @@
+"""Takes the envelopes off a file's lines, and has a reader read what is inside as if it had been logged bare."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+
+from audit_assets.config import Limits
+from audit_assets.formats import fields, native, values
+from audit_assets.formats.envelopes.shippers import POD, Parcel, logged, shipped
+from audit_assets.formats.json_text.decoding import Entry
+from audit_assets.formats.json_text.lines import MB
+from audit_assets.formats.reader import ENTRIES_TO_RECOGNISE, SHAPE_ERRORS, LogFile, Reader, ReadValue
+from audit_assets.formats.record import BadRecord, Record
+from audit_assets.tables.vocabulary import FILE_SESSION
+
+_DEEPEST = 8
+_POD_IN_PATH = re.compile(r"/pods/[^/_]+_([^/_]+)[^/]*/[^/]+/[^/]+$|/containers/([^/_]+)_[^/_]+_[^/]+\.log")
+
+
+class Unwrapping:
+    """One pass over a file. `label` has the time and the tags of the value that `entries` gave last."""
+
+    def __init__(self, readers: Sequence[Reader], limits: Limits) -> None:
+        self._readers, self._limits = readers, limits
+        self._delivered: set[int] = set()
+        self._unfinished: dict[str, tuple[int, Parcel, io.StringIO]] = {}
+        self.label, self.depth = Parcel(None), 0
+
+    def entries(self, outer: Iterable[Entry]) -> Iterator[Entry]:
+        """None stands for a line that holds no JSON."""
+        for line, value in outer:
+            yield from self._opened(line, Parcel(value), 0)
+        while self._unfinished:
+            yield from self._opened(*self._joined(next(iter(self._unfinished))), 1)
+
+    def _opened(self, line: int, parcel: Parcel, depth: int) -> Iterator[Entry]:
+        content = parcel.content
+        inner = shipped(content) if depth < _DEEPEST else []
+        if inner is None and not self._is_known(content):
+            inner = logged(content)
+        if not inner:
+            self.label, self.depth = parcel, depth
+            yield line, content if inner is None and isinstance(content, dict | BadRecord) else None
+        for each in inner or ():
+            each.time, each.tags = parcel.time or each.time, parcel.tags | {k: v for k, v in each.tags.items() if v}
+            if self._is_delivered_again(each):
+                yield line, None
+            elif whole := self._whole(line, each, f"{depth} {each.stream}"):
+                yield from self._opened(*whole, depth + 1)
+
+    def _is_known(self, value: Any) -> bool:
+        return isinstance(value, dict) and any(reader.recognises(value) for reader in self._readers)
+
+    def _is_delivered_again(self, parcel: Parcel) -> bool:
+        """Events with no id of their own would else be counted twice."""
+        seen = len(self._delivered)
+        if parcel.id:
+            self._delivered.add(hash(repr(parcel.id)))
+        return bool(parcel.id) and len(self._delivered) == seen
+
+    def _whole(self, line: int, parcel: Parcel, stream: str) -> tuple[int, Parcel] | None:
+        """The line that this parcel ends, if it does end one."""
+        if not isinstance(parcel.content, str) or not (parcel.goes_on or stream in self._unfinished):
+            return line, parcel
+        *_, text = self._unfinished.setdefault(stream, (line, parcel, io.StringIO(newline="")))
+        if text.tell() <= self._limits.record_mb * MB:
+            text.write(parcel.content)
+        return None if parcel.goes_on else self._joined(stream)
+
+    def _joined(self, stream: str) -> tuple[int, Parcel]:
+        line, first, text = self._unfinished.pop(stream)
+        too_long = BadRecord(f"a line over {self._limits.record_mb:g} MB (limits.record_mb)", first.content)
+        first.content = text.getvalue() if text.tell() <= self._limits.record_mb * MB else too_long
+        return line, first
+
+
+def reader_inside(outer: Iterable[Entry], readers: Sequence[Reader], limits: Limits) -> tuple[Reader, Entry] | None:
+    """The reader for what the envelopes hold, and an entry that it recognised.
+
+    An application may log a request before its first event, so the most particular reader of the lines nearby is taken.
+    """
+    unwrapping, found, room = Unwrapping(readers, limits), list[tuple[int, bool, Entry]](), ENTRIES_TO_RECOGNISE
+    for entry in unwrapping.entries(outer):
+        if isinstance(entry[1], dict):
+            ranks = [rank for rank, reader in enumerate(readers) if reader.recognises(entry[1])]
+            found += [(rank, not unwrapping.depth, entry) for rank in ranks[:1]]
+        if (room := room - bool(found)) == 0:
+            break
+    rank, is_bare, evidence = min(found, key=lambda each: each[:2], default=(0, True, (0, None)))
+    return None if is_bare else (readers[rank], evidence)
+
+
+def through_envelopes(
+    reader: Reader, evidence: Entry, outer: Iterable[Entry], readers: Sequence[Reader], limits: Limits
+) -> tuple[Reader, Iterator[Entry]]:
+    """The reader must be given each entry before the next is taken."""
+    unwrapping, keys = Unwrapping([reader], limits), [f'"{key}"' for key in evidence[1]]
+
+    def start(file: LogFile) -> ReadValue:
+        in_path = _POD_IN_PATH.search(file.path)
+        tags = {POD: in_path[1] or in_path[2]} if in_path else {}
+        return partial(_read, reader, reader.start(file), readers, unwrapping, tags)
+
+    def entries() -> Iterator[Entry]:
+        for line, value in unwrapping.entries(outer):
+            # Broken JSON may be a lost record, unless it has next to none of a record's keys.
+            is_noise = (
+                type(value) is BadRecord
+                and unwrapping.depth
+                and sum(key in value.excerpt for key in keys) < min(len(keys), 2)
+            )
+            yield line, None if is_noise else value
+
+    return replace(reader, start=start, reads_in_ranges=False), entries()
+
+
+def _read(
+    reader: Reader, read: ReadValue, readers: Sequence[Reader], unwrapping: Unwrapping, tags: dict[str, str], value: Any
+) -> Sequence[Record | BadRecord]:
+    if value is None:
+        return []
+    label, ts = unwrapping.label, None
+    with suppress(ValueError):
+        ts = values.timestamp(label.time)
+    if reader.name == native.READER.name and ts and not _states_time(value):
+        value = value | {"timestamp": ts}
+    records = read(value) if reader.recognises(value) else _if_the_agents(read, value, readers)
+    added = values.tags(tags | label.tags)
+    for record in records:
+        if isinstance(record, Record):
+            record.ts, record.tags = record.ts or ts, _with_tags(record.tags, added)
+    return records
+
+
+def _states_time(event: dict[str, Any]) -> bool:
+    return bool(event.get("timestamp") or values.object_at(event, "details").get("timestamp"))
+
+
+def _if_the_agents(read: ReadValue, value: Any, readers: Sequence[Reader]) -> Sequence[Record | BadRecord]:
+    """Not every line of a format proves it. One that is of no session is some other line of the application's."""
+    with suppress(*SHAPE_ERRORS), fields.counted_in({}):
+        records = read(value)
+        sessions = (record.session_id for record in records if isinstance(record, Record))
+        if any(session and not session.startswith(FILE_SESSION) for session in sessions):
+            return records
+    if other := next((other for other in readers if other.recognises(value)), None):
+        fields.note("a line", f"is in the format {other.name}, unlike its file's others")
+    return []
+
+
+@lru_cache(1024)
+def _with_tags(own: str | None, added: str | None) -> str | None:
+    return values.to_json(values.parsed(added) | values.parsed(own)) if own and added else own or added

@@ -1,0 +1,194 @@
+"""A log gives the same records inside a shipper's envelopes as it does bare."""
+
+import gzip
+import io
+import json
+from datetime import UTC, datetime
+
+import msgspec
+import polars as pl
+import pytest
+
+from audit_assets.config import Limits, LogMapping, Settings
+from audit_assets.formats import fields
+from audit_assets.formats.json_text import framing
+from audit_assets.formats.json_text.framing import NotALogError
+from audit_assets.formats.record import BadRecord
+from audit_assets.ingest.reading import read_file
+from audit_assets.ingest.sources import SourceFile
+from tests.harness import jsonl
+from tests.logs import at, chat, event, llm, request, span, tool
+
+TIME, TIME_MS = at(500).isoformat(), round(at(500).timestamp() * 1000)
+EVENTS = [event("SESSION_START", 0, tags={"service": "own"}), llm(1, prompt='né "x" }{'), tool("search", 2), llm(3)]
+NOISE = ["Listening on :8080", '{"level": "info", "msg": "GET /health"}', '10:00:01 ERROR bad body {"a": <b>']
+
+
+def cloudwatch(lines):
+    events = [{"id": str(number), "timestamp": TIME_MS, "message": f"{line}\n"} for number, line in enumerate(lines)]
+    batches = [{"logGroup": "/desk", "logEvents": events[start : start + 2]} for start in range(0, len(events), 2)]
+    return "".join(map(json.dumps, [*batches, *batches[:2]])).encode()
+
+
+def in_pieces(lines, wrap):
+    """Another stream's line comes between each two pieces."""
+    for line in lines:
+        pieces = [line[start : start + 70] for start in range(0, len(line), 70)]
+        for number, piece in enumerate(pieces, 1):
+            yield from (wrap(piece, "stdout", number == len(pieces)), wrap("warning", "stderr", True))
+
+
+def docker(piece, stream, is_last):
+    return json.dumps({"log": piece + "\n" * is_last, "stream": stream, "time": TIME})
+
+
+def cri(piece, stream, is_last):
+    return f"{TIME} {stream} {'F' if is_last else 'P'} {piece}"
+
+
+def fluent_bit(piece, stream, is_last):
+    return {"date": TIME, "stream": stream, "_p": "PF"[is_last], "log": piece, "kubernetes": {"pod_name": "desk"}}
+
+
+def parsed_or(line, key):
+    return json.loads(line) if line.startswith("{") else {key: line}
+
+
+def each(wrap):
+    return lambda lines: jsonl(wrap(line, number) for number, line in enumerate(lines))
+
+
+def cloud_logging(line, number):
+    payload = {"jsonPayload": json.loads(line)} if line.startswith("{") else {"textPayload": line}
+    about = {"logName": "stdout", "insertId": str(number), "resource": {"labels": {"service_name": "desk"}}}
+    return about | payload | {"timestamp": TIME}
+
+
+def datadog(line, number):
+    payload = {"attributes": json.loads(line)} if line.startswith("{") else {"message": line}
+    return {"_id": str(number), "date": TIME, "service": "desk"} | payload
+
+
+def as_parquet(lines):
+    pl.DataFrame({"@timestamp": TIME, "@message": lines}).write_parquet(file := io.BytesIO())
+    return file.getvalue()
+
+
+POD = {"log.pod": "desk"}
+ENVELOPES = {
+    "Firehose": (lambda lines: gzip.compress(cloudwatch(lines)), {"log.group": "/desk"}),
+    "Firehose, compressing again": (lambda it: gzip.compress(gzip.compress(cloudwatch(it))), {"log.group": "/desk"}),
+    "a CloudWatch export": (each(lambda line, _: f"{TIME} {line}\n"), {}),
+    "Lambda": (each(lambda line, _: f"[INFO]\t{TIME}\t1d86a9a7\t{line}"), {}),
+    "Python's logging": (each(lambda line, _: f"2026-03-02 10:08:20,000 - app - INFO - {line} (done)"), {}),
+    "Docker": (lambda lines: jsonl(in_pieces(lines, docker)), {}),
+    "CRI": (lambda lines: jsonl(in_pieces(lines, cri)), {}),
+    "Fluent Bit": (lambda lines: jsonl(in_pieces(lines, fluent_bit)), POD),
+    "Fluent Bit, merging": (
+        each(lambda line, _: {"time": TIME, "kubernetes": {"pod_name": "desk"}} | parsed_or(line, "log")),
+        POD,
+    ),
+    "Vector": (
+        each(
+            lambda it, _: {"timestamp": TIME, "source_type": "k8s", "kubernetes": {"pod_name": "desk"}, "message": it}
+        ),
+        POD,
+    ),
+    "Cloud Logging": (each(cloud_logging), {"log.service": "desk"}),
+    "Datadog": (each(datadog), {"log.service": "desk"}),
+    "Kafka Connect": (
+        each(lambda line, number: {"topic": "t", "offset": number, "timestamp": TIME_MS, "value": line}),
+        {},
+    ),
+    "a logger's message": (each(lambda line, _: {"level": "info", "time": TIME, "message": line}), {}),
+    "a table of messages": (as_parquet, {}),
+    "text in Docker in CloudWatch": (
+        lambda lines: cloudwatch(list(in_pieces([f"INFO:app:{line}" for line in lines], docker))),
+        {"log.group": "/desk"},
+    ),
+}
+
+
+def read(content, settings=None, url="/logs/app.log"):
+    file = SourceFile(url, len(content), datetime.now(UTC), "")
+    log_format, lines = read_file(file, io.BytesIO(content), settings or Settings())
+    return log_format, [record for _, records in lines for record in records]
+
+
+def among_noise(values):
+    return [line for value in values for line in (*NOISE, json.dumps(value, ensure_ascii=False))]
+
+
+def told(records, added=None):
+    return [
+        (it.kind, it.ts, it.session_id, it.name, it.input, it.input_tokens, json.loads(it.tags or "{}") | (added or {}))
+        for it in records
+    ]
+
+
+@pytest.mark.parametrize("name", ENVELOPES)
+@pytest.mark.parametrize("values", [EVENTS, [request(span(f"{n}", n, n + 1, chat(100))) for n in range(3)]])
+def test_the_records_are_those_of_the_bare_log_with_the_envelopes_tags(name, values):
+    wrap, tags = ENVELOPES[name]
+    (log_format, records), (bare_format, bare) = read(wrap(among_noise(values))), read(jsonl(values))
+    assert (log_format, told(records)) == (bare_format, told(bare, tags))
+
+
+@pytest.mark.parametrize("name", ENVELOPES)
+def test_the_envelopes_time_stands_in_for_a_missing_one(name):
+    untimed = {key: value for key, value in llm(0).items() if key != "timestamp"}
+    [record] = read(ENVELOPES[name][0](among_noise([untimed])))[1]
+    assert record.ts == TIME_MS * 1000
+
+
+def test_an_agent_is_found_after_thousands_of_other_lines_and_not_taken_for_the_request_that_it_logs():
+    body = {"model": "gpt-4", "messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes"}]}
+    with fields.counted_in(notes := {}):
+        log_format, records = read(ENVELOPES["CRI"][0]([*NOISE * 500, *among_noise([body, *EVENTS])]))
+    assert (log_format, len(records)) == ("native", len(EVENTS))
+    assert notes == {"a line is in the format chat, unlike its file's others": 1}
+
+
+def test_a_record_that_was_cut_is_quarantined_and_another_programs_event_is_not_the_agents():
+    lines = [json.dumps(llm(0)), json.dumps({"event_type": "login", "timestamp": TIME}), json.dumps(llm(1))[:-9]]
+    records = read(ENVELOPES["Vector"][0](lines))[1]
+    assert [isinstance(record, BadRecord) for record in records] == [False, True]
+
+
+def test_a_line_over_the_limit_is_quarantined_though_each_piece_is_short():
+    lines = among_noise([llm(0), llm(1, prompt="x" * 9000), llm(2)])
+    records = read(ENVELOPES["CRI"][0](lines), Settings(limits=Limits(record_mb=0.005)))[1]
+    assert [isinstance(record, BadRecord) for record in records] == [False, True, False]
+    assert records[1].reason == "a line over 0.005 MB (limits.record_mb)"
+
+
+def test_a_pod_is_known_from_the_path():
+    records = read(ENVELOPES["CRI"][0](among_noise([llm(0)])), url="/var/log/pods/shop_desk-6c9f_12ab/app/0.log")[1]
+    assert json.loads(records[0].tags) == {"log.pod": "desk-6c9f"}
+
+
+def test_a_mapping_reads_what_is_inside_unless_it_was_written_for_the_envelope():
+    def read_with(**paths):
+        stated = {"files": ["*"], "fields": {name: [path] for name, path in paths.items()}}
+        mapping = msgspec.convert(stated | {"defaults": {"kind": "llm_call"}}, LogMapping)
+        content = ENVELOPES["Datadog"][0](among_noise([{"chat": "c1", "engine": "gpt-4"}]))
+        records = read(content, Settings(mappings={"own": mapping}))[1]
+        return [(it.session_id, it.model, it.ts) for it in records if getattr(it, "model", None)]
+
+    expected = [("c1", "gpt-4", TIME_MS * 1000)]
+    assert read_with(session_id="chat", model="engine") == expected
+    assert read_with(session_id="attributes.chat", model="attributes.engine", timestamp="date") == expected
+
+
+@pytest.mark.parametrize("whole_bytes", [100, framing.WHOLE_BYTES])
+def test_objects_with_no_line_ends_are_read_up_to_where_they_were_cut(whole_bytes, monkeypatch):
+    monkeypatch.setattr(framing, "WHOLE_BYTES", whole_bytes)
+    *records, cut = read(jsonl(EVENTS).replace(b"\n", b"")[:-9])[1]
+    assert told(records) == told(read(jsonl(EVENTS[:-1]))[1])
+    assert isinstance(cut, BadRecord)
+
+
+@pytest.mark.parametrize("text", ["Log it so: {}", "    assert parse('{}')", "- `{}`"])
+def test_prose_and_code_that_quote_an_event_are_no_log(text):
+    with pytest.raises(NotALogError):
+        read(jsonl(["At 10:00:00 it began.", text.format(json.dumps(llm(0)))]))
