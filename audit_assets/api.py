@@ -9,7 +9,9 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime
+from functools import partial
 from typing import TypedDict, Unpack
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
@@ -19,7 +21,9 @@ from audit_assets.engine.settings import given_or_remembered, remembered
 from audit_assets.errors import AuditError as AuditError
 from audit_assets.errors import unknown_name
 from audit_assets.lake.catalog import TABLES
-from audit_assets.lake.lake import Lake, open_lake
+from audit_assets.lake.conditions import Stated, conditions_from, month_named, stored_conditions
+from audit_assets.lake.filesystems import locate
+from audit_assets.lake.lake import Lake, find_lake
 from audit_assets.lake.scope import Scope
 from audit_assets.tables.declaration import each_rounded
 
@@ -27,11 +31,16 @@ Location = str | os.PathLike[str]
 
 
 class Where(TypedDict, total=False):
-    """What every question takes. Both days are included, and may be written `YYYY-MM-DD`."""
+    """What every question takes. Both days are included, and may be written `YYYY-MM-DD`. A month is `YYYY-MM`.
+
+    `where` is as in `{"tag:team": "ads"}`, `{"model": ["a", "b"]}` or `"tag:team=ads"`.
+    """
 
     since: date | str | None
     until: date | str | None
+    month: str | None
     agent: str | None
+    where: Stated | None
     lake: Location | None
     config: Location | None
 
@@ -48,7 +57,7 @@ def scan(table: str, **where: Unpack[Where]) -> pl.LazyFrame:
     if table not in TABLES:
         raise unknown_name("table", table, TABLES)
     scope, _ = _opened(where)
-    return scope.rows(table) if scope.is_bounded or scope.agent else scope.lake.scan(table)
+    return scope.rows(table) if scope.is_bounded or scope.agent or scope.where else scope.lake.scan(table)
 
 
 def reliability(**where: Unpack[Where]) -> Frames:
@@ -70,7 +79,7 @@ def cost(by: str | Sequence[str] = (), **where: Unpack[Where]) -> Frames:
     from audit_assets.cost.questions import cost
 
     scope, _ = _opened(where)
-    return each_rounded(cost(scope, [by] if isinstance(by, str) else by, scope.lake.today()))
+    return each_rounded(cost(scope, by, scope.lake.today()))
 
 
 def support(**where: Unpack[Where]) -> Frames:
@@ -95,6 +104,8 @@ def dossier(agent: str | None = None, /, **where: Unpack[Where]) -> Frames:
     from audit_assets.sessions.questions import as_stored
 
     scope, settings = _opened(where | {"agent": None})
+    if scope.where:
+        raise AuditError("A dossier is of a whole agent, so it takes no `where`.")
     agent = agent or where.get("agent")
     return each_rounded(dossier(replace(scope, agent=agent and as_stored(agent, settings)), settings))
 
@@ -121,14 +132,46 @@ def _opened(where: Where) -> tuple[Scope, Settings]:
     for name in where.keys() - Where.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument '{name}'")
     given = load_settings((), _text(where.get("lake")), _text(where.get("config")))
-    lake = open_lake(given.lake)
-    scope = Scope(lake, _day(where.get("since")) or date.min, _day(where.get("until")) or date.max, where.get("agent"))
+    if (lake := find_lake(given.lake)) is None:
+        raise AuditError(f"No lake at {locate(given.lake)}. Build one with `run(LOGS)`, or name yours with `lake=`.")
+    days = (_day(where.get("since"), lake.timezone), _day(where.get("until"), lake.timezone))
+    scope = scope_from(lake, given, *days, where.get("month"), where.get("agent"), where.get("where") or ())
     if notice := stale_notice(lake, given, scope.since, scope.until):
         warnings.warn(notice, stacklevel=3)
     return scope.validated(), given_or_remembered(lake, given)
 
 
-def _day(given: date | str | None) -> date | None:
+def scope_from(
+    lake: Lake,
+    given: Settings,
+    since: date | None,
+    until: date | None,
+    month: str | None,
+    agent: str | None,
+    where: Stated,
+) -> Scope:
+    if month is not None:
+        if since or until:
+            raise AuditError("Both a month and a first or last day are given. Choose one.")
+        since, until = month_named(month)
+    scope = Scope(lake, since or date.min, until or date.max, agent)
+    if not (conditions := conditions_from(where)):
+        return scope
+    stored = stored_conditions(conditions, given_or_remembered(lake, given))
+    return replace(scope, where=stored, summarize=partial(_summarized, remembered(lake, given)))
+
+
+def _summarized(settings: Settings, scope: Scope, table: str) -> pl.LazyFrame | None:
+    from audit_assets.engine.units import summarized
+    from audit_assets.pipeline import stages
+
+    return summarized(stages(settings, scope.lake.timezone), scope, table)
+
+
+def _day(given: date | str | None, timezone: str) -> date | None:
+    """A moment stands for its day in the lake's time zone."""
+    if isinstance(given, datetime):
+        return (given.astimezone(ZoneInfo(timezone)) if given.tzinfo else given).date()
     try:
         return None if given is None else date.fromisoformat(str(given))
     except ValueError:

@@ -27,6 +27,8 @@ def alerts(scope: Scope, now: datetime) -> pl.DataFrame:
 
     The active ones come first, by level, and then the latest.
     """
+    if scope.where:
+        raise AuditError("Alerts can be narrowed only by day and by agent.")
     lasted_until = day_of("ended_at", scope.lake.timezone).fill_null(date.max)
     rows = all_alerts(scope.lake, now).filter(pl.col("date") <= scope.until, lasted_until >= scope.since)
     if scope.agent is not None:

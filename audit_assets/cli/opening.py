@@ -1,8 +1,6 @@
 """From the flags to the settings, the lake and the scope."""
 
-from datetime import date
-
-from audit_assets.api import stale_notice
+from audit_assets.api import scope_from, stale_notice
 from audit_assets.cli import output
 from audit_assets.cli.request import Request
 from audit_assets.config import Settings, load_settings
@@ -27,7 +25,8 @@ def lake_of(request: Request) -> Lake:
 
 
 def scope_of(request: Request) -> Scope:
-    scope = Scope(lake_of(request), request.since or date.min, request.until or date.max, request.agent)
+    given, days = given_settings(request), (request.since, request.until, request.month)
+    scope = scope_from(open_lake(given.lake), given, *days, request.agent, request.where)
     warn_if_stale(scope, request)
     return scope.validated()
 

@@ -10,6 +10,7 @@ from audit_assets.cli.opening import scope_of
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen
 from audit_assets.errors import unknown_name
+from audit_assets.lake.conditions import in_words
 from audit_assets.lake.scope import Scope
 from audit_assets.tables.declaration import each_rounded
 from audit_assets.wording import one_line, period
@@ -35,7 +36,8 @@ def screen_for(scope: Scope, request: Request, title: str) -> Screen:
     days = period(
         scope.period() if scope.has_events() else None, scope.lake.timezone, scope.undated_sessions(), scope.is_bounded
     )
-    screen.line(f"{title}{f' of {scope.agent}' if scope.agent else ''}, {days}", "bold")
+    whose = (f" of {scope.agent}" if scope.agent else "") + (f" where {in_words(scope.where)}" if scope.where else "")
+    screen.line(f"{title}{whose}, {days}", "bold")
     return screen
 
 

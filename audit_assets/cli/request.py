@@ -41,7 +41,14 @@ SHARED_FLAGS = {
     "config": option("--config", metavar="FILE", help="The settings file. Default: AUDIT_CONFIG, then ./audit.toml."),
     "since": option("--since", metavar="YYYY-MM-DD", type=_day, help="The first day."),
     "until": option("--until", metavar="YYYY-MM-DD", type=_day, help="The last day, included."),
+    "month": option("--month", metavar="YYYY-MM", help="Only this calendar month."),
     "agent": option("--agent", metavar="NAME", help="Only this agent."),
+    "where": option(
+        "--where",
+        metavar="DIMENSION=VALUE",
+        multiple=True,
+        help="Only this user, agent_version, intent, model, provider, service_tier or tag:KEY. It may be repeated.",
+    ),
     "as_json": option("--json", "as_json", is_flag=True, help="Print JSON."),
     "as_csv": option("--csv", "as_csv", is_flag=True, help="Print the main table as CSV."),
     "section": option(
@@ -71,6 +78,8 @@ class Request:
     limit: int | None = None
     note: str | None = None
     by: str | None = None
+    month: str | None = None
+    where: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.as_json and self.as_csv:
@@ -81,7 +90,9 @@ class Request:
         return self.as_json or self.as_csv
 
 
-SCOPE = ("since", "until", "agent")
+SCOPE = ("since", "until", "month", "agent")
+QUESTION = (*SCOPE, "where")
+"""For a command that takes all its figures from `Scope.rows`."""
 JSON = ("as_json",)
 ROWS = (*JSON, "as_csv", "limit")
 SECTIONS = (*ROWS, "section")

@@ -181,7 +181,7 @@ def _read_file(path: Path) -> Settings:
     try:
         content = path.read_bytes()
     except OSError as error:
-        raise AuditError(f"Cannot read settings from {path}: {error.strerror}. Check --config.") from error
+        raise AuditError(f"Cannot read settings from {path}: {error.strerror}. Check the path.") from error
     # TOML is always UTF-8, and so are the rules that we append to this file.
     if b"\0" in content:
         raise AuditError(f"{path} is UTF-16 text, in whole or in part. Save it as UTF-8.")

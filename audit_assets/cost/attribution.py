@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import polars as pl
 
 from audit_assets.cost.tables import COST_ATTRIBUTION
+from audit_assets.lake.conditions import TAG as TAG
 from audit_assets.tables.columns import COST_PART_NAMES, TOKEN_NAMES
 from audit_assets.tables.expressions import estimated_cost, hour_of_day, known_sum, tag_pairs, tag_value
 from audit_assets.tables.vocabulary import NONE
 
 DIMENSIONS = ("agent", "agent_version", "model", "provider", "user", "intent", "tool", "hour")
-TAG = "tag:"
 COST_KINDS = (*COST_PART_NAMES, "unsplit_cost_usd", "tool_cost_usd")
 """They add up to the cost."""
 AMOUNTS = ("cost_usd", *COST_KINDS, "estimated_cost_usd", "llm_calls", "unpriced_calls", *TOKEN_NAMES)

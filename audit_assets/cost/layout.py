@@ -42,12 +42,18 @@ def _summary(row: Row) -> dict[str, str]:
         **{f"  {label}": money(row[column]) for column, label in _OTHER_COSTS.items() if row[column]},
         "Input tokens": _input_tokens(row),
         "Output tokens": count(row["output_tokens"]),
+        **(_per_session(row) if row["sessions"] is not None else {}),
+        "30-day projection": projection(row),
+    }
+
+
+def _per_session(row: Row) -> dict[str, str]:
+    return {
         "Cost per session": cost_per_session(row),
         "Tokens per session": count(row["session_tokens"]),
         "Calls per session": f"{amount(row['session_llm_calls'])} model, {amount(row['session_tool_calls'])} tool",
         "Time per session": duration(row["session_active_s"]),
         "Cost per success": cost_per_success(row),
-        "30-day projection": projection(row),
     }
 
 

@@ -20,6 +20,11 @@ _WEEK = 7
 _MOST_UNPRICED_SHIFT = 0.05
 _PROJECTED_DAYS = 30
 _FEATURE_TAG = "feature"
+_PERIODS = {
+    "month": pl.col("date").dt.strftime("%Y-%m"),
+    "week": pl.col("date").dt.truncate("1w").cast(pl.String),
+    "date": pl.col("date").cast(pl.String),
+}
 
 
 def _priced_quantities(llm_calls: pl.LazyFrame) -> pl.DataFrame:
@@ -81,8 +86,9 @@ def _factors(quantities: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def cost(scope: Scope, by: Sequence[str], today: date) -> Answer:
+def cost(scope: Scope, by: str | Sequence[str], today: date) -> Answer:
     """With `by`, the one breakdown asked for; without, the usual ones."""
+    by = [name.strip() for names in ([by] if isinstance(by, str) else by) for name in names.split(",")]
     frames = {
         "summary": cost_summary(scope, today),
         "breakdown": _breakdown(scope, _known(scope, by) if by else ["agent"]),
@@ -103,7 +109,7 @@ def cost_summary(scope: Scope, today: date) -> pl.DataFrame:
         pl.col("llm_calls", "unpriced_calls").fill_null(0)
     )
     amounts = ("cost_usd", "input_tokens", "output_tokens", "llm_calls", "tool_calls", "active_s")
-    per_session = scope.in_memory("sessions", "weight", *amounts).select(
+    per_session = _whole(scope, "sessions", "weight", *amounts).select(
         sessions=pl.col("weight").sum(),
         priced_sessions=weighted(pl.col("cost_usd").is_not_null()).fill_null(0),
         session_cost_usd=_mean("cost_usd"),
@@ -112,7 +118,7 @@ def cost_summary(scope: Scope, today: date) -> pl.DataFrame:
         session_tool_calls=_mean("tool_calls"),
         session_active_s=_mean("active_s"),
     )
-    per_success = scope.in_memory("tasks", "weight", "outcome", "cost_usd", "unpriced_calls").select(
+    per_success = _whole(scope, "tasks", "weight", "outcome", "cost_usd", "unpriced_calls").select(
         *cost_per_success(),
         tasks_succeeded=weighted(pl.col("outcome") == "success").fill_null(0),
         tasks_unknown=weighted(pl.col("outcome") == "unknown").fill_null(0),
@@ -120,7 +126,15 @@ def cost_summary(scope: Scope, today: date) -> pl.DataFrame:
     # Many logs state only the reads that there were, so one speaks for all of its agent's input that day.
     told = pl.when(pl.col("cache_read_tokens").is_not_null()).then("input_tokens").sum()
     cached = daily.select(cache_read_share=ratio(known_sum("cache_read_tokens"), told), cache_input_tokens=told)
+    if not scope.has_whole_sessions:
+        per_session, per_success = (row.collect().clear(1).lazy() for row in (per_session, per_success))
     return side_by_side(totals, _projection(scope, today), per_session, per_success, cached)
+
+
+def _whole(scope: Scope, table: str, *columns: str) -> pl.LazyFrame:
+    """Sessions or tasks. A scope of only some of their calls has none."""
+    rows = scope.in_memory(table, *columns) if scope.has_whole_sessions else scope.lake.scan(table, [])
+    return rows.select(columns)
 
 
 def _projection(scope: Scope, today: date) -> pl.LazyFrame:
@@ -194,8 +208,8 @@ def _disagreements(scope: Scope) -> pl.DataFrame:
 
 def _runs_that_disagree(scope: Scope) -> pl.LazyFrame:
     """Sessions that state a cost only for the whole, and whose calls all have one of ours."""
-    sessions = scope.rows("sessions").filter(pl.col("reported_cost_usd") > 0, unpriced_calls=0)
-    stating = sessions.select("date", "session_id", "reported_cost_usd").collect()
+    sessions = _whole(scope, "sessions", "date", "session_id", "reported_cost_usd", "unpriced_calls")
+    stating = sessions.filter(pl.col("reported_cost_usd") > 0, unpriced_calls=0).drop("unpriced_calls").collect()
     # All of a session's calls, also those after the period.
     days = stating["date"].unique()
     calls = scope.lake.scan("llm_calls", days)
@@ -223,7 +237,7 @@ def _mean(values: pl.Expr | str) -> pl.Expr:
 
 def _known(scope: Scope, by: Sequence[str]) -> list[str]:
     tags = scope.lake.scan("cost_attribution").select(pl.col("dimension").unique()).collect()["dimension"]
-    known = {*DIMENSIONS, *tags, "date", "subagent"}
+    known = {*DIMENSIONS, *tags, *_PERIODS, "subagent", "service_tier"}
     if any(name.startswith(TAG) and name not in known for name in by):
         # That table has only each day's commonest keys.
         distinct = scope.lake.scan("llm_calls").select(pl.col("tags").unique()).collect()["tags"]
@@ -232,7 +246,7 @@ def _known(scope: Scope, by: Sequence[str]) -> list[str]:
         if name not in known:
             raise unknown_name("dimension", name, [TAG + name] if TAG + name in known else known)
     if len(set(by)) < len(by):
-        raise AuditError("--by names a dimension twice. Name each once.")
+        raise AuditError("A dimension is named twice. Name each once.")
     return list(by)
 
 
@@ -242,17 +256,32 @@ def _breakdown(scope: Scope, by: Sequence[str]) -> pl.DataFrame:
         rows = total(stored, ["value"]).rename({"value": by[0]}).collect()
     else:
         charged = charges(scope.rows("llm_calls"), scope.rows("tool_calls"), scope.lake.timezone)
-        day = pl.when(pl.col("is_undated")).then(pl.lit("undated")).otherwise(pl.col("date").cast(pl.String))
-        rows = break_down(charged.with_columns(date=day), by)
-    order = [*by] if by[0] in ("date", "hour") else [-pl.col("cost_usd"), *by]
-    return rows.with_columns(share=ratio("cost_usd", pl.col("cost_usd").sum())).sort(order, nulls_last=True)
+        periods = {name: pl.when("is_undated").then(pl.lit("undated")).otherwise(it) for name, it in _PERIODS.items()}
+        rows = break_down(charged.with_columns(**{name: periods[name] for name in by if name in periods}), by)
+    order = [*by] if by[0] in (*_PERIODS, "hour") else [-pl.col("cost_usd"), *by]
+    rows = rows.with_columns(share=ratio("cost_usd", pl.col("cost_usd").sum())).sort(order, nulls_last=True)
+    return rows.insert_column(len(by), in_cents(rows, "month" if "month" in by else None))
+
+
+def in_cents(rows: pl.DataFrame, period: str | None) -> pl.Series:
+    """`charge_usd`: each cost in whole cents. They add up to the rounded total, and to each period's share of it."""
+
+    def apportioned(exact: pl.Expr, whole: pl.Expr) -> pl.Expr:
+        """The largest remainders get the cents that rounding down leaves over."""
+        left_over = whole - exact.floor().sum()
+        return exact.floor() + ((exact - exact.floor()).round(6).rank("ordinal", descending=True) <= left_over)
+
+    cents = rows.select(exact=(pl.col("cost_usd") * 100).round(6), period=period or pl.lit(""))
+    exact = pl.col("exact")
+    periods = cents.group_by("period", maintain_order=True).agg(exact.sum().round(6))
+    periods = periods.select("period", whole=apportioned(exact, exact.sum().round(6).round(mode="half_away_from_zero")))
+    shared = cents.join(periods, on="period", maintain_order="left")
+    return shared.select(charge_usd=(apportioned(exact, pl.col("whole")).over("period") / 100).round(2)).to_series()
 
 
 def _features(scope: Scope) -> pl.DataFrame:
     """Cost and time per task, by the `feature` tag or else the kind of task, against the mean of all tasks."""
-    tasks = (
-        scope.rows("tasks").select("tags", "task_kind", "weight", "cost_usd", "active_s", "unpriced_calls").collect()
-    )
+    tasks = _whole(scope, "tasks", "tags", "task_kind", "weight", "cost_usd", "active_s", "unpriced_calls").collect()
     means = {"task_cost_usd": _mean("cost_usd"), "task_active_s": _mean("active_s")}
     overall = tasks.select(**means)
     return (

@@ -69,6 +69,8 @@ class Stage:
     before: Callable[["Run"], None] = lambda run: None
     after: Callable[["Run"], None] = lambda run: None
     """Both are called in every run, whether or not a day is stale. This one only if the checks have passed."""
+    compute: Callable[..., pl.DataFrame] | None = None
+    """For a stage that is a pure function of its inputs, that function."""
 
     @property
     def reads_whole_lake(self) -> bool:

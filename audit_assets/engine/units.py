@@ -13,6 +13,7 @@ from audit_assets.engine.staleness import input_days
 from audit_assets.engine.workers import Unit
 from audit_assets.lake.catalog import TABLES
 from audit_assets.lake.lake import Lake
+from audit_assets.lake.scope import Scope
 from audit_assets.lake.store import Store
 from audit_assets.tables.declaration import rounded
 
@@ -80,6 +81,23 @@ def shards_of(lake: Lake, day: date, most_events: int) -> Sequence[Shard | None]
 
 def table_stage(group: str, compute: partial[pl.DataFrame], *inputs: Input, also: str = "", **more: Any) -> Stage:
     """The stage for a function that is named after its table. The arguments bound to it are its settings."""
-    return Stage(
-        (compute.func.__name__,), group, inputs, partial(table_units, compute), (compute.keywords, also), **more
-    )
+    units, settings = partial(table_units, compute), (compute.keywords, also)
+    return Stage((compute.func.__name__,), group, inputs, units, settings, compute=compute, **more)
+
+
+def summarized(stages: Sequence[Stage], scope: Scope, table: str) -> pl.LazyFrame | None:
+    """The scope's days of a table of totals, as its stage would build them if the lake had only the scope's rows."""
+    stage = next((each for each in stages if each.name == table), None)
+    if stage is None or stage.compute is None or stage.group not in ("metrics", "findings"):
+        return None
+    manifest, declared = scope.lake.manifest, TABLES[table]
+    days = [day for day in manifest.days_reaching("events") if scope.since <= day <= scope.until]
+    wanted = {source.table: input_days(manifest, stage, source, days) for source in stage.inputs}
+    parts = [pl.DataFrame(schema=declared.schema)]
+    for group in manifest.in_groups("events", days, UNIT_EVENTS):
+        inputs = {
+            name: scope.narrowed(name, {filed for day in group for filed in by_day[day]})
+            for name, by_day in wanted.items()
+        }
+        parts.append(declared.conform(stage.compute(**inputs).filter(pl.col("date").is_in(group))))
+    return pl.concat(parts).lazy()

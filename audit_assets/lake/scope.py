@@ -1,6 +1,6 @@
 """The part of a lake that a question is about."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -9,10 +9,17 @@ import polars as pl
 
 from audit_assets.errors import AuditError, unknown_name
 from audit_assets.lake.catalog import TABLES
+from audit_assets.lake.conditions import OF_A_MODEL_CALL, TAG, Conditions, column_of, is_met, value_of
 from audit_assets.lake.freshness import is_dated
 from audit_assets.lake.lake import Lake
-from audit_assets.tables.expressions import all_calls, day_of
+from audit_assets.tables.expressions import all_calls, day_of, tag_pairs
 from audit_assets.tables.vocabulary import NONE
+
+_OF_A_CALL = (*OF_A_MODEL_CALL, "subagent")
+
+
+class NarrowingError(AuditError):
+    """A table cannot be narrowed by the scope's conditions."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,9 @@ class Scope:
     agent: str | None = None
     is_dated: bool = False
     """Leave out the undated sessions, as a first or last day also does."""
+    where: Conditions = ()
+    summarize: Callable[["Scope", str], pl.LazyFrame | None] = field(default=lambda *_: None, repr=False, compare=False)
+    """Builds the scope's days of a table of totals from the rows that meet `where`. None for any other table."""
     _scans: dict[str, pl.LazyFrame] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def validated(self, agents: Sequence[str] = ()) -> "Scope":
@@ -31,7 +41,23 @@ class Scope:
             raise AuditError(f"The last day, {self.until}, is before the first, {self.since}. Swap them.")
         if self.agent is not None and self.agent not in (agents := agents or self.agents()):
             raise unknown_name("agent", self.agent, agents)
+        for name, value in self.where:
+            self._require_logged(name, value)
         return self
+
+    def _require_logged(self, dimension: str, value: str) -> None:
+        """A typo would otherwise pass for a team that spent nothing."""
+        column, seen = column_of(dimension), pl.Series(dtype=pl.String)
+        for table in ("sessions", "llm_calls", "tool_calls"):
+            if column in TABLES[table].schema:
+                seen = pl.concat([seen, self.lake.scan(table).select(pl.col(column).unique()).collect()[column]])
+                values = seen.to_frame(column).select(value_of(dimension))[dimension]
+                if value != NONE and value in values:
+                    return
+        if dimension.startswith(TAG) and dimension not in (keys := TAG + tag_pairs(seen)["key"]):
+            raise unknown_name("dimension", dimension, keys)
+        if value != NONE:
+            raise unknown_name(dimension, value, values)
 
     def agents(self) -> list[str]:
         """All that the lake has, on any day."""
@@ -49,6 +75,34 @@ class Scope:
             return rows.filter(pl.col("agents").list.contains(pl.lit(self.agent)))
         return self.of_agent(rows) if "agent" in TABLES[table].schema else rows
 
+    def narrowed(self, table: str, days: Iterable[date]) -> pl.LazyFrame:
+        """The rows that are filed under the days and meet `where`. What a row does not say, its session does."""
+        days = list(days)
+        rows, columns = self.lake.scan(table, days), set(TABLES[table].schema)
+        if not self.where:
+            return rows
+        if table == "tool_calls":
+            blanks = dict.fromkeys(OF_A_MODEL_CALL, pl.lit(None, pl.String))
+            return rows.with_columns(**blanks).filter(is_met(self.where)).drop(OF_A_MODEL_CALL)
+        # Events are as they were logged, without what `[[owners]]` add.
+        columns -= {"user_id", "tags"} if table == "events" else set()
+        own = [pair for pair in self.where if column_of(pair[0]) in columns]
+        if not (lacking := [pair for pair in self.where if pair not in own]):
+            return rows.filter(is_met(own))
+        if (totals := self.summarize(self, table)) is not None:
+            return totals
+        if unknown := [name for name, _ in lacking if "session_id" not in columns or name in _OF_A_CALL]:
+            raise NarrowingError(
+                f"This needs the table {table}, whose rows have no {unknown[0]}. Leave that condition out."
+            )
+        sessions = self.lake.scan("sessions", days).filter(is_met(lacking)).select("session_id")
+        return rows.filter(is_met(own)).join(sessions, on="session_id", how="semi", maintain_order="left")
+
+    @property
+    def has_whole_sessions(self) -> bool:
+        """A model or a subagent has only some of a session's calls."""
+        return not any(name in _OF_A_CALL for name, _ in self.where)
+
     def of_agent(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         return rows if self.agent is None else rows.filter(pl.col("agent").fill_null(NONE) == self.agent)
 
@@ -63,7 +117,8 @@ class Scope:
     @cached_property
     def undated(self) -> pl.DataFrame:
         """The undated sessions that are filed under the scope's days, whether or not it leaves them out."""
-        return self._in_period("sessions").filter("is_undated").select("session_id", "agent", "weight").collect()
+        scope = self if self.has_whole_sessions else replace(self, where=())
+        return scope._in_period("sessions").filter("is_undated").select("session_id", "agent", "weight").collect()
 
     def undated_sessions(self) -> float:
         return float(self.of_agent(self.undated.lazy()).collect()["weight"].sum())
@@ -95,13 +150,21 @@ class Scope:
 
     def _scan(self, table: str, days: Iterable[date]) -> pl.LazyFrame:
         built = self.lake.manifest.of(table)
-        return self.lake.scan(table, (day for day in days if built[day].rows or built[day].is_dirty))
+        return self.narrowed(table, (day for day in days if built[day].rows or built[day].is_dirty))
 
     def _incidents(self) -> pl.LazyFrame:
         """Those that overlap the period, whenever they began."""
         lasted_until = day_of(pl.coalesce("ended_at", "last_failure_at"), self.lake.timezone)
-        incidents = self._scan("incidents", self.lake.manifest.of("incidents"))
-        return incidents.filter(pl.col("date") <= self.until, lasted_until >= self.since)
+        incidents = replace(self, where=())._scan("incidents", self.lake.manifest.of("incidents"))
+        incidents = incidents.filter(pl.col("date") <= self.until, lasted_until >= self.since)
+        if not self.where:
+            return incidents
+        # An outage shows in everyone's calls together. It is the scope's if one of the scope's calls failed in it.
+        failures = self.calls().filter("is_failure").select("kind", "name", failed_at="ts")
+        hit = incidents.join(failures, on=["kind", "name"]).filter(
+            pl.col("failed_at").is_between("started_at", "last_failure_at")
+        )
+        return incidents.join(hit, on=["kind", "name", "started_at"], how="semi", maintain_order="left")
 
     def in_memory(self, table: str, *columns: str) -> pl.LazyFrame:
         """For many aggregates. Over a scan, each would be worked out for one small file after another."""
@@ -119,7 +182,8 @@ class Scope:
         if not self.is_bounded:
             return bool(self.period() or len(self.undated))
         tables = ("reliability", "sessions", "support", "events")
-        return any(len(self.rows(table).select("date").head(1).collect()) for table in tables)
+        every = replace(self, where=()) if self.where else self
+        return any(len(every.rows(table).select("date").head(1).collect()) for table in tables)
 
     def period(self) -> tuple[date, date] | None:
         """The scope's first and last day, within those that the lake has dated events for."""

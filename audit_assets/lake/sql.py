@@ -11,7 +11,7 @@ from audit_assets.errors import AuditError
 from audit_assets.lake.annotations import read_annotations
 from audit_assets.lake.catalog import ANNOTATIONS, TABLES
 from audit_assets.lake.pinned_urls import PinnedFileSystem
-from audit_assets.lake.scope import Scope
+from audit_assets.lake.scope import NarrowingError, Scope
 
 _UNREADABLE = re.compile(r"\b(INTERVAL|UNION|BIT|BIGNUM|TIME WITH TIME ZONE)\b")
 _OFFLINE: dict[str, str | bool | int | float | list[str]] = {
@@ -23,9 +23,10 @@ _OFFLINE: dict[str, str | bool | int | float | list[str]] = {
 def sql(scope: Scope, query: str) -> pl.DataFrame:
     """Each table is a view of the scope. The query can read nothing else, and write nothing."""
     words = set(re.findall(r"\w+", query.lower()))
+    refusals: dict[str, NarrowingError] = {}
     with ExitStack() as open_files, duckdb.connect(config=_OFFLINE) as database:
         try:
-            _add_views(database, scope, words, open_files)
+            refusals = _add_views(database, scope, words, open_files)
             database.execute("SET TimeZone = ?", [scope.lake.timezone])
             database.execute("SET enable_external_access = false")
             statements = database.extract_statements(query)
@@ -33,14 +34,19 @@ def sql(scope: Scope, query: str) -> pl.DataFrame:
                 raise AuditError("Give one query that reads, such as: SELECT * FROM sessions LIMIT 5")
             rows = pl.DataFrame(_readable(database.sql(query)).pl())
         except duckdb.Error as error:
+            for name in (name for name in refusals if f"table with name {name} " in str(error).lower()):
+                raise refusals[name] from None
             raise AuditError(" ".join(str(error).partition("\n\nLINE")[0].split())) from error
     for column in rows:
         _require_calendar_times(column, column.name)
     return rows
 
 
-def _add_views(database: duckdb.DuckDBPyConnection, scope: Scope, named: set[str], open_files: ExitStack) -> None:
-    pinned = PinnedFileSystem()
+def _add_views(
+    database: duckdb.DuckDBPyConnection, scope: Scope, named: set[str], open_files: ExitStack
+) -> dict[str, NarrowingError]:
+    """Returns why any table has none. The query may only have a column of that name."""
+    pinned, refusals = PinnedFileSystem(), {}
     database.register_filesystem(pinned)
     for name, table in TABLES.items():
         # The others are there only to be listed, or suggested after a typo.
@@ -52,12 +58,16 @@ def _add_views(database: duckdb.DuckDBPyConnection, scope: Scope, named: set[str
             if set(days.columns) == set(table.schema):
                 days.select(*map(duckdb.ColumnExpression, table.schema)).create_view(name)
                 continue
-        database.register(name, scope.rows(name) if files else pl.DataFrame(schema=table.schema).to_arrow())
+        try:
+            database.register(name, scope.rows(name) if files else pl.DataFrame(schema=table.schema).to_arrow())
+        except NarrowingError as refusal:
+            refusals[name] = refusal
     for name, table in ANNOTATIONS.items():
         # Whole in any scope: they are filed under no day.
         rows = read_annotations(scope.lake.store, table) if name in named else pl.DataFrame(schema=table.schema)
         database.register(name, rows.to_arrow())
     database.execute("SET allowed_paths = ?", [list(pinned.files)])
+    return refusals
 
 
 def _require_calendar_times(column: pl.Series, name: str) -> None:

@@ -2,7 +2,7 @@
 
 from click import Group, argument, option
 
-from audit_assets.cli.request import ROWS, SCOPE, Request, WholeNumber, takes
+from audit_assets.cli.request import QUESTION, ROWS, SCOPE, Request, WholeNumber, takes
 
 commands = Group()
 
@@ -12,7 +12,7 @@ _QUERY = "A SELECT in DuckDB's dialect. Try SHOW TABLES. With --ddl: duckdb (the
 @commands.command()
 @argument("query", required=False, help=_QUERY)
 @option("--ddl", is_flag=True, help="Print the tables' definitions for an engine.")
-@takes(*SCOPE, *ROWS)
+@takes(*QUESTION, *ROWS)
 def sql(request: Request, query: str | None, ddl: bool) -> None:
     """Query the tables, or define them for another engine."""
     from audit_assets.cli.views.sql import show

@@ -2,17 +2,18 @@
 
 from click import Group, argument, option
 
-from audit_assets.cli.request import JSON, ROWS, SCOPE, SECTIONS, Request, takes
+from audit_assets.cli.request import JSON, QUESTION, ROWS, SECTIONS, Request, takes
 
 commands = Group()
 
 _DIMENSIONS = (
-    "Break down by agent, agent_version, subagent, model, provider, user, intent, tool, hour, date or tag:KEY."
+    "Break down by agent, agent_version, subagent, model, provider, service_tier, user, intent, tool, hour, date,"
+    " week, month or tag:KEY."
 )
 
 
 @commands.command()
-@takes(*SCOPE, *SECTIONS)
+@takes(*QUESTION, *SECTIONS)
 def reliability(request: Request) -> None:
     """Success rates, latency, MTBF and incidents."""
     from audit_assets.cli.presenting import ask
@@ -22,7 +23,7 @@ def reliability(request: Request) -> None:
 
 
 @commands.command()
-@takes(*SCOPE, *SECTIONS)
+@takes(*QUESTION, *SECTIONS)
 def errors(request: Request) -> None:
     """Failed calls by class and message, each with an example."""
     from audit_assets.cli.presenting import ask
@@ -33,18 +34,17 @@ def errors(request: Request) -> None:
 
 @commands.command()
 @option("--by", metavar="A[,B]", multiple=True, help=_DIMENSIONS)
-@takes(*SCOPE, *SECTIONS)
+@takes(*QUESTION, *SECTIONS)
 def cost(request: Request, by: tuple[str, ...]) -> None:
     """What was spent, on what, and why that changed."""
     from audit_assets.cli.presenting import ask
     from audit_assets.cost.questions import cost
 
-    dimensions = [name.strip() for names in by for name in names.split(",")]
-    ask(lambda scope: cost(scope, dimensions, scope.lake.today()), request)
+    ask(lambda scope: cost(scope, by, scope.lake.today()), request)
 
 
 @commands.command()
-@takes(*SCOPE, *SECTIONS)
+@takes(*QUESTION, *SECTIONS)
 def support(request: Request) -> None:
     """Task success, handoffs, feedback, waiting times and pass^k."""
     from audit_assets.cli.presenting import ask
@@ -55,7 +55,7 @@ def support(request: Request) -> None:
 
 @commands.command()
 @option("--rule", metavar="NAME", help="List every finding of this rule.")
-@takes(*SCOPE, *SECTIONS)
+@takes(*QUESTION, *SECTIONS)
 def findings(request: Request, rule: str | None) -> None:
     """Loops, waste, invented facts and hidden failures. It says what to change."""
     from audit_assets.cli.opening import settings_of
@@ -80,7 +80,7 @@ def rules(request: Request, rule: str | None) -> None:
 @option("--sort", metavar="ORDER", default="time", help="By time, cost, failures or duration.")
 @option("--outcome", metavar="NAME", help="Only success, failure or unknown.")
 @option("--user", metavar="ID", help="Only this user's.")
-@takes(*SCOPE, *ROWS)
+@takes(*QUESTION, *ROWS)
 def sessions(request: Request, sort: str, outcome: str | None, user: str | None) -> None:
     """List sessions."""
     from audit_assets.cli.views.sessions import show

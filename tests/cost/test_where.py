@@ -1,0 +1,89 @@
+import io
+import json
+from datetime import UTC, date, datetime
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import audit_assets
+from audit_assets.cost.questions import in_cents
+from audit_assets.lake.conditions import value_of
+
+
+@pytest.mark.parametrize("question", ["reliability", "errors", "cost", "support", "findings"])
+def test_a_condition_gives_what_the_stored_totals_give_for_the_same_sessions(sample, question):
+    """The project `travel` is the trip planner's alone, so totals that are built again must equal those by agent."""
+    ask = getattr(audit_assets, question)
+    by_tag = ask(lake=sample.lake, where="tag:project=travel", since="2026-03-05")
+    by_agent = ask(lake=sample.lake, agent="trip-planner", since="2026-03-05")
+    for section, rows in by_agent.items():
+        assert_frame_equal(by_tag[section], rows, check_row_order=False)
+
+
+def test_values_of_one_dimension_add_and_dimensions_narrow(sample):
+    def cost(*conditions):
+        flags = [part for condition in conditions for part in ("--where", condition)]
+        return sample.ask("cost", "--by", "agent", "--month", "2026-03", *flags)["summary"]
+
+    spend = sample.table("spend")
+    both = cost("tag:project=web", "tag:project=travel", "model=gpt-4.1")
+    wanted = spend.filter(pl.col("tags").str.contains('"project":"web"'), model="gpt-4.1")
+    assert both["cost_usd"] == pytest.approx(wanted["cost_usd"].sum())
+    assert both["sessions"] is None
+    assert cost("tag:project=(none)")["llm_calls"] == 252
+
+
+def test_an_incident_is_of_those_whose_calls_failed_in_it(sample):
+    def incidents(where):
+        return len(audit_assets.scan("incidents", lake=sample.lake, where=where).collect())
+
+    assert (incidents({"tag:feature": "orders"}), incidents({"tag:feature": "trips"})) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (("support", "--where", "model=gpt-4.1"), "whose rows have no model"),
+        (("sql", "FROM quarantine", "--where", "user=u1"), "whose rows have no user"),
+        (("cost", "--where", "tag:project=wbe"), "Did you mean 'web'"),
+        (("cost", "--where", "tag:projcet=web"), "Did you mean 'tag:project'"),
+        (("cost", "--where", "web"), "DIMENSION=VALUE"),
+        (("cost", "--month", "March"), "YYYY-MM"),
+        (("cost", "--month", "2026-03", "--since", "2026-03-05"), "Choose one"),
+    ],
+)
+def test_what_cannot_be_narrowed_is_refused(sample, arguments, said):
+    printed = sample.cli(*arguments)
+    assert printed.code == 2
+    assert said in printed.err
+
+
+def test_python_takes_lists_in_text_and_moments_and_names_no_flags(sample, tmp_path):
+    rows = audit_assets.cost("date, agent", lake=sample.lake, since=datetime(2026, 3, 21, 9, tzinfo=UTC))["breakdown"]
+    assert rows["date"].min() == str(date(2026, 3, 21))
+    for question in (audit_assets.alerts, audit_assets.dossier):
+        with pytest.raises(audit_assets.AuditError, match=r"narrowed|where"):
+            question(lake=sample.lake, where="user=u1")
+    with pytest.raises(audit_assets.AuditError, match="lake=") as raised:
+        audit_assets.cost(lake=tmp_path)
+    assert "--" not in str(raised.value)
+
+
+def test_any_key_and_value_of_a_tag_is_plain_text():
+    tags = {"a": 'x","b":"wrong', "b": 'é"\\\n', "we.ird*['": "12", "团队": "null"}
+    rows = pl.DataFrame({"tags": [json.dumps(tags, ensure_ascii=False, separators=(",", ":")), None]})
+    found = rows.select(value_of(f"tag:{key}") for key in tags)
+    assert found.rows() == [tuple(tags.values()), ("(none)",) * 4]
+
+
+def test_a_chargeback_adds_up_in_cents(sample):
+    printed = sample.cli("cost", "--by", "month,user", "--csv").out
+    lines = pl.read_csv(io.StringIO(printed))
+    assert round(lines["cost_usd"].round(2).sum(), 2) != round(lines["charge_usd"].sum(), 2) == 33.55
+    assert (lines["charge_usd"] - lines["cost_usd"]).abs().max() < 0.01
+
+
+def test_each_month_of_a_chargeback_adds_up_too():
+    rows = pl.DataFrame({"month": [*"aaabbbb"], "cost_usd": [0.334, 0.333, 0.333, 0.335, 0.335, 0.33, None]})
+    assert in_cents(rows, "month").to_list() == [0.34, 0.33, 0.33, 0.34, 0.33, 0.33, None]
