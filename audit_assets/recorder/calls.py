@@ -41,10 +41,18 @@ def failure_of(error: BaseException | None) -> dict[str, Any]:
     return {"status": "timeout" if is_timeout else "error", "error_type": name, "error": error}
 
 
+def is_error_result(result: Any) -> bool:
+    """MCP tools fail by a flag in their result."""
+    with ignoring(Exception):
+        fields = result if isinstance(result, dict) else getattr(result, "__dict__", {})
+        return fields.get("isError") is True or fields.get("is_error") is True
+    return False
+
+
 class Scope:
     """Where a wrapped function runs. By itself it records nothing."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Place | None) -> None:
         self.place = place
 
     def returned(self, result: T) -> T:
@@ -105,15 +113,7 @@ class ToolCall(Call):
         self._tool = tool
         self._result: Any = None
         self._items: Items | None = None
-        opening = {"function": tool, "parameters": arguments, **details}
-        # The check comes first, so that a confirmation which it records is earlier than the call.
-        try:
-            session._check_tool(tool, arguments)
-        except Exception as refusal:
-            super().__init__(session, opening)
-            self.end(refusal)
-            raise
-        super().__init__(session, opening)
+        super().__init__(session, {"function": tool, "parameters": arguments, **details})
 
     def read(self, result: T) -> T:
         """Note the tool's result, and give it back."""
@@ -132,12 +132,19 @@ class ToolCall(Call):
 
     def _findings(self) -> dict[str, Any]:
         details = {"function": self._tool, "result": self._items.as_list() if self._items else self._result}
-        # MCP tools fail by a flag in their result, which a cut would hide from ingest.
-        with ignoring(Exception):
-            fields = self._result if isinstance(self._result, dict) else getattr(self._result, "__dict__", {})
-            if fields.get("isError") is True or fields.get("is_error") is True:
-                details["status"] = "error"
+        # A cut would hide the flag from ingest.
+        if is_error_result(self._result):
+            details["status"] = "error"
         return details
+
+
+def admit(session: Host, tool: str, arguments: Mapping[str, Any], details: Mapping[str, Any]) -> None:
+    """Before the call begins, so that a confirmation which the check records is earlier. A refusal is a failed call."""
+    try:
+        session._check_tool(tool, arguments)
+    except Exception as refusal:
+        ToolCall(session, tool, arguments, details).end(refusal)
+        raise
 
 
 class LlmCall(Call):
@@ -169,3 +176,14 @@ class LlmCall(Call):
 
     def _findings(self) -> dict[str, Any]:
         return self._reply.details()
+
+
+class LlmProbe(LlmCall):
+    """A failure is logged under the name that was asked for. A success under a dated one would not end its alert."""
+
+    def __init__(self, session: Host, model: str | None, details: Mapping[str, Any]) -> None:
+        self._model = model
+        super().__init__(session, model, details)
+
+    def _findings(self) -> dict[str, Any]:
+        return super()._findings() | {"model": self._model}

@@ -2,22 +2,29 @@
 
 import functools
 import inspect
+import logging
 import os
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, TypeVar, overload
 
-from audit_assets.recorder.calls import LlmCall, ToolCall
+from audit_assets.common import sandbox_link
+from audit_assets.recorder.calls import LlmCall, LlmProbe, Scope, ToolCall, admit
 from audit_assets.recorder.encoding import label, members, tags_of
-from audit_assets.recorder.plain import WithDefaults, defaults_of
+from audit_assets.recorder.failover import Failover, of_same_kind
+from audit_assets.recorder.guard import Guard
+from audit_assets.recorder.plain import Function, WithDefaults, defaults_of, namer
 from audit_assets.recorder.session import Detail, Places, Session, ToolCheck
-from audit_assets.recorder.standing import StandingFile
-from audit_assets.recorder.wrapping import wrapped
+from audit_assets.recorder.standing import Avoidance, StandingFile
+from audit_assets.recorder.wrapping import Begin, wrapped
 from audit_assets.recorder.writer import Writer
 
 F = TypeVar("F", bound=Callable[..., Any])
 Names = str | Iterable[str]
+
+_RECORDED_AS = "_recorded_as"
+_log = logging.getLogger("audit_assets.recorder")
 
 
 class Recorder:
@@ -34,12 +41,16 @@ class Recorder:
         max_chars: int = Detail.max_chars,
         rotate_mb: float = 16,
         before_tool: ToolCheck | None = None,
+        standing: StandingFile | str | os.PathLike[str] | None = None,
     ) -> None:
         if "://" in (folder := os.fspath(logs)):
             raise ValueError("The recorder writes to a local folder, not a URL. Give it one, and sync that.")
         if not rotate_mb > 0:
             raise ValueError(f"rotate_mb is {rotate_mb}. Give a size above 0.")
         self.agent, self._detail, self.before_tool = agent, Detail(sample_rate, max_chars), before_tool
+        if standing is None and isinstance(before_tool, Guard):
+            standing = before_tool._standing
+        self._standing = standing if isinstance(standing, StandingFile | None) else StandingFile(standing)
         self._alerts: tuple[StandingFile, Detail] | None = None
         self._raised_detail: Detail | None = None
         self._tags = tags_of(tags)
@@ -116,37 +127,109 @@ class Recorder:
     def tool(self, function: Any = None, /, *, name: str | None = None, omit: Names = (), **details: Any) -> Any:
         """Decorates a function, coroutine or generator, so that each call is a tool call.
 
-        `omit` names the arguments that the model does not choose, such as a framework's context.
+        `omit` names the arguments that the model does not choose, such as a framework's context. A function given as
+        `fallback` gets the calls while the tool is to be avoided.
         """
         if function is None:
             return functools.partial(self.tool, name=name, omit=omit, **details)
-        tool, omitted = name or _name_of(function), _arguments_of(function, omit)
+        if isinstance(function, staticmethod | classmethod):
+            return type(function)(self.tool(function.__func__, name=name, omit=omit, **details))
+        _require_callable(function)
+        tool, omitted, backup = name or _name_of(function), _arguments_of(function, omit), _take_fallback(details)
         defaults = defaults_of(function, omitted)
 
-        def begin(arguments: dict[str, Any]) -> ToolCall:
-            for each in omitted:
-                arguments.pop(each, None)
-            if defaults and self._before_tool:
-                arguments = WithDefaults(arguments, defaults)
-            return ToolCall(self.current, tool, arguments, details)
+        def chosen(arguments: dict[str, Any]) -> dict[str, Any]:
+            return {name: value for name, value in arguments.items() if name not in omitted}
 
-        return wrapped(function, begin, self._places.here)
+        def check(arguments: dict[str, Any]) -> None:
+            if self._before_tool:
+                given = chosen(arguments)
+                admit(self.current, tool, WithDefaults(given, defaults) if defaults else given, details)
+
+        def begin(arguments: dict[str, Any], is_checked: bool = False) -> ToolCall:
+            if self._before_tool and not is_checked:
+                check(arguments)
+            return ToolCall(self.current, tool, chosen(arguments) if omitted else arguments, details)
+
+        mock = None
+        if sandbox_link.FOLDER:
+            from audit_assets.recorder.mocking import mock_of
+
+            mock = mock_of(function, tool, omitted, lambda: self.detail.max_chars)
+        primary = self._recorded(function, begin, tool, mock)
+        if backup is None:
+            return primary
+        if not hasattr(backup, _RECORDED_AS):
+            backup = self.tool(backup, name=_other_name(backup, tool), omit=_those_taken(backup, omitted))
+        probe = self._recorded(function, functools.partial(begin, is_checked=True), tool, mock)
+        return self._with_fallback(primary, probe, backup, lambda _: tool, check)
 
     @overload
     def llm(self, function: F, /, *, model: str | None = None, **details: Any) -> F: ...
     @overload
     def llm(self, /, *, model: str | None = None, **details: Any) -> Callable[[F], F]: ...
     def llm(self, function: Any = None, /, *, model: str | None = None, **details: Any) -> Any:
-        """Decorates what returns a model's response or stream, or yields its events, such as a client's `create`."""
+        """Decorates what returns a model's response or stream, or yields its events, such as a client's `create`.
+
+        A function given as `fallback` gets the calls while the model is to be avoided.
+        """
         if function is None:
             return functools.partial(self.llm, model=model, **details)
+        if isinstance(function, staticmethod | classmethod):
+            return type(function)(self.llm(function.__func__, model=model, **details))
+        _require_callable(function)
+        backup = _take_fallback(details)
 
-        def begin(arguments: dict[str, Any]) -> LlmCall:
-            messages = next((arguments[key] for key in ("messages", "input", "prompt") if key in arguments), None)
-            asked = {"messages": messages, "tools": arguments.get("tools")}
-            return LlmCall(self.current, arguments.get("model", model), asked | details)
+        def model_of(arguments: dict[str, Any]) -> Any:
+            return arguments.get("model", model)
 
-        return wrapped(function, begin, self._places.here)
+        def recorded(own: Function, kind: type[LlmCall], name_of: Callable[[dict[str, Any]], Any]) -> Function:
+            def begin(arguments: dict[str, Any]) -> LlmCall:
+                messages = next((arguments[key] for key in ("messages", "input", "prompt") if key in arguments), None)
+                asked = {"messages": messages, "tools": arguments.get("tools")}
+                return kind(self.current, name_of(arguments), asked | (details if own is function else {}))
+
+            return self._recorded(own, begin, None)
+
+        primary = recorded(function, LlmCall, model_of)
+        if backup is None:
+            return primary
+        # Its arguments name the model that is avoided, so only its reply can say which one answered.
+        backup = backup if hasattr(backup, _RECORDED_AS) else recorded(backup, LlmCall, lambda _: None)
+        return self._with_fallback(primary, recorded(function, LlmProbe, model_of), backup, model_of, lambda _: None)
+
+    def _recorded(self, function: Function, begin: Begin, name: str | None, body: Function | None = None) -> Function:
+        wrapper = wrapped(function, begin, self._places.here, body)
+        setattr(wrapper, _RECORDED_AS, name)
+        return wrapper
+
+    def _with_fallback(
+        self,
+        primary: Function,
+        probe: Function,
+        backup: Function,
+        subject_of: Callable[[dict[str, Any]], Any],
+        check: Callable[[dict[str, Any]], None],
+    ) -> Function:
+        if self._standing is None and not sandbox_link.FOLDER:
+            _log.warning("The fallback of %s needs Recorder(standing=...) to be used.", _name_of(primary))
+        by_name, stand_in, here = namer(primary), of_same_kind(backup, primary), self._places.here
+
+        def avoidance(*args: Any, **kwargs: Any) -> Avoidance | None:
+            subject = label(subject_of(by_name(args, kwargs)))
+            # A rehearsal goes by its recording, not by today's alerts.
+            if sandbox_link.FOLDER:
+                was_avoided = sandbox_link.ask("was_avoided", tool=subject, fallback=getattr(backup, _RECORDED_AS))
+                return Avoidance(subject=subject) if was_avoided else None
+            return self._standing.avoidance(self.agent, subject) if self._standing else None
+
+        def switch(cause: Avoidance, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            why = {"action_id": cause.action_id or None, "drill": cause.is_drill or None}
+            scope = self.current._fall_back(cause.subject, why)
+            return wrapped(stand_in, lambda _: scope, here)(*args, **kwargs)
+
+        failover = Failover(avoidance, primary, lambda *args, **kwargs: check(by_name(args, kwargs)), probe, switch)
+        return wrapped(primary, lambda _: Scope(here.get()), here, failover)
 
     def heartbeat(self) -> None:
         """Say that an always-on agent is alive. Call it from the agent's own loop, so that a hang shows."""
@@ -180,3 +263,26 @@ def _arguments_of(function: Any, names: Names) -> list[str]:
         if name not in taken and not any(each.kind is each.VAR_KEYWORD for each in taken.values()):
             raise ValueError(f"{_name_of(function)} has no argument {name!r} to omit. It has {', '.join(taken)}.")
     return wanted
+
+
+def _those_taken(function: Any, names: Iterable[str]) -> list[str]:
+    return [name for name in names if name in inspect.signature(function).parameters]
+
+
+def _require_callable(function: Any) -> None:
+    if not callable(function):
+        raise TypeError(f"{function!r} is not a function. To give a name, use a keyword, such as name= or model=.")
+
+
+def _take_fallback(details: dict[str, Any]) -> Function | None:
+    """`fallback=True` is a field of the log, and stays one."""
+    given = details.get("fallback")
+    if not (callable(given) or isinstance(given, classmethod)):
+        return None
+    del details["fallback"]
+    return given.__func__ if isinstance(given, staticmethod | classmethod) else given
+
+
+def _other_name(backup: Function, tool: str) -> str:
+    """Under the tool's own name, its successes would pass for a recovery."""
+    return f"{tool}_fallback" if _name_of(backup) in (tool, "<lambda>") else _name_of(backup)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ParamSpec, Protocol, Self, TypeVar, cast
 
 from audit_assets.common.faults import ignoring, is_from_signal
-from audit_assets.recorder.calls import LlmCall, Place, Scope, ToolCall, failure_of
+from audit_assets.recorder.calls import LlmCall, Place, Scope, ToolCall, admit, failure_of
 from audit_assets.recorder.conduct import NOTED, Conduct
 from audit_assets.recorder.encoding import Encoded, event_line, label, members, named_value
 from audit_assets.recorder.wrapping import wrapped
@@ -145,7 +145,9 @@ class Session:
 
     def tool_call(self, tool: str, arguments: Mapping[str, Any] | None = None, **details: Any) -> ToolCall:
         """For a `with` block around a tool that cannot be decorated. Pass its result through `read`."""
-        return ToolCall(self, tool, {} if arguments is None else arguments, details)
+        given = {} if arguments is None else arguments
+        admit(self, tool, given, details)
+        return ToolCall(self, tool, given, details)
 
     def user_message(self, text: Any, **details: Any) -> None:
         self._record("USER_MESSAGE", {"text": text, **details})
@@ -210,6 +212,12 @@ class Session:
             if rating in ("down", -1, False) or (stars is not None and stars < 3):
                 self.keep()
         self._record("USER_FEEDBACK", {"rating": rating, "stars": stars, **details})
+
+    def _fall_back(self, subject: str, details: Mapping[str, Any]) -> Scope:
+        """What is recorded in the scope is the fallback's child, so that the audit can tell how it went."""
+        self.keep()
+        self._write("FALLBACK", {"function": subject, **details}, event_id := self._writer.new_id(), self._parent_id())
+        return Scope(Place(self, event_id))
 
     def _memory(self, key: Any, value: Any) -> dict[str, Any]:
         name = label(key)

@@ -4,9 +4,10 @@ import json
 import logging
 import math
 import os
+import re
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -16,6 +17,7 @@ from audit_assets.common.faults import is_from_signal
 Fetch = Callable[[], str | bytes]
 
 _NO_KIND = "(none)"
+_DATE_OF_A_MODEL = re.compile(r"[-@](\d{8}|\d{4}-\d\d-\d\d)$")
 _log = logging.getLogger("audit_assets.recorder")
 
 
@@ -42,6 +44,8 @@ class Published:
     has_open_alert: bool = False
     read_only_tools: tuple[str, ...] = ()
     contracts: tuple[Terms, ...] = ()
+    afterwards: "tuple[float, Published] | None" = None
+    """If an alert has lowered the standing: when that lapses, and what holds from then on."""
 
     def standing_for(self, task_kind: str | None) -> str:
         return self.task_kinds.get(task_kind or _NO_KIND, self.standing)
@@ -49,6 +53,20 @@ class Published:
     def terms_now(self) -> Terms:
         now = time.time()
         return next((terms for terms in reversed(self.contracts) if terms.starts_s <= now), _NO_TERMS)
+
+
+@dataclass(frozen=True)
+class Avoidance:
+    action_id: str = ""
+    subject: str = ""
+    agent: str | None = None
+    expires_s: float = 0
+    is_drill: bool = False
+
+    @property
+    def has_probes(self) -> bool:
+        """Only a real alert has a recovery to show."""
+        return bool(self.action_id) and not self.is_drill
 
 
 _NO_TERMS, _UNLISTED = Terms(), Published()
@@ -67,10 +85,27 @@ class StandingFile:
         self._refresh_s, self._next_fetch_s = refresh_s, -math.inf
         self._version: object = None
         self._agents: dict[str, Published] | None = None
+        self._avoided: tuple[Avoidance, ...] = ()
         self._has_warned = False
 
     def of(self, agent: str) -> Published | None:
         """None until a good copy has been read. It never raises."""
+        self._look()
+        published = None if self._agents is None else self._agents.get(agent, _UNLISTED)
+        if published and published.afterwards and time.time() >= published.afterwards[0]:
+            return published.afterwards[1]
+        return published
+
+    def avoidance(self, agent: str, subject: str) -> Avoidance | None:
+        """Why the agent is to avoid this tool or model now, if it is. It never raises."""
+        self._look()
+        for each in self._avoided:
+            is_named = subject in (each.subject, _DATE_OF_A_MODEL.sub("", each.subject))
+            if is_named and each.agent in (None, agent) and time.time() < each.expires_s:
+                return each
+        return None
+
+    def _look(self) -> None:
         try:
             self._refresh()
         except Exception as error:
@@ -82,7 +117,6 @@ class StandingFile:
                 where = f" at {self._source}" if isinstance(self._source, str) else ""
                 _log.warning("Cannot read the published standing%s (%s). %s.", where, type(error).__name__, held)
             self._has_warned = True
-        return None if self._agents is None else self._agents.get(agent, _UNLISTED)
 
     def _refresh(self) -> None:
         if isinstance(self._source, str):
@@ -104,8 +138,9 @@ class StandingFile:
         document = json.loads(content.removeprefix("\ufeff") if isinstance(content, str) else content)
         if document["format_version"] != FORMAT_VERSION:
             raise UnknownFormatError
-        self._agents = {name: _published(own, document["task_kind_tag"]) for name, own in document["agents"].items()}
-        self._has_warned = False
+        agents = {name: _published(own, document["task_kind_tag"]) for name, own in document["agents"].items()}
+        avoided = tuple(_avoidance(each) for each in document.get("actions", ()) if each["action"] == "avoid")
+        self._agents, self._avoided, self._has_warned = agents, avoided, False
 
 
 class UnknownFormatError(ValueError):
@@ -118,7 +153,20 @@ def _published(agent: Mapping[str, Any], task_kind_tag: str | None) -> Published
     if not {agent["standing"], *kinds.values()} <= set(STANDINGS):
         raise ValueError("not a standing")
     contracts, tools = tuple(map(_terms, agent["contracts"])), _names(agent["read_only_tools"])
-    return Published(agent["standing"], kinds, task_kind_tag, bool(agent["has_open_alert"]), tools, contracts)
+    published = Published(agent["standing"], kinds, task_kind_tag, bool(agent["has_open_alert"]), tools, contracts)
+    if not (later := agent.get("afterwards")):
+        return published
+    usual = _published({**agent, **later, "afterwards": None}, task_kind_tag)
+    return replace(published, afterwards=(_seconds(later["starts_at"]), usual))
+
+
+def _avoidance(action: Mapping[str, Any]) -> Avoidance:
+    action_id, subject = _names([action["action_id"], action["subject"]])
+    return Avoidance(action_id, subject, action["agent"], _seconds(action["expires_at"]), bool(action["is_drill"]))
+
+
+def _seconds(moment: str) -> float:
+    return datetime.fromisoformat(moment).timestamp()
 
 
 def _terms(contract: Mapping[str, Any]) -> Terms:
@@ -126,7 +174,7 @@ def _terms(contract: Mapping[str, Any]) -> Terms:
         return {argument: _names(patterns) for argument, patterns in contract.get(key, {}).items()}
 
     return Terms(
-        datetime.fromisoformat(contract["starts_at"]).timestamp(),
+        _seconds(contract["starts_at"]),
         _names(contract["allowed_tools"]) if "allowed_tools" in contract else None,
         _names(contract.get("forbidden_tools", [])),
         _names(contract.get("confirm_tools", [])),

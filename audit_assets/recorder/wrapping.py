@@ -17,11 +17,10 @@ Begin = Callable[[dict[str, Any]], Scope]
 _Start = Callable[[tuple[Any, ...], dict[str, Any]], "_Running"]
 
 
-def wrapped(function: Function, begin: Begin, here: ContextVar[Place | None]) -> Function:
+def wrapped(function: Function, begin: Begin, here: ContextVar[Place | None], body: Function | None = None) -> Function:
+    """A `body` is called in the place of the function, and returns what that would."""
     if isinstance(function, staticmethod | classmethod):
         return type(function)(wrapped(function.__func__, begin, here))
-    if not callable(function):
-        raise TypeError(f"{function!r} is not a function. To give a name, use a keyword, such as name= or model=.")
     by_name = namer(function)
 
     def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Running:
@@ -33,7 +32,7 @@ def wrapped(function: Function, begin: Begin, here: ContextVar[Place | None]) ->
         wrap = _generator
     else:
         wrap = _coroutine if inspect.iscoroutinefunction(function) else _function
-    return functools.wraps(function)(wrap(function, start))
+    return functools.wraps(function)(wrap(body or function, start))
 
 
 class _Running:

@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from audit_assets.common import sandbox_link
 from audit_assets.common.faults import ignoring, is_from_signal
 from audit_assets.common.spool import RESERVE_BYTES, LogFile, Spool, append_to, move_to_logs, release_dead
 from audit_assets.recorder.encoding import event_line
@@ -80,6 +81,8 @@ class Route:
 
 class Writer:
     def __init__(self, folder: str, rotate_bytes: float, own_envelope: str) -> None:
+        # A rehearsal must not pass for production.
+        folder = os.path.join(sandbox_link.FOLDER, sandbox_link.LOGS) if sandbox_link.FOLDER else folder
         self._folder, self._rotate_bytes, self._own_envelope = folder, rotate_bytes, own_envelope
         self._start()
         with lock:
@@ -102,7 +105,7 @@ class Writer:
         with lock:
             self._open_routes.add(route)
             # With no spool, a session that failed could not be brought back, so all are kept.
-            if sample_rate < 1 and (spool := self._open_spool()):
+            if sample_rate < 1 and not sandbox_link.FOLDER and (spool := self._open_spool()):
                 route.sample_rate = float(sample_rate)
                 # By its id, which leaves the agent's random numbers alone and a conversation's parts together.
                 if int(digest(session_id), 16) >= sample_rate * 2**64:

@@ -16,6 +16,7 @@ from audit_assets.releases.case_results import attempts_at, case_frame
 from audit_assets.releases.case_sets import case_id, extended, names_of, new_case, versioned
 from audit_assets.releases.cases import Case, declared_schemas, stale_tools, toolbox
 from audit_assets.releases.pairing import named_tasks
+from audit_assets.releases.recordings import recordings
 from audit_assets.sessions.questions import rows_of
 from audit_assets.tables.columns import TASK_KEY
 from audit_assets.tables.expressions import first_known, is_kind
@@ -133,6 +134,9 @@ def export_cases(
     ids = [case_id(row) for row in found.select("agent", "request").to_dicts()]
     found = found.with_columns(case_id=pl.Series(ids, dtype=pl.String))
     cases = [*before, *_new_cases(lake, found.filter(_is_new(before)), held_out_share)]
+    lacking = [case.case_id for case in cases if case.tool_calls is None]
+    recorded = recordings(lake, found.filter(pl.col("case_id").is_in(lacking)))
+    cases = [replace(case, tool_calls=recorded.get(case.case_id, case.tool_calls)) for case in cases]
 
     # A session that is named may be one more attempt at a case that the set has.
     attempts = pl.concat(

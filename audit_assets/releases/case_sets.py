@@ -66,6 +66,7 @@ def _variant(
         case_hash=None,
         messages=[first + added, *rest],
         expected=expected,
+        tool_calls=None,
         is_must_pass=False,
         is_known_broken=False,
         variant=kind,

@@ -36,6 +36,17 @@ class ToolSchema(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Whether the logs define the tool, or only show calls of it."""
 
 
+class RecordedCall(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A call that failed has an `error` if the tool raised one, and otherwise `is_error` beside its `result`."""
+
+    tool: str
+    arguments: Any = {}
+    result: Any = None
+    is_error: bool = False
+    error: str | None = None
+    error_type: str | None = None
+
+
 class Case(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A misspelt field is an error: it could be the one that makes the case count."""
 
@@ -53,6 +64,8 @@ class Case(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     is_known_broken: bool = False
     is_held_out: bool = False
     tool_schemas: dict[str, ToolSchema] = {}
+    tool_calls: list[RecordedCall] | None = None
+    """None if they have not been exported. A variant has those of the case that it is a variant of."""
     stale_tools: list[str] = []
     variant: str | None = None
     variant_of: str | None = None

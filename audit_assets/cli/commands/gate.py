@@ -1,8 +1,10 @@
-"""The release gate, and the evaluation sets that it reads."""
+"""The release gate, the evaluation sets that it reads, and the sandbox that rehearses them."""
 
-from click import FLOAT, BadParameter, Group, option
+from typing import Any
 
-from audit_assets.cli.request import JSON, SCOPE, SECTIONS, Request, takes
+from click import FLOAT, BadParameter, Group, argument, option
+
+from audit_assets.cli.request import JSON, SCOPE, SECTIONS, Request, WholeNumber, takes
 
 commands = Group()
 
@@ -15,6 +17,12 @@ def _share(text: str) -> float:
     if not 0 <= (share := float(FLOAT(text))) <= 1:
         raise BadParameter(f"{text} is not from 0 to 1.")
     return share
+
+
+def _seconds(text: str) -> float:
+    if not (seconds := float(FLOAT(text))) > 0:
+        raise BadParameter(f"{text} is not above 0.")
+    return seconds
 
 
 @commands.command()
@@ -53,3 +61,34 @@ def export_cases(request: Request, out: str, must_pass: tuple[str, ...], held_ou
     from audit_assets.cli.views.export_cases import show
 
     show(out, must_pass, held_out, adversarial, request)
+
+
+@commands.command()
+@argument("file", metavar="CASES", help="A set from export-cases.")
+@option("--entry", metavar="MODULE:FUNCTION", help="The agent: it takes a case's messages and returns the answer.")
+@option("--command", metavar="COMMAND", help="Or a program in any language, which gets the mocks over MCP.")
+@option("--mcp", is_flag=True, help="Or only serve one case's mocks, as an MCP server over stdio.")
+@option("--out", metavar="DIR", default="trial/logs", help="Where to write the trial's logs.")
+@option("--case", metavar="ID", multiple=True, help="Only this case. Repeat it for more.")
+@option("--check", metavar="MODULE:FUNCTION", help="Grades a case, given it, the answer and the calls.")
+@option("--judge", is_flag=True, help="Have the judge grade what nothing else does.")
+@option("--faults", is_flag=True, help="Run each case again with each fault, and with its adversarial variants.")
+@option("--fault", metavar="KIND", multiple=True, help="Only with this fault, such as 503. Repeat it for more.")
+@option("--seed", metavar="N", type=int, default=0, help="Chooses where the faults strike.")
+@option("--repeats", metavar="K", type=WholeNumber(1), default=1, help="Attempts at each case, for pass^k.")
+@option("--timeout", metavar="SECONDS", type=_seconds, default=60, help="The time limit of each attempt.")
+@option("--jobs", metavar="N", type=WholeNumber(1), default=4, help="Cases to run at once.")
+@option("--agent-version", metavar="NAME", help="The version to log. Default: the recorder's.")
+@option("--allow-known-broken", is_flag=True, help="Let cases that are marked as known to be broken fail.")
+@option("--strict", is_flag=True, help="Exit with 2 if a case is unknown or stale, or left its recording.")
+@option("--markdown", metavar="FILE", help="Write Markdown here; - prints it.")
+@option("--junit", metavar="FILE", help="Write JUnit XML here; - prints it.")
+@takes("agent", *SECTIONS)
+def sandbox(request: Request, **options: Any) -> None:
+    """Rehearse an agent on cases with mocked tools. Exits with 1 if one fails, and 2 if no outcome is known.
+
+    Only tools decorated with @recorder.tool, or reached over MCP, are mocked. All other code runs for real.
+    """
+    from audit_assets.cli.views.sandbox import Options, show
+
+    show(Options(**options), request)

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from audit_assets.answers import Frames
 from audit_assets.cli import output
 from audit_assets.cli.opening import scope_of, settings_of
-from audit_assets.cli.output import read_file, write_file
+from audit_assets.cli.output import read_file
 from audit_assets.cli.presenting import chosen_sections, write_sections
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen
 from audit_assets.cli.views.compare_files import as_junit, as_markdown
+from audit_assets.cli.views.gate_files import require_one_stdout, write_reports
 from audit_assets.errors import AuditError, CheckFailedError
 from audit_assets.releases import wording as words
 from audit_assets.releases.cases import Case, decode_cases
@@ -21,7 +22,6 @@ from audit_assets.releases.verdicts import Verdict
 from audit_assets.wording import Row
 
 _SESSIONS_A_METRIC = 3
-_STDOUT = "-"
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,7 @@ class Options:
 
 
 def show(options: Options, request: Request) -> None:
-    to_stdout = [options.markdown, options.junit].count(_STDOUT)
-    if to_stdout + request.wants_data > 1:
-        raise AuditError("Only one form can go to standard output. Name a file for --markdown or --junit.")
+    require_one_stdout(options.markdown, options.junit, request)
     sides = parse_side(options.baseline), parse_side(options.candidate)
     before, after = (replace(request, lake=side.lake or request.lake) for side in sides)
     scopes = scope_of(before), scope_of(after)
@@ -50,14 +48,10 @@ def show(options: Options, request: Request) -> None:
     measured = answer["metrics"].filter(metric="measure")["subject"]
     for name in sorted(settings.measures.keys() - set(measured)):
         output.warn(f"neither side has the measure '{name}' of [compare.measures].")
-    for target, render in ((options.markdown, as_markdown), (options.junit, as_junit)):
-        if target == _STDOUT:
-            output.write(render(answer))
-        elif target:
-            write_file(target, render(answer).encode())
+    is_printed = write_reports(answer, (options.markdown, as_markdown), (options.junit, as_junit))
     if request.wants_data:
         write_sections(answer, request, "metrics")
-    elif not to_stdout:
+    elif not is_printed:
         _draw(answer, Screen(scopes[1].lake.timezone, request.limit), request)
     if (result := answer["summary"]["result"].item()) != Result.PASSED:
         raise (CheckFailedError if result == Result.FAILED else AuditError)(words.headline(answer))
