@@ -24,6 +24,7 @@ PROMPT, LAST_ATTEMPT = "prompt in", "failure in"
 """With the session, they stand in for the id that a transcript and the telemetry do not share. Time does the rest."""
 _is_anthropics_id = re.compile(r"msg_(bdrk_|vrtx_)?01\w{20,}$").match
 _is_unique_tool_id = re.compile(r"toolu_\w{20}").match
+_is_iflows_session = re.compile(r"session-[0-9a-f-]{36}").fullmatch
 is_side_file = re.compile(
     r"/(subagents/(.+/)?agent-[^/]+\.meta\.json|[0-9a-f-]{36}/(tool-results|session-memory)/.+|sessions-index\.json)$"
     r"|/\.claude/(?!projects/.*\.jsonl)(projects|todos|tasks|plans|debug|cache|plugins|skills|agents|commands|statsig"
@@ -188,8 +189,20 @@ def _recognises(line: Any) -> bool:
     if not isinstance(line, dict) or not isinstance(line.get("type"), str):
         return False
     # Other programs log a `sessionId` and a `uuid` too, and all their lines would be ignored as bookkeeping.
-    is_ours = "parentUuid" in line or "isSidechain" in line or "content" in values.object_at(line, "message")
+    message = values.object_at(line, "message")
+    is_ours = "content" in message or (not message and ("parentUuid" in line or "isSidechain" in line))
     return (is_ours and "sessionId" in line and "uuid" in line) or _BOOKKEEPING_KEYS.get(line["type"].lower()) in line
 
 
-READER = Reader("claude_code", _recognises, lambda _: _read_line, reads_in_ranges=True)
+def _near_miss(line: Any) -> str | None:
+    if not isinstance(line, dict) or not isinstance(line.get("message"), dict):
+        return None
+    if "parentUuid" in line and _is_iflows_session(str(line.get("sessionId"))):
+        return "it resembles a Claude Code transcript, but is iFlow's, which repeats tool calls and has no token counts"
+    missing = [key for key in ("type", "uuid", "sessionId") if key not in line]
+    if len(missing) in (1, 2) and line.keys() & {"uuid", "sessionId"} and "costUSD" in line:
+        return f"it resembles a Claude Code transcript, but its lines have no {' and no '.join(missing)}"
+    return None
+
+
+READER = Reader("claude_code", _recognises, lambda _: _read_line, reads_in_ranges=True, near_miss=_near_miss)

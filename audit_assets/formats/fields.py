@@ -1,19 +1,14 @@
 """Reads the fields of a record. One that cannot be read is null and is counted, and takes no other with it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from audit_assets.formats import values
+from audit_assets.formats.passed_over import counted_in as counted_in
+from audit_assets.formats.passed_over import note as note
 from audit_assets.formats.reader import SHAPE_ERRORS, bad_record
 from audit_assets.formats.record import BadRecord, Record
-
-_MOST_FIELDS, _LONGEST = 20, 200
-# Readers are plain functions of a value, many calls deep, and would each have to pass this along.
-_counts: ContextVar[dict[str, int]] = ContextVar("unreadable")
-
 
 Convert = Callable[[Any], Any]
 
@@ -25,22 +20,6 @@ _SHAPES_REMEMBERED = 1024
 Row = dict[str, Any]
 Records = list[Record | BadRecord]
 _T = TypeVar("_T")
-
-
-@contextmanager
-def counted_in(counts: dict[str, int]) -> Iterator[None]:
-    """By a sentence that names the field and the cause, and never the value."""
-    token = _counts.set(counts)
-    try:
-        yield
-    finally:
-        _counts.reset(token)
-
-
-def note(key: str, cause: object) -> None:
-    counts, problem = _counts.get({}), f"{key[:_LONGEST]} {cause}"
-    problem = problem if problem in counts or len(counts) < _MOST_FIELDS else "another field"
-    counts[problem] = counts.get(problem, 0) + 1
 
 
 class _Meaning(NamedTuple):

@@ -1,5 +1,6 @@
 """The parts of one chat message, in any of the common spellings: OpenAI, Anthropic, Gemini, Bedrock, Vercel."""
 
+import re
 from typing import Any
 
 from msgspec import Struct, field
@@ -13,6 +14,10 @@ _RESULT_BLOCKS = {"tool_result", "function_call_output"}
 # Bedrock and Gemini give a block no type: it is the key that holds the content.
 _CALL_KEYS = ("toolUse", "functionCall", "function_call")
 _RESULT_KEYS = ("toolResult", "functionResponse", "function_response")
+_READ_BLOCKS = {*_CALL_BLOCKS, *_RESULT_BLOCKS, "tool-result"}
+_is_about_a_tool = re.compile(
+    r"(mcp_|custom_)?(tool|function)[_-]?(call|use|request|invocation|result|response)"
+).fullmatch
 _MEDIA_BLOCKS = {"image", "image_url", "input_image", "input_audio", "document", "file"}
 
 
@@ -62,6 +67,13 @@ def parts_of(message: dict[str, Any]) -> Parts:
         listed = message.get("tool_calls") or [message.get("function_call")]
         parts.calls = [_tool_call(call) for call in listed if call]
     return parts
+
+
+def unread_tool_blocks(message: dict[str, Any]) -> list[str]:
+    """The types of the blocks that look like a tool's call or result, in a spelling that is not known here."""
+    blocks = content if isinstance(content := content_of(message), list) else ()
+    kinds = (word(block.get("type")) for block in blocks if isinstance(block, dict))
+    return [kind for kind in kinds if _is_about_a_tool(kind) and kind not in _READ_BLOCKS]
 
 
 def messages_in(logged: Any) -> list[tuple[str | None, Parts]]:

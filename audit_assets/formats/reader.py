@@ -10,6 +10,7 @@ from audit_assets.formats import values
 from audit_assets.formats.json_text.decoding import TOO_DEEP, Entry
 from audit_assets.formats.json_text.framing import NotALogError
 from audit_assets.formats.json_text.pieces import Levels
+from audit_assets.formats.passed_over import count_key_in, note
 from audit_assets.formats.record import BadRecord, Record
 from audit_assets.tables.vocabulary import Sign
 
@@ -50,6 +51,8 @@ class Reader:
     can_log: Collection[Sign] = (Sign.FAILED_MODEL_CALL, Sign.UNKNOWN_INTENT)
     reads_in_ranges: bool = False
     """A line gives the same records whatever came before it."""
+    near_miss: Callable[[Any], str | None] | None = None
+    """Why a value that resembles this format is not of it. The reader is then not asked about the rest of the file."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +70,13 @@ class Container:
 class UnknownFormatError(NotALogError):
     """The file has values, of which these are the first, but no reader knows them."""
 
-    def __init__(self, reason: str, values: Sequence[Any], stored_as: str = "JSON") -> None:
+    def __init__(
+        self, reason: str, values: Sequence[Any], stored_as: str = "JSON", near_miss: str | None = None
+    ) -> None:
         super().__init__(reason)
         self.values, self.stored_as = values, stored_as
+        self.near_miss = near_miss
+        """A sentence on what the file resembles, and why it is not read as that."""
 
 
 def recognise(
@@ -77,23 +84,30 @@ def recognise(
 ) -> tuple[Reader, Entry, Iterator[Entry]]:
     """The reader for a file, the entry that it recognised, and all of the file's entries."""
     head: list[Entry] = []
+    misses: dict[str, str] = {}
     for entry in islice(entries, ENTRIES_TO_RECOGNISE):
         head.append(entry)
         for reader in readers:
-            if reader.recognises(entry[1]):
+            if reader.name in misses:
+                continue
+            if reader.near_miss and (why := reader.near_miss(entry[1])):
+                misses[reader.name] = why
+            elif reader.recognises(entry[1]):
                 return reader, entry, chain(head, entries)
     if not head:
         raise NotALogError(EMPTY)
     if all(isinstance(value, BadRecord) for _, value in head):
         is_one_document = (len(head) == 1 and head[0][1].excerpt.startswith(("{", "["))) or not head[0][1].excerpt
         raise NotALogError(head[0][1].reason if is_one_document or is_table else "not JSON")
-    raise UnknownFormatError("no known log format", [value for _, value in head if not isinstance(value, BadRecord)])
+    stated = [value for _, value in head if not isinstance(value, BadRecord)]
+    raise UnknownFormatError("no known log format", stated, near_miss=next(iter(misses.values()), None))
 
 
 def read_entries(
     read: ReadValue, entries: Iterable[Entry], most_tags: int
 ) -> Iterator[tuple[int, Sequence[Record | BadRecord]]]:
     """Each entry's line and records. A bad entry never takes its neighbours with it."""
+    has_usage, count_key, searches = False, None, ENTRIES_TO_RECOGNISE
     for line, value in entries:
         try:
             records = (value,) if type(value) is BadRecord else read(value)
@@ -104,7 +118,18 @@ def read_entries(
                     break
         except SHAPE_ERRORS as error:
             records = (bad_record(error, value),)
+        if not has_usage and not (has_usage := any(map(_states_usage, records))) and not count_key and searches:
+            count_key, searches = count_key_in(value), searches - 1
         yield line, records
+    if count_key and not has_usage:
+        note(count_key, "was passed over, and its file gave no token counts")
+
+
+def _states_usage(record: Record | BadRecord) -> bool:
+    """A reply from a cache repeats the counts of another call."""
+    return type(record) is Record and bool(
+        record.input_tokens or record.output_tokens or record.total_tokens or record.is_cache_hit
+    )
 
 
 def _within_tag_limit(record: Record | BadRecord, most: int) -> Record | BadRecord:

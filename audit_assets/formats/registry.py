@@ -3,6 +3,7 @@
 import polars as pl
 
 from audit_assets.formats import (
+    agents,
     atif,
     claude_code,
     langfuse,
@@ -21,7 +22,7 @@ from audit_assets.formats.inspect import log as inspect
 from audit_assets.formats.openhands import conversation as openhands
 from audit_assets.tables.vocabulary import Sign
 
-CODING_AGENTS = (claude_code.READER, codex.READER, atif.READER, swe_agent.READER, openhands.READER)
+CODING_AGENTS = (*agents.READERS, claude_code.READER, codex.READER, atif.READER, swe_agent.READER, openhands.READER)
 READERS = (
     *spans.READERS,
     native.READER,
@@ -31,7 +32,7 @@ READERS = (
     *steps.READERS,
     transcripts.READER,
 )
-CONTAINERS = (*spans.CONTAINERS, inspect.CONTAINER, *tabular.CONTAINERS)
+CONTAINERS = (*spans.CONTAINERS, inspect.CONTAINER, *agents.CONTAINERS, *tabular.CONTAINERS)
 
 
 def can_log(sign: Sign) -> pl.Expr:

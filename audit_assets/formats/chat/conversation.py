@@ -6,8 +6,8 @@ from typing import Any
 
 from audit_assets.formats import values
 from audit_assets.formats.failures import infer_status, status_of
-from audit_assets.formats.fields import field_of
-from audit_assets.formats.messages import Parts, ToolCall, ToolResult, content_of, parts_of, text_of
+from audit_assets.formats.fields import field_of, note
+from audit_assets.formats.messages import Parts, ToolCall, ToolResult, content_of, parts_of, text_of, unread_tool_blocks
 from audit_assets.formats.record import Phase, Record
 from audit_assets.formats.responses import USAGE_KEYS, read_response
 from audit_assets.formats.usage import set_usage
@@ -76,6 +76,8 @@ class Conversation:
         # A message is identified by all that led to it, so a log that repeats the history adds nothing.
         self._history = values.content_hash([self._history, role, content_of(message), repr(parts.calls), ts])
         self._records = []
+        for kind in unread_tool_blocks(message):
+            note(f"a {kind} block", "was passed over, and is in no tool call")
         if role == "assistant":
             self._from_assistant(message, parts)
         elif role == "tool" and not parts.results:

@@ -3,6 +3,7 @@
 tau-bench adds a reward and the reference actions. mini-SWE-agent adds each response's usage and the run's cost.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,7 +12,9 @@ from typing import Any
 
 from audit_assets.formats import values
 from audit_assets.formats.chat.conversation import ROLES, Conversation, is_message, response_of, role_of, time_of
+from audit_assets.formats.chat.lookalikes import why_no_chat
 from audit_assets.formats.fields import FieldMap, field_of, read_each
+from audit_assets.formats.json_text.framing import NotALogError
 from audit_assets.formats.reader import SHAPE_ERRORS, LogFile, Reader
 from audit_assets.formats.record import USAGE_FIELDS, BadRecord, Record
 from audit_assets.formats.runs import RunName, RunNames, extended
@@ -20,6 +23,7 @@ from audit_assets.formats.usage import set_usage
 from audit_assets.formats.values import label, number, text, word
 from audit_assets.tables.vocabulary import FILE_SESSION, Kind, Sign, Status, Tie
 
+_is_bedrock_body = re.compile(r"/data/[0-9a-f-]{36}_input\.json").search
 _ACTION, _API_OUTPUT = "Action:", "API output: "
 
 
@@ -183,6 +187,9 @@ def _messages_of(run: Any) -> list[Any] | None:
 
 class _ChatLog:
     def __init__(self, file: LogFile) -> None:
+        # Its content may be nothing but messages.
+        if _is_bedrock_body(file.path):
+            raise NotALogError("the body of a Bedrock request, whose call is in the invocation log")
         self._names, self._lines = RunNames(file), MessageLines(file)
         self._runs = 0
         self._cases = Cases()
@@ -290,11 +297,17 @@ def opens_run(first: Any) -> bool:
 
 
 def _recognises(value: Any) -> bool:
-    # A proxy's log of one request also has messages, but they are history and not calls.
-    if isinstance(value, dict) and "messages" in value and not {"response", "choices"}.isdisjoint(value):
-        return False
     messages = _messages_of(value)
-    return is_message(messages[0]) if messages else _is_chat(value) or _is_crashed_trial(value)
+    is_alike = is_message(messages[0]) if messages else _is_chat(value) or _is_crashed_trial(value)
+    return is_alike and not _near_miss(value)
 
 
-READER = Reader("chat", _recognises, _ChatLog, can_log=(Sign.UNKNOWN_INTENT,))
+def _near_miss(value: Any) -> str | None:
+    messages = [value] if is_message(value) else _messages_of(value) or []
+    if not isinstance(value, dict | list) or (messages and not is_message(messages[0])):
+        return None
+    holder = value if isinstance(value, dict) and not is_message(value) else {}
+    return (why := why_no_chat(holder, messages)) and f"it resembles a chat transcript, but {why}"
+
+
+READER = Reader("chat", _recognises, _ChatLog, can_log=(Sign.UNKNOWN_INTENT,), near_miss=_near_miss)

@@ -1,0 +1,73 @@
+"""OpenCode's SQLite store, as an export for each message. Its other tables, which hold credentials, are not read."""
+
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any
+
+from audit_assets.config import Limits
+from audit_assets.formats import values
+from audit_assets.formats.json_text.decoding import Entry
+from audit_assets.formats.json_text.framing import NotALogError
+from audit_assets.formats.json_text.lines import MB
+from audit_assets.formats.reader import Container
+from audit_assets.formats.record import BadRecord
+
+_MAGIC = b"SQLite format 3\0"
+_TABLES = {"session", "message", "part"}
+
+
+def _entries(stored: IO[bytes], limits: Limits) -> Iterator[Entry]:
+    """From a copy, since SQLite takes locks and writes files beside a database even to read it."""
+    if stored.read(len(_MAGIC)) != _MAGIC:
+        raise NotALogError("SQLite inside gzip or zstd: decompress it")
+    stored.seek(0)
+    with TemporaryDirectory(prefix="agent-audit-") as folder:
+        copy = Path(folder, "store.db")
+        with copy.open("wb") as target:
+            shutil.copyfileobj(stored, target)
+        # The latest rows are in the write-ahead log.
+        if isinstance(path := getattr(stored, "name", None), str):
+            with suppress(FileNotFoundError):
+                shutil.copyfile(f"{path}-wal", f"{copy}-wal")
+        with closing(sqlite3.connect(f"{copy.as_uri()}?mode=ro", uri=True)) as database:
+            database.text_factory = lambda text: text.decode(errors="replace")
+            number = 0
+            try:
+                for number, export in enumerate(_exports(database, limits), 1):
+                    yield number, export
+            except sqlite3.Error as error:
+                if not number:
+                    raise NotALogError(f"SQLite that cannot be read as OpenCode's store: {error}") from None
+                yield number + 1, BadRecord(f"damaged SQLite: {error}; the messages after it are not read", "")
+
+
+def _exports(database: sqlite3.Connection, limits: Limits) -> Iterator[Any]:
+    # A view of the same name could run without end.
+    tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+    if missing := sorted(_TABLES - tables):
+        raise NotALogError(f"SQLite, but not OpenCode's store: it has no table '{missing[0]}'")
+    rows = database.execute("SELECT id, parent_id, directory, version FROM session")
+    sessions = {row[0]: dict(zip(("id", "parentID", "directory", "version"), row, strict=True)) for row in rows}
+    messages = database.execute("SELECT id, session_id, data FROM message ORDER BY time_created, id")
+    for message_id, session_id, info in messages:
+        found = database.execute("SELECT data FROM part WHERE message_id = ? ORDER BY id", [message_id])
+        parts = [part for (part,) in found]
+        if sum(len(str(text)) for text in (info, *parts)) > limits.record_mb * MB:
+            yield BadRecord(f"a message over {limits.record_mb:g} MB (limits.record_mb)", "")
+            continue
+        session = sessions.get(session_id, {"id": session_id}) | {"parentID": _root_above(session_id, sessions)}
+        yield {"info": session, "messages": [{"info": values.parsed(info), "parts": [*map(values.parsed, parts)]}]}
+
+
+def _root_above(session_id: str, sessions: dict[str, dict[str, Any]]) -> str | None:
+    chain = [session_id]
+    while (parent_id := sessions.get(chain[-1], {}).get("parentID")) and parent_id not in chain:
+        chain.append(parent_id)
+    return chain[-1] if len(chain) > 1 else None
+
+
+CONTAINER = Container(lambda start: start.startswith(_MAGIC), _entries)

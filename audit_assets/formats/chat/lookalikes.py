@@ -1,0 +1,41 @@
+"""Files that have a list of messages, but whose calls or tokens would be wrong if they were read as a chat."""
+
+import re
+from typing import Any
+
+from audit_assets.formats.fields import Row
+from audit_assets.formats.messages import text_of
+from audit_assets.formats.values import object_at, word
+
+_REQUEST_KEYS = {"anthropic_version", "inferenceConfig", "toolConfig", "max_tokens", "max_completion_tokens", "stream"}
+_RUN_KEYS = {"session_id", "conversation_id", "task_id", "instance_id", "reward", "score", "success", "resolved"}
+_is_about_a_call = re.compile(r"llm_?call|request").search
+_CLINES_OPENING = re.compile(r"<(task|user_message)>\n")
+_HISTORY = "so its messages are a model's input, not calls"
+
+
+def why_no_chat(holder: Row, messages: list[Any]) -> str | None:
+    """`holder` is the object around the messages, or the line that is itself the only one."""
+    first, last = object_at(messages[0]) if messages else {}, object_at(messages[-1]) if messages else {}
+    if "messages" in holder and not {"response", "choices"}.isdisjoint(holder):
+        return f"is the log of one request and its response, {_HISTORY}"
+    if "messages" in holder and _is_about_a_call(word(holder.get("type"))):
+        return f"is an event about one request, {_HISTORY}"
+    is_unanswered = "messages" in holder and word(last.get("role")) in ("user", "tool")
+    if is_unanswered and holder.keys() & _REQUEST_KEYS and not holder.keys() & _RUN_KEYS:
+        return f"is the body of a request, {_HISTORY}"
+    if "raw" in holder and holder.keys() & {"expected_output", "agent_role"}:
+        return "is CrewAI's output, which lacks the calls' usage and writes tool calls as text"
+    if "working_dir" in holder and holder.keys() & {"message_count", "conversation"}:
+        return "is a session of Goose, whose tool calls and usage have a form of their own"
+    if "created" in first and isinstance(first.get("content"), list) and "userVisible" in object_at(first, "metadata"):
+        return "is a session of Goose, whose tool calls and usage have a form of their own"
+    if "timestamp" in first and first.keys() & {"pinned", "hide"}:
+        return "is a conversation of gptme, which writes tool calls as text"
+    if not holder and _is_clines(first.get("content")):
+        return "is the history that Cline or Roo Code sends to the model: the usage is in ui_messages.json"
+    return None
+
+
+def _is_clines(content: Any) -> bool:
+    return isinstance(content, list) and bool(_CLINES_OPENING.match(text_of(content[:1]) or ""))
