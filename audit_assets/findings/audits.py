@@ -11,15 +11,19 @@ from audit_assets.findings.first_fault import first_faults
 from audit_assets.findings.grounding.facts import traced_facts
 from audit_assets.findings.plans import plan_similarity
 from audit_assets.findings.rule import Rule
+from audit_assets.findings.rules.cache_rewrite import rewrites
 from audit_assets.findings.steps import Steps
+from audit_assets.findings.waste import waste
 from audit_assets.masking.masker import Masker
-from audit_assets.tables.expressions import is_failed, is_kind, known_sum
+from audit_assets.tables.expressions import is_kind, known_sum
 from audit_assets.tables.vocabulary import Category, Kind
 
 _FOUND = pl.Schema(
     [
         *((name, pl.UInt32) for name in ("step", "related_step")),
         ("wasted_steps", pl.List(pl.UInt32)),
+        ("wasted_tokens", pl.Float64),
+        ("overpaid", pl.List(pl.Struct({"step": pl.UInt32, "usd": pl.Float64}))),
         *((name, pl.String) for name in ("rule", "evidence", "tool", "category", "severity", "layer")),
     ]
 )
@@ -99,48 +103,8 @@ def findings(steps: Steps, found: pl.DataFrame) -> pl.DataFrame:
             tool=pl.coalesce("tool", "called"),
             related_event_id=steps.rows["event_id"].gather(found["related_step"]),
         )
-        .hstack(_waste(steps, found))
+        .hstack(waste(steps, found))
         .sort("step", "rule")
-    )
-
-
-def _waste(steps: Steps, found: pl.DataFrame) -> pl.DataFrame:
-    """`wasted_usd` and `unpriced_steps`. A step that several findings claim is charged to the first."""
-    numbered = found.select(step="wasted_steps").with_row_index("finding")
-    claimed = numbered.explode("step").drop_nulls()
-    costs, is_first = (
-        _step_costs(steps.rows if len(claimed) else steps.rows.clear()),
-        pl.col("step").is_first_distinct(),
-    )
-    totals = (
-        claimed.hstack(costs[claimed["step"]])
-        .with_columns(wasted_usd=pl.col("cost_usd") * is_first, unpriced_steps=pl.col("is_unpriced") & is_first)
-        .group_by("finding")
-        .agg(known_sum("wasted_usd"), pl.sum("unpriced_steps"))
-    )
-    each = numbered.join(totals, on="finding", how="left", maintain_order="left")
-    return each.select("wasted_usd", pl.col("unpriced_steps").fill_null(0))
-
-
-def _step_costs(rows: pl.DataFrame) -> pl.DataFrame:
-    """A model call's cost passes, in equal shares, to the distinct tool calls that it led to."""
-    is_model, is_tool, cost = is_kind(Kind.LLM_CALL), is_kind(Kind.TOOL_CALL), pl.col("cost_usd")
-    has_share = (
-        is_tool & pl.col("asked_by").is_not_null() & pl.struct("asked_by", "name", "input_hash").is_first_distinct()
-    )
-    share = pl.when("has_share").then(cost.gather("asked_by") / pl.col("shares"))
-    has_passed_on, lacks_price = is_model & (pl.col("shares") > 0), is_model & cost.is_null() & ~is_failed
-    return (
-        rows.select("step", "actor", "turn", "kind", "name", "status", "input_hash", "cost_usd")
-        .with_columns(asked_by=pl.when(is_model).then("step").forward_fill().over("actor", "turn"))
-        .with_columns(has_share=has_share)
-        .with_columns(shares=pl.col("has_share").sum().over("asked_by"))
-        .select(
-            cost_usd=pl.when(has_passed_on).then(cost * 0).otherwise(pl.coalesce(cost + share, cost, share)),
-            is_unpriced=pl.when("has_share")
-            .then(lacks_price.gather("asked_by"))
-            .otherwise(lacks_price & ~has_passed_on),
-        )
     )
 
 
@@ -162,7 +126,13 @@ def audit_sessions(
     for part in parts:
         audits = audits.join(part, on="session", how="left")
     audits = _with_shares(audits, [entry.name for entry in entries if entry.default.category == Category.LOGIC])
-    return {"findings": priced, "facts": facts, "session_audits": audits.sort("session")}
+    rewritten = priced.filter(rule="cache_rewrite").join(steps.shared(rewrites), on="step", maintain_order="left")
+    return {
+        "findings": priced,
+        "facts": facts,
+        "cache_rewrites": rewritten,
+        "session_audits": audits.sort("session"),
+    }
 
 
 def _facts(steps: Steps, sessions: pl.Series) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from audit_assets.findings.effects import has_crashed
 from audit_assets.findings.references import Compared, compare_writes
 from audit_assets.findings.rule import call_in_words, quoted, reply_in_words
 from audit_assets.findings.steps import Steps
-from audit_assets.findings.tables import NO_CLEAR_SIGN
+from audit_assets.findings.tables import COST_RULES, NO_CLEAR_SIGN
 from audit_assets.tables.expressions import is_failed, is_kind, is_ok, is_rejected, is_transient
 from audit_assets.tables.vocabulary import SKIPPED, Kind
 
@@ -73,7 +73,7 @@ def _signs(steps: Steps, failed: pl.DataFrame, found: pl.DataFrame, compared: Co
     broken = calls.filter(_is_tool, is_failed, _is_tools_own, is_transient | ~pl.col("is_mended"))
     unanswered = broken.join(calls.filter(is_ok), on=["task", "name", "input_hash"], how="anti", nulls_equal=True)
     found = (
-        found.filter(~pl.col("rule").is_in(_HARMLESS))
+        found.filter(~pl.col("rule").is_in(_HARMLESS + COST_RULES))
         .join(calls.filter(is_failed, "is_mended"), on="step", how="anti")
         .filter(~((pl.col("rule") == "loop") & pl.col("step").is_in(unanswered["step"].implode())))
         .with_columns(cause="rule", reference_event_id=pl.lit(None, pl.String))

@@ -14,6 +14,7 @@ from audit_assets.answers import (
     to_sessions,
 )
 from audit_assets.findings.tables import JUDGE_KEY
+from audit_assets.tables.vocabulary import NONE
 from audit_assets.wording import UNKNOWN, Row, count, counted, money, percent, total_cost, total_waste, waste
 
 _RULE = name("Rule", "rule", "term", link=lambda row: to_sessions(rule=row["rule"]))
@@ -28,8 +29,10 @@ def _summary(row: Row) -> dict[str, str]:
         return f"{percent(row[column])}; {count(row[part])} of {count(row[whole])} {words}"
 
     sessions = counted(row["sessions"] or 0, "session")
+    of_cost = f"{count(row['cost_findings'])} only about cost; see `agent-audit savings`"
     return {
         "Findings": f"{count(row['findings'])} in {count(row['flagged_sessions'])} of {sessions}",
+        "": of_cost if row["cost_findings"] else "",
         "Wasted": total_waste(row) or money(row["wasted_usd"]),
         "Redundancy": share("redundancy", "redundant_calls", "checked_calls", "tool calls brought nothing new"),
         "Traceability": share("traceability", "traced_facts", "facts", "facts in answers have a source"),
@@ -106,6 +109,60 @@ def layout_of_rule(rule: str, frames: Frames) -> Layout:
         return {"Not checked": f"{rule} was not on. `agent-audit rules {rule}` shows its settings."}
 
     return {"summary": Facts(coverage), **{key: FINDINGS[key] for key in ("by_rule", "by_tool", "findings")}}
+
+
+def _savings(row: Row) -> dict[str, str]:
+    could = total_waste({"wasted_usd": row["saving_usd"], "unpriced_steps": row["unpriced_steps"]})
+    share = f", which is {percent(row['saving_usd'] / row['cost_usd'])} of that" if row["saving_usd"] else ""
+    monthly = f"{money(row['monthly_usd'])}, at the rate of {row['month_first_day']} to {row['month_last_day']}"
+    no_month = f"{UNKNOWN} (it takes a week or more, with sessions on most days)"
+    cached = row["cache_saved_usd"]
+    return {
+        "The sessions cost": money(row["cost_usd"]),
+        "Could have saved": could + share
+        if could
+        else "nothing found; `agent-audit findings` says what was not checked",
+        "A month": could and (monthly if row["month_first_day"] else no_month),
+        f"Caching {'cost' if (cached or 0) < 0 else 'saved'}": (
+            "" if cached is None else f"{money(abs(cached))}, against the same tokens at the plain rate"
+        ),
+    }
+
+
+def change_in_words(row: Row) -> str:
+    return f"{row['change']} ({row['cause']})" if row["cause"] else str(row["change"])
+
+
+def saving(row: Row) -> str:
+    return waste({"wasted_usd": row["saving_usd"], "unpriced_steps": row["unpriced_steps"]})
+
+
+def _owner(row: Row) -> str:
+    """The agent, and who and what in it has the largest part."""
+    parts = {"team": row["team"], "user": row["user_id"], "tool": row["tool"]}
+    shares = (f"{kind} {name} {row[f'{kind}_share']:.0%}" for kind, name in parts.items() if row[f"{kind}_share"])
+    return "; ".join([row["agent"] or NONE, *shares])
+
+
+SAVINGS: Layout = {
+    "summary": Facts(_savings),
+    "changes": Grid(
+        "What to change, the largest first",
+        (
+            Column("Change", change_in_words, "term"),
+            figure(
+                "A month", "monthly_usd", money, phrase="{} a month", shown_if=lambda rows: rows["monthly_usd"].count()
+            ),
+            Column("In these days", saving, "number", phrase="{} in these days"),
+            Column("Sessions", lambda row: counted(row["sessions"], "session"), "number"),
+            Column("Advice", lambda row: row["advice"] or "", "prose"),
+            Column("Owner", lambda row: f"Owner: {_owner(row)}", "prose"),
+            Column("Assumption", lambda row: f"Assumes: {row['assumption']}", "prose"),
+            Column("Examples", lambda row: f"See: {' '.join(row['example_session_ids'])}", "prose"),
+        ),
+        is_blocks=True,
+    ),
+}
 
 
 def _sample(row: Row) -> dict[str, str]:

@@ -13,6 +13,7 @@ from audit_assets.findings.layout import FINDINGS, layout_of_rule
 from audit_assets.findings.references import difference
 from audit_assets.findings.rule import call_in_words
 from audit_assets.findings.steps import HISTORY_DAYS
+from audit_assets.findings.tables import is_fault
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.scope import Scope
 from audit_assets.masking.masker import Masker
@@ -55,7 +56,7 @@ def findings(scope: Scope, entries: Sequence["Entry"], rule: str | None = None) 
     advice = pl.col("rule").replace_strict({entry.name: entry.advice for entry in entries}, default=None)
     needs = pl.col("rule").replace_strict({entry.name: entry.default.needs for entry in entries}, default=None)
     worst_first = rows.sort(
-        pl.col("wasted_usd").fill_null(0), _gravity, "date", "session_id", -pl.col("seq"), descending=True
+        is_fault, pl.col("wasted_usd").fill_null(0), _gravity, "date", "session_id", -pl.col("seq"), descending=True
     )
     frames = {
         "summary": summary(scope),
@@ -73,7 +74,7 @@ def findings(scope: Scope, entries: Sequence["Entry"], rule: str | None = None) 
 def summary(scope: Scope) -> pl.DataFrame:
     totals = [known_sum(name) for name in ("sessions", *COUNTS, "wasted_usd")]
     flagged = scope.rows("session_audits").select(flagged_sessions=weighted(pl.col("findings") > 0))
-    unpriced = scope.rows("findings").select(weighted("unpriced_steps"))
+    unpriced = scope.rows("findings").select(weighted("unpriced_steps"), cost_findings=weighted(~is_fault))
     return side_by_side(scope.rows("decision_quality").select(totals).with_columns(**SHARES), flagged, unpriced)
 
 
@@ -102,7 +103,7 @@ def of_session(lake: Lake, session: pl.DataFrame) -> Frames:
 
 
 def _ranked(rows: pl.LazyFrame, *key: str) -> pl.DataFrame:
-    """By money, then by severity, then by number."""
+    """Faults before the findings about cost alone. Then by money, then by severity, then by number."""
     return (
         rows.group_by(key)
         .agg(
@@ -114,7 +115,7 @@ def _ranked(rows: pl.LazyFrame, *key: str) -> pl.DataFrame:
             observed_findings=pl.len(),
             example_session_id=pl.col("session_id").min(),
         )
-        .sort(-pl.col("wasted_usd").fill_null(0), -_gravity, -pl.col("findings"), *key)
+        .sort(~is_fault, -pl.col("wasted_usd").fill_null(0), -_gravity, -pl.col("findings"), *key)
         .collect()
     )
 

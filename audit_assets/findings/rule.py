@@ -55,6 +55,8 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         """A row for each finding, with its `step` and `evidence`.
 
         It may also have `related_step`, `wasted_steps` (a list), and a `tool`, `layer` or `severity` of its own.
+        For less than a whole step, `wasted_tokens` is the useless part of its result, and `overpaid` lists model calls
+        as a `step` with the `usd` that it paid too much.
         """
 
 
@@ -63,6 +65,11 @@ def quoted(text: pl.Expr | str) -> pl.Expr:
     text = (pl.col(text) if isinstance(text, str) else text).cast(pl.String)
     start = text.str.head(_LONGEST_QUOTE).str.replace_all(r"\s+", " ").str.strip_chars()
     return pl.when(text.str.len_chars() > _LONGEST_QUOTE).then(start + "…").otherwise(start).fill_null("")
+
+
+def in_thousands(tokens: str) -> pl.Expr:
+    """For evidence: a count of tokens that is no more than an estimate."""
+    return pl.format("{}k", (pl.col(tokens) / 1000).round(1))
 
 
 was_run = ~pl.col("error_class").is_in([REJECTED, SKIPPED]).fill_null(False)

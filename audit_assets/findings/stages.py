@@ -48,9 +48,10 @@ def _rules_stage(settings: Settings) -> Stage:
     terms = [replace(contract, note="", demotion=Demotion()) for contract in in_order(settings.contracts)]
     depends_on = (
         *(rules, settings.tools, settings.aliases, settings.masking.personal_data, version("genai-prices")),
-        *(terms, settings.support.handoff_tools),
+        *(terms, settings.prices, settings.support.handoff_tools),
     )
-    return Stage(("findings", "facts", "session_audits"), "findings", inputs, partial(_units, settings), depends_on)
+    outputs = ("findings", "facts", "cache_rewrites", "session_audits")
+    return Stage(outputs, "findings", inputs, partial(_units, settings), depends_on)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import polars as pl
 
 from audit_assets.config import Masking, Settings
 from audit_assets.findings.effects import is_write
+from audit_assets.findings.rates import billed_input_usd
 from audit_assets.findings.texts import as_prose, is_redacted, readable
 from audit_assets.masking.masker import Masker
 from audit_assets.tables.columns import TASK_KEY
@@ -54,6 +55,7 @@ class Steps:
     `thread`, `actor`           Numbers for the agent or subagent, within the session and within the task. Each has
                                 its own context. The tag `subagent_id` tells apart subagents of one name.
     `cost_usd`, `is_retry`      As in `llm_calls` and `tool_calls`.
+    `call_date`, `seller`, `billed_input_usd`  A model call's day, its `provider` in `llm_calls`, and its input's cost.
     `is_write`                  Whether it is a call to a tool that changes something.
     `outcome`, `outcome_source`, `task_kind`   Those of its task.
     """
@@ -117,7 +119,9 @@ def steps_of(tables: Mapping[str, pl.LazyFrame], history: History, settings: Set
     events = sparse(tables["events"].drop_nulls("session_id").collect()).rechunk()
     events = _with_compactions(events)
     texts = _masked(sparse(tables["payloads"].select("event_id", "kept_as", *TEXT_NAMES).collect()), settings.masking)
-    costs = pl.concat(tables[name].select("event_id", "cost_usd", "is_retry") for name in ("llm_calls", "tool_calls"))
+    billed = ("event_id", "cost_usd", "is_retry")
+    prompts = tables["llm_calls"].select(*billed, "call_date", seller="provider", billed_input_usd=billed_input_usd)
+    costs = pl.concat([prompts, tables["tool_calls"].select(billed)], how="diagonal")
     is_own = pl.col("session_id").is_in(events["session_id"].unique().implode())
     tasks = history.tasks.filter(is_own).select(*TASK_KEY, "outcome", "outcome_source", "task_kind")
     writes = [name for name in events["name"].unique().drop_nulls() if is_write(name, settings.tools)]

@@ -1,11 +1,19 @@
 """What the rules found, and the judge's verdicts."""
 
+import polars as pl
+
 from audit_assets.tables import columns as c
 from audit_assets.tables.declaration import Table, count, moment, number, text, texts
 from audit_assets.tables.vocabulary import Category, Severity
 
 NO_CLEAR_SIGN = "no_clear_sign"
 """The cause of a failure that no step can be blamed for."""
+
+COST_RULES = ("cache_rewrite", "uncached_prefix", "reread", "oversized_result")
+"""They find money to save in sessions that went well too. They are no faults, and are common in healthy work."""
+is_fault = ~pl.col("rule").is_in(COST_RULES)
+"""For rows of `findings`."""
+CAUSES = ("idle", "changed_prefix", "changed_model")
 
 _RULE = text("rule", "The rule.")
 _SOURCE_INDEX = count("source_index", "Which message of a transcript it is, from 1.")
@@ -30,7 +38,7 @@ FINDINGS = Table(
         text("tool", "The tool that it is about, if any."),
         text("evidence", "What the rule saw, masked. Null once the session's text has expired or been forgotten."),
         text("related_event_id", "The earlier step that shows it, such as the first of the calls that repeat."),
-        number("wasted_usd", "Cost of the steps that it made useless, each counted once. Null if none is priced."),
+        number("wasted_usd", "What it wasted, with what useless results cost later calls. Null if none is priced."),
         count("unpriced_steps", "Those steps that are missing from `wasted_usd`, as a model call has no price."),
         c.AGENT,
         c.AGENT_VERSION,
@@ -58,6 +66,24 @@ FACTS = Table(
             "quoted", "computed", "none"
         ),
         text("source_event_id", "The step that first supplied it. Null unless it is `quoted`."),
+        c.AGENT,
+    ),
+)
+
+CACHE_REWRITES = Table(
+    "cache_rewrites",
+    row="One model call that paid again for a prefix that had been cached. Its finding has the dollars.",
+    filed_under=c.SESSION_DAY,
+    key=("event_id",),
+    required=("session_id", "event_id", "rewritten_tokens"),
+    columns=(
+        c.DATE,
+        c.SESSION_ID,
+        c.EVENT_ID.meaning_here("The call."),
+        text("cause", "`idle`, `changed_prefix` or `changed_model`. Null if it takes times to tell.").one_of(*CAUSES),
+        count("rewritten_tokens", "The tokens that the cache had held."),
+        count("idle_s", "Time since the call before."),
+        count("lifetime_s", "How long the cache is taken to have lasted."),
         c.AGENT,
     ),
 )

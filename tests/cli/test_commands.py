@@ -25,7 +25,7 @@ QUESTIONS += [["sql", "SELECT *, ended_at - started_at AS took FROM sessions LIM
 def test_a_run_ends_with_one_screen_of_answers_and_omissions(sample):
     printed = sample.cli("run", sample.logs)
     assert printed.code == 0
-    assert len(printed.out.splitlines()) <= 30
+    assert len(printed.out.splitlines()) <= 32
     for expected in ("Is it reliable?", "What does it cost?", "Does it help?", "NOTES.txt", "3 records", "ledger-7b"):
         assert expected in printed.out
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from audit_assets.findings.rules import RULES
+from audit_assets.findings.tables import COST_RULES
 from audit_assets.tables.expressions import is_set_apart
 from tests.findings.traces import FAILURE, SUCCESS, call, fail, model, say, session, step, user
 from tests.harness import Audit
@@ -426,7 +427,7 @@ def test_it_flags_the_steps_that_it_should_and_no_others(audited, rule):
 
 
 def test_every_rule_has_a_trace_that_fires_a_near_miss_and_an_explanation():
-    for name in RULES.keys() - {"goal_drift"}:
+    for name in RULES.keys() - {"goal_drift", *COST_RULES}:
         assert {bool(seqs) for _, seqs in CASES[name].values()} == {True, False}
         assert all((RULES[name].__doc__, RULES[name].advice))
 

@@ -17,19 +17,23 @@ from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen
 from audit_assets.config import load_settings
 from audit_assets.findings.judge.questions import waiting
+from audit_assets.findings.layout import change_in_words, saving
 from audit_assets.findings.questions import summary as findings_summary
 from audit_assets.lake.lake import open_lake
 from audit_assets.lake.scope import Scope
 from audit_assets.overview import overview
 from audit_assets.pipeline import RunResult, run
 from audit_assets.tables.declaration import each_rounded
+from audit_assets.tables.vocabulary import NONE
 from audit_assets.wording import (
+    Row,
     call_success,
     cost_per_session,
     cost_per_success,
     count,
     counted,
     duration,
+    money,
     mtbf,
     rate,
     set_apart,
@@ -77,7 +81,7 @@ def show(
             _answers(screen, answer)
             _attention(screen, answer)
         _left_out(screen, answer, result)
-        screen.line("\nMore: agent-audit reliability | errors | cost | support | alerts | findings", "dim")
+        screen.line("\nMore: agent-audit reliability | cost | savings | support | alerts | findings", "dim")
         screen.print()
     if result.warnings:
         output.warn(f"the logs are in doubt ({', '.join(result.warnings)}). See `agent-audit status`.")
@@ -154,8 +158,15 @@ def _attention(screen: Screen, answer: Frames) -> None:
     audit = answer["findings"].row(0, named=True)
     wasted = f", which wasted {total_waste(audit)}" if total_waste(audit) else ""
     flagged = f"{count(audit['findings'])} in {counted(audit['flagged_sessions'] or 0, 'session')}{wasted}"
+    flagged += f"; {count(audit['cost_findings'])} only about cost" if audit["cost_findings"] else ""
     facts = {"Alerts": found, "Findings": flagged if audit["findings"] else _NO_FINDINGS}
-    _part(screen, "What needs attention?", facts.items())
+    savings = [("" if n else "To save", _saving(row)) for n, row in enumerate(answer["savings"].to_dicts())]
+    _part(screen, "What needs attention?", [*facts.items(), *savings])
+
+
+def _saving(row: Row) -> str:
+    dollars = saving(row) if row["monthly_usd"] is None else f"{money(row['monthly_usd'])} a month"
+    return f"{dollars}: {change_in_words(row)} in {row['agent'] or NONE}"
 
 
 def _left_out(screen: Screen, answer: Frames, result: RunResult) -> None:

@@ -3,6 +3,7 @@
 from audit_assets.findings.rule import Rule
 from audit_assets.findings.rules.bad_arguments import BadArguments
 from audit_assets.findings.rules.bad_result import BadResult
+from audit_assets.findings.rules.cache_rewrite import CacheRewrite
 from audit_assets.findings.rules.context_pressure import ContextPressure
 from audit_assets.findings.rules.forbidden_content import ForbiddenContent
 from audit_assets.findings.rules.foreknowledge import Foreknowledge
@@ -12,11 +13,14 @@ from audit_assets.findings.rules.low_confidence import LowConfidence
 from audit_assets.findings.rules.masked_failure import MaskedFailure
 from audit_assets.findings.rules.missing_content import MissingContent
 from audit_assets.findings.rules.missing_step import MissingStep
+from audit_assets.findings.rules.oversized_result import OversizedResult
 from audit_assets.findings.rules.redundant_call import RedundantCall
 from audit_assets.findings.rules.refused_write import RefusedWrite
+from audit_assets.findings.rules.reread import Reread
 from audit_assets.findings.rules.retry_storm import RetryStorm
 from audit_assets.findings.rules.sensitive_read import SensitiveRead
 from audit_assets.findings.rules.step_limit import StepLimit
+from audit_assets.findings.rules.uncached_prefix import UncachedPrefix
 from audit_assets.findings.rules.ungrounded_claim import UngroundedClaim
 from audit_assets.findings.rules.unknown_tool import UnknownTool
 from audit_assets.findings.rules.unstable_output import UnstableOutput
@@ -43,5 +47,9 @@ RULES: dict[str, type[Rule]] = {
     "forbidden_content": ForbiddenContent,
     "missing_content": MissingContent,
     "goal_drift": GoalDrift,
+    "cache_rewrite": CacheRewrite,
+    "uncached_prefix": UncachedPrefix,
+    "reread": Reread,
+    "oversized_result": OversizedResult,
 }
 """A step that two rules call wasted is charged to the one that comes first."""
