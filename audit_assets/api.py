@@ -6,18 +6,19 @@ Each imports its feature when it is asked, so that no caller loads them all.
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from functools import partial
+from pathlib import Path
 from typing import TypedDict, Unpack
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from audit_assets.answers import Frames
+from audit_assets.answers import Answer, Frames
 from audit_assets.config import Settings, load_settings
-from audit_assets.engine.settings import given_or_remembered, remembered
+from audit_assets.engine.settings import eraser_of, given_or_remembered, remembered
 from audit_assets.errors import AuditError as AuditError
 from audit_assets.errors import unknown_name
 from audit_assets.lake.catalog import TABLES
@@ -74,12 +75,64 @@ def errors(**where: Unpack[Where]) -> Frames:
     return each_rounded(errors(_opened(where)[0]))
 
 
-def cost(by: str | Sequence[str] = (), **where: Unpack[Where]) -> Frames:
-    """What was spent. `by` names the dimensions of the section `breakdown`, such as `model` or `tag:team`."""
-    from audit_assets.cost.questions import cost
+def cost(
+    by: str | Sequence[str] = (),
+    against: str | None = None,
+    what_if: str | Sequence[str] | Mapping[str, str] = (),
+    **where: Unpack[Where],
+) -> Frames:
+    """What was spent. `by` names the dimensions of the section `breakdown`, such as `model` or `tag:team`.
 
-    scope, _ = _opened(where)
-    return each_rounded(cost(scope, by, scope.lake.today()))
+    `against` is the period that a change is explained from. `what_if` gives each model another to be priced as.
+    """
+    return each_rounded(cost_answer(*_opened(where), by, against, what_if))
+
+
+def cost_answer(
+    scope: Scope,
+    settings: Settings,
+    by: str | Sequence[str],
+    against: str | None,
+    swaps: str | Sequence[str] | Mapping[str, str],
+) -> Answer:
+    from audit_assets.cost.questions import cost
+    from audit_assets.cost.what_if import what_if
+    from audit_assets.pricing.rates import PriceList
+
+    if not swaps:
+        return cost(scope, by, scope.lake.today(), against)
+    if by or against:
+        raise AuditError("A what-if has no breakdown and no earlier period. Ask for it alone.")
+    return what_if(scope, swaps, PriceList(settings.prices, settings.aliases))
+
+
+def reconcile(*files: Location, tolerance: float = 0.02, **where: Unpack[Where]) -> Frames:
+    """The lake against a provider's exports. `is_matched` in the `summary` says whether they agree."""
+    return each_rounded(reconcile_answer(*_opened(where), files, tolerance)[0])
+
+
+def reconcile_answer(
+    scope: Scope, settings: Settings, files: Sequence[Location], tolerance: float
+) -> tuple[Answer, Scope]:
+    from audit_assets.cost.invoices import read_invoice
+    from audit_assets.cost.reconciliation import reconcile
+    from audit_assets.pricing.rates import PriceList
+
+    if not files:
+        raise AuditError("Name a provider's export of costs.")
+    try:
+        invoices = [read_invoice(os.fspath(file), Path(file).expanduser().read_bytes()) for file in files]
+    except OSError as error:
+        raise AuditError(f"Cannot read {error.filename}: {error.strerror}. Name a local file.") from error
+    return reconcile(scope, invoices, PriceList(settings.prices, settings.aliases), tolerance)
+
+
+def budgets(**where: Unpack[Where]) -> Frames:
+    """Each budget's spend and forecast for a `month`, which by default is that of the latest logs."""
+    from audit_assets.cost.budgets import budgets
+
+    scope, settings = _opened(where)
+    return each_rounded(budgets(scope, settings, scope.lake.today())[0])
 
 
 def support(**where: Unpack[Where]) -> Frames:
@@ -157,7 +210,7 @@ def scope_from(
     scope = Scope(lake, since or date.min, until or date.max, agent)
     if not (conditions := conditions_from(where)):
         return scope
-    stored = stored_conditions(conditions, given_or_remembered(lake, given))
+    stored = stored_conditions(conditions, given_or_remembered(lake, given), eraser_of(lake, given))
     return replace(scope, where=stored, summarize=partial(_summarized, remembered(lake, given)))
 
 

@@ -11,6 +11,7 @@ from audit_assets.alerts.state import NOTICES, all_alerts
 from audit_assets.alerts.tables import ALERT_RESPONSES
 from audit_assets.answers import Frames
 from audit_assets.config import Settings
+from audit_assets.config.cost import BUDGET_RULES
 from audit_assets.errors import AuditError, unknown_name
 from audit_assets.lake.annotations import read_annotations
 from audit_assets.lake.lake import Lake
@@ -69,7 +70,8 @@ def _sessions(lake: Lake, settings: Settings, summary: pl.DataFrame) -> pl.DataF
     found, zone = summary.row(0, named=True), ZoneInfo(lake.timezone)
     last = (found["last_breach_at"] - timedelta(microseconds=1)).astimezone(zone).date()
     first = max(found["date"], last - timedelta(_DAYS_SEARCHED - 1))
-    reaching = lake.manifest.days_reaching("sessions") if found["signal"] in DEFINITIONS else {}
+    has_causes = found["signal"] in DEFINITIONS and found["rule"] not in BUDGET_RULES.values()
+    reaching = lake.manifest.days_reaching("sessions") if has_causes else {}
     days = {filed for day in reaching if first <= day <= last for filed in reaching[day]}
     causes = _causes(lake, settings, found, days).filter(pl.col("date") >= first).collect()
     sessions = (

@@ -1,10 +1,11 @@
 """The end of every run: alerts about the audit itself, which depend on the clock, and the notices that are due."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
@@ -15,7 +16,9 @@ from audit_assets.alerts.rules import IMPACTS
 from audit_assets.alerts.state import NOTICES, SELF_ALERTS, all_alerts
 from audit_assets.alerts.tables import ALERT_RESPONSES, ALERTS
 from audit_assets.config import Settings
-from audit_assets.config.alerts import Alerts, Condition
+from audit_assets.config.alerts import LEVELS, AlertRule, Alerts, Condition
+from audit_assets.config.cost import BUDGET_RULES, Budget
+from audit_assets.cost.budgets import last_day, standing
 from audit_assets.engine.checks import is_failure
 from audit_assets.engine.settings import given_or_remembered
 from audit_assets.errors import AuditError, cause_of
@@ -28,22 +31,28 @@ from audit_assets.privacy.enforcement import policy_of
 from audit_assets.tables.expressions import start_of_day
 from audit_assets.tables.journal import QUALITY_CHECKS
 from audit_assets.tables.vocabulary import NONE
+from audit_assets.wording import money
 
 _ENDS = ("ended_at", "last_breach_at")
 _WITH_RULES_OF_THEIR_OWN = ("freshness", "heartbeats", "volume", "field_drift")
+_ON_A_BUDGET = "See who and why with `agent-audit cost --month {}`."
+# The last logs of a month come in the next.
+_LATE_LOGS = timedelta(days=3)
 
 
 _UNUSABLE = (AuditError, pl.exceptions.PolarsError)
 
 
 class Fault(NamedTuple):
-    signal: Condition
+    signal: Condition | Literal["cost_usd"]
     summary: str
     started_at: datetime | None = None
     """None if all that is known is that it holds now."""
     ended_at: datetime | None = None
     agent: str | None = None
     subject: str | None = None
+    rules: Mapping[str, AlertRule] | None = None
+    """Those that it breaches, if they are not among the rules of `[alerts]`."""
 
 
 def stale_data(last_event_at: datetime | None, settings: Settings, now: datetime) -> Iterator[Fault]:
@@ -92,6 +101,20 @@ def schema_changes(failures: pl.DataFrame, now: datetime, timezone: str) -> Iter
         )
 
 
+def over_budget(standing: pl.DataFrame, budgets: Sequence[Budget]) -> Iterator[Fault]:
+    """Each month's is an alert of its own, which ends with the month."""
+    for row, budget in zip(standing.to_dicts(), budgets, strict=True):
+        if name := BUDGET_RULES.get(row["status"]):
+            is_spent = row["status"] == "over"
+            said = (
+                f"has spent {money(row['spent_usd'])}" if is_spent else f"is heading for {money(row['forecast_usd'])}"
+            )
+            level = budget.level if is_spent else LEVELS[min(LEVELS.index(budget.level) + 1, len(LEVELS) - 1)]
+            rule = AlertRule("cost_usd", level=level, owner=budget.owner, action=_ON_A_BUDGET.format(row["month"]))
+            summary = f"{row['budget']} {said} in {row['month']}, over its budget of {money(row['limit_usd'])}"
+            yield Fault("cost_usd", summary, subject=f"{row['budget']} {row['month']}", rules={name: rule})
+
+
 def self_alerts(
     known: pl.DataFrame, faults: Iterable[Fault], settings: Alerts, now: datetime, timezone: str
 ) -> pl.DataFrame:
@@ -108,7 +131,7 @@ def _rows(
     fault: Fault, settings: Alerts, open_since: Mapping[str, datetime], now: datetime
 ) -> Iterator[dict[str, object]]:
     impact = settings.impact.get(fault.agent or "", "normal")
-    for name, rule in settings.active_rules.items():
+    for name, rule in (fault.rules or settings.active_rules).items():
         if rule.signal == fault.signal and rule.agent in (None, fault.agent) and rule.subject in (None, fault.subject):
             topic = digest(name, fault.agent, fault.subject)
             # Old logs that are read late leave the data stale, and start no new alert.
@@ -201,6 +224,9 @@ def _faults(lake: Lake, settings: Settings, now: datetime) -> Iterator[Fault]:
     yield from schema_changes(failures, now, lake.timezone)
     if lake.manifest.was_fed:
         yield from stale_data(last_event_at(lake, now), settings, now)
+    today = now.astimezone(ZoneInfo(lake.timezone)).date()
+    if settings.budgets and (latest := last_day(lake, today)) and latest >= (today - _LATE_LOGS).replace(day=1):
+        yield from over_budget(standing(lake, settings, latest, today), settings.budgets)
     if settings.monitors:
         heartbeats = lake.scan("active_periods").filter(pl.col("session_id").is_null()).collect()
         yield from _missing_heartbeats(heartbeats, settings.monitors, now)

@@ -11,6 +11,7 @@ from audit_assets.alerts.notices import NOTICE
 from audit_assets.alerts.responses import IDENTITY, with_status
 from audit_assets.alerts.tables import ALERT_RESPONSES, ALERTS, CONCLUSIONS
 from audit_assets.config import Settings
+from audit_assets.config.cost import BUDGET_RULES
 from audit_assets.errors import AuditError, unknown_name
 from audit_assets.lake.annotations import read_annotations
 from audit_assets.lake.lake import Lake
@@ -74,7 +75,7 @@ def mute(
     lake: Lake, settings: Settings, rule: str, until: datetime, note: str | None = None, by: str | None = None
 ) -> pl.DataFrame:
     """It replaces any earlier muting of the rule, so a time that has come ends one."""
-    if rule not in settings.alerts.active_rules:
+    if rule not in (*settings.alerts.active_rules, *BUDGET_RULES.values()):
         raise unknown_name("rule", rule, settings.alerts.active_rules, "List them with `agent-audit alerts rules`.")
     row = {"rule": rule, "response": "muted", "muted_until": until, "note": note}
     return record(lake, settings, ALERT_RESPONSES, [row], by)

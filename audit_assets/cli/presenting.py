@@ -20,12 +20,12 @@ def ask(question: Callable[[Scope], Answer], request: Request) -> None:
     present(question(scope := scope_of(request)), scope, request)
 
 
-def present(answer: Answer, scope: Scope, request: Request) -> None:
+def present(answer: Answer, scope: Scope, request: Request, needs_events: bool = True) -> None:
     if request.wants_data:
         write_sections(each_rounded(answer), request, answer.main)
         return
     screen, sections = screen_for(scope, request, answer.title), chosen_sections(answer, request)
-    if scope.has_events():
+    if scope.has_events() or not needs_events:
         for name in (name for name in sections if name in answer.layout):
             screen.section(answer.layout[name], sections[name])
     screen.print()

@@ -200,6 +200,10 @@ def _read_file(path: Path) -> Settings:
         sources=tuple(_beside(path, source) for source in settings.sources),
         lake=_beside(path, settings.lake) if "lake" in document else settings.lake,
         # In full, since the lake remembers them for commands that run elsewhere.
+        owners=tuple(
+            msgspec.structs.replace(owner, table=owner.table and _beside(path.absolute(), owner.table))
+            for owner in settings.owners
+        ),
         expectations={
             table: tuple(_beside(path.absolute(), suite) for suite in suites)
             for table, suites in settings.expectations.items()

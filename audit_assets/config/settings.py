@@ -12,6 +12,7 @@ from msgspec import Meta
 from audit_assets.config.alerts import Alerts
 from audit_assets.config.compare import Compare
 from audit_assets.config.contracts import Contract
+from audit_assets.config.cost import Budget, Owner
 from audit_assets.config.judge import Judge
 from audit_assets.config.mappings import LogMapping
 from audit_assets.config.types import Days, Dollars, Positive, Section, Share, require_patterns
@@ -163,6 +164,8 @@ class Settings(Section, frozen=True):
     support: Support = Support()
     prices: tuple[Price, ...] = ()
     aliases: dict[str, str] = {}
+    owners: tuple[Owner, ...] = ()
+    budgets: tuple[Budget, ...] = ()
     tools: dict[str, Tool] = {}
     agents: dict[str, Agent] = {}
     outcomes: tuple[Outcome, ...] = ()
@@ -174,6 +177,10 @@ class Settings(Section, frozen=True):
     contracts: tuple[Contract, ...] = ()
     expectations: dict[str, tuple[str, ...]] = {}
     """By table, files with suites of Great Expectations."""
+
+    def __post_init__(self) -> None:
+        if len({budget.name for budget in self.budgets}) < len(self.budgets):
+            raise ValueError("two budgets have the same `name`")
 
     @property
     def monitors(self) -> dict[str, float]:

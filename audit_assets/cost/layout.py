@@ -1,13 +1,17 @@
 """How the answer on cost is shown."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from math import isclose
+from typing import Any
 
 import polars as pl
 
-from audit_assets.answers import Bar, Column, Facts, Grid, Layout, Link, figure, name, to_sessions
+from audit_assets.answers import Bar, Column, Facts, Grid, Layout, Link, figure, name, to_sessions, when
+from audit_assets.cost.change import CAUSES
 from audit_assets.tables.vocabulary import NONE
 from audit_assets.wording import (
+    UNKNOWN,
     Row,
     amount,
     cost_per_session,
@@ -22,8 +26,7 @@ from audit_assets.wording import (
     total_cost,
 )
 
-CAUSES = ("volume", "model_mix", "tokens_per_call", "price")
-
+_LABELS = {cause: cause.replace("_", " ").capitalize() for cause in CAUSES} | {"price": "Rates"}
 _OTHER_COSTS = {
     "builtin_tool_cost_usd": "Built-in, e.g. search",
     "unsplit_cost_usd": "Models, not split",
@@ -106,12 +109,51 @@ def _breakdown(by: Sequence[str]) -> Grid:
 
 def _change(row: Row) -> dict[str, str]:
     before = total_cost({column: row[f"previous_{column}"] for column in ("cost_usd", "unpriced_calls")})
-    causes = (*CAUSES, "paid_tools") if round(row["paid_tools_usd"], 9) else CAUSES
+    causes = [cause for cause in CAUSES if cause != "paid_tools" or round(row["paid_tools_usd"], 9)]
     return {
         f"{row['previous_since']} to {row['previous_until']}": before,
-        **{f"  {cause.replace('_', ' ').capitalize()}": money_change(row[f"{cause}_usd"]) for cause in causes},
+        **{f"  {_LABELS[cause]}": money_change(row[f"{cause}_usd"]) for cause in causes},
         f"{row['since']} to {row['until']}": total_cost(row),
     }
+
+
+def _who(row: Row) -> str:
+    named = row["value"] if row["dimension"] == "agent" else f"{row['dimension']}={row['value']}"
+    return f"{named} {row['new_version']}" if row["new_version"] else str(named)
+
+
+def _why(row: Row) -> str:
+    """Each cause of over a tenth of the change, the largest first."""
+    amounts = {cause: row[f"{cause}_usd"] for cause in CAUSES}
+    causes = [cause for cause in CAUSES if abs(amounts[cause]) > abs(row["change_usd"]) / 10]
+    causes.sort(key=lambda cause: -abs(amounts[cause]))
+    return "\n".join(f"{money_change(amounts[cause])}: {_evidence(cause, row)}." for cause in causes)
+
+
+def _is_alike(old: float | None, new: float | None) -> bool:
+    return isclose(old or 0, new or 0, rel_tol=0.05)
+
+
+def _evidence(cause: str, row: Row) -> str:
+    def went(what: str, column: str, show: Callable[[Any], str] = count) -> str:
+        old, new = show(row[f"previous_{column}"]), show(row[column])
+        return f"{what} went from {old} to {new}" if old != new else ""
+
+    if cause == "tokens_per_call":
+        moved = [it for it in ("input_tokens", "output_tokens") if not _is_alike(row[f"previous_{it}"], row[it])]
+        sides = (went(f"{column.replace('_', ' ')} per call", column) for column in moved)
+        return ", and ".join(filter(None, sides)) or "the size of the calls, or what they are charged, changed"
+    shares = row["previous_cache_read_share"], row["cache_read_share"]
+    is_halved = all(shares) and 0.45 <= shares[1] / shares[0] <= 0.55
+    cached = went("the cache's share of the input", "cache_read_share", percent)
+    return {
+        "volume": went("calls", "calls"),
+        "model_mix": went("the main model", "main_model", str) or "the mix of models changed",
+        "caching": (cached.replace(" went ", " halved, ") if is_halved else cached) or "cache writes changed",
+        "tier": went("the main tier", "main_tier", str) or "the mix of tiers changed",
+        "price": "the same tokens were billed at other rates",
+        "paid_tools": "fees for tools changed",
+    }[cause]
 
 
 def _missing_prices(unpriced: pl.DataFrame) -> tuple[str, str] | None:
@@ -121,7 +163,129 @@ def _missing_prices(unpriced: pl.DataFrame) -> tuple[str, str] | None:
     return ("To price them, add this to audit.toml with your rates, and run again", entries) if entries else None
 
 
-def cost_layout(by: Sequence[str]) -> Layout:
+WHAT_IF: Layout = {
+    "what_if": Grid(
+        "The same tokens at another model's rates",
+        (
+            name("Model", "model"),
+            name("As", "other_model"),
+            figure("Calls", "llm_calls"),
+            figure("Cost", "cost_usd", money),
+            figure("Would cost", "other_cost_usd", money),
+            figure("Change", "change_share", lambda share: UNKNOWN if share is None else f"{share:+.1%}"),
+        ),
+        note=lambda rows: "Quality is not compared. Another model may also count other tokens, and cache otherwise.",
+        detail=("Estimated", lambda row: row["caveat"] and f"The other model has {row['caveat']}."),
+    )
+}
+
+
+_GAPS = {
+    "unlogged_usd": "Never logged",
+    "unbilled_usd": "Not billed",
+    "tokens_usd": "Other tokens",
+    "rates_usd": "Other rates",
+    "unexplained_usd": "Unexplained",
+}
+
+
+def _verdict(row: Row) -> str:
+    apart = f"{percent(row['mismatch_share'])} of the bill" if row["billed_usd"] > 0 else money(-row["gap_usd"])
+    said = f"The models' gaps come to {apart}, {'within' if row['is_matched'] else 'over'} the tolerance of"
+    advice = " To explain more, give the provider's export of usage as well." if _is_vague(row) else ""
+    return f"{said} {row['tolerance'] * 100:g}%.{advice}"
+
+
+def _is_vague(row: Row) -> bool:
+    return not row["is_matched"] and abs(row["unexplained_usd"]) > abs(row["gap_usd"]) / 10
+
+
+def _gap(row: Row) -> dict[str, str]:
+    return {
+        "Billed": money(row["billed_usd"]) + (f" by {row['provider']}" if row["provider"] else ""),
+        "Logged": total_cost({"cost_usd": row["logged_usd"], "unpriced_calls": row["unpriced_calls"]}),
+        "Gap": money_change(row["gap_usd"]),
+        **{f"  {label}": money_change(row[part]) for part, label in _GAPS.items() if round(row[part], 4)},
+    }
+
+
+def _gaps(title: str, *names: Column, **more: Any) -> Grid:
+    def part(column: str, label: str) -> Column:
+        def is_shown(rows: pl.DataFrame) -> bool:
+            return bool(rows[column].round(4).abs().sum())
+
+        return figure(label.removeprefix("Other ").capitalize(), column, money_change, shown_if=is_shown)
+
+    amounts = (figure("Billed", "billed_usd", money), figure("Logged", "logged_usd", money, spare=1))
+    parts = (part(*each) for each in _GAPS.items())
+    return Grid(title, (*names, *amounts, figure("Gap", "gap_usd", money_change), *parts), **more)
+
+
+def _widest_gaps(days: pl.DataFrame) -> pl.DataFrame:
+    gap = pl.col("gap_usd").abs()
+    return days.filter(gap >= 0.005).sort(-gap, "date", "model").head(10)
+
+
+def _as_settings(prices: pl.DataFrame) -> tuple[str, str]:
+    def line(key: str, value: object) -> str:
+        return f"\n{key} = {json.dumps(value, ensure_ascii=False) if isinstance(value, str) else value}"
+
+    entries = ("".join(line(*each) for each in row.items() if each[1] is not None) for row in prices.to_dicts())
+    said = "To close the gap in rates, add this to audit.toml and run again"
+    return said, "\n".join(f"\n[[prices]]{entry}" for entry in entries)
+
+
+RECONCILIATION: Layout = {
+    "summary": Facts(_gap, note=_verdict),
+    "by_model": _gaps("By model", name("Model", "model")),
+    "by_day": _gaps("The widest gaps, by UTC day", when("Day", "date"), name("Model", "model"), rows=_widest_gaps),
+    "prices": Grid(
+        "Rates that give the bill, in dollars per million tokens",
+        (
+            name("Model", "model"),
+            *(
+                figure(kind.replace("_", " ").capitalize(), f"{kind}_mtok", amount)
+                for kind in ("input", "cache_read", "cache_write", "output")
+            ),
+        ),
+        appendix=_as_settings,
+    ),
+}
+
+
+def _range(row: Row) -> str:
+    is_known = row["forecast_usd"] is not None and row["forecast_low_usd"] < row["forecast_high_usd"]
+    return f"{money(row['forecast_low_usd'])} to {money(row['forecast_high_usd'])}" if is_known else UNKNOWN
+
+
+def _budget_remark(row: Row) -> str | None:
+    remarks = {
+        "The lake has no logs of this month.": row["spent_usd"] is None,
+        f"No call of this month or the eight weeks before has {row['where']}. Check its `where`.": not row["has_calls"],
+        f"The spend leaves out {counted(row['unpriced_calls'], 'unpriced call')}.": row["unpriced_calls"],
+        "A forecast needs a week of history.": row["forecast_usd"] is None,
+    }
+    return next((remark for remark, holds in remarks.items() if holds), None)
+
+
+BUDGETS: Layout = {
+    "budgets": Grid(
+        "For {month}",
+        (
+            name("Budget", "budget"),
+            Column("Status", lambda row: row["status"].replace("_", " ")),
+            figure("Limit", "limit_usd", money),
+            figure("Spent", "spent_usd", money),
+            figure("Forecast", "forecast_usd", money),
+            Column("90% interval", _range, "number"),
+        ),
+        split_by=["month"],
+        detail=("", _budget_remark),
+    )
+}
+
+
+def cost_layout(by: Sequence[str], why_no_change: str) -> Layout:
     return {
         "summary": Facts(_summary),
         "breakdown": _breakdown(by or ["agent"]),
@@ -139,6 +303,17 @@ def cost_layout(by: Sequence[str]) -> Layout:
             ),
         ),
         "change": Facts(_change, "Why the bill changed"),
+        "drivers": Grid(
+            "Who is behind it",
+            (
+                Column("Who", _who),
+                figure("Change", "change_usd", money_change),
+                figure("Share", "share_of_change", lambda share: f"{share:.0%}", phrase="{} of the change"),
+                Column("Why", _why, "prose"),
+            ),
+            if_empty=why_no_change,
+            is_blocks=True,
+        ),
         "estimates": Grid(
             "Estimated, and included in every total",
             (_MODEL, name("Why", "reason"), figure("Calls", "llm_calls"), figure("Cost", "cost_usd", money)),

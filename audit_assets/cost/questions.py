@@ -2,22 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date
 
 import polars as pl
 
 from audit_assets.answers import Answer, side_by_side
 from audit_assets.cost.attribution import AMOUNTS, DIMENSIONS, TAG, break_down, charges, total
-from audit_assets.cost.layout import CAUSES, cost_layout
+from audit_assets.cost.change import WEEK, change, period_named, recent
+from audit_assets.cost.layout import cost_layout
 from audit_assets.errors import AuditError, unknown_name
 from audit_assets.lake.scope import Scope
 from audit_assets.pricing.costs import agrees
 from audit_assets.support.metrics import cost_per_success
-from audit_assets.tables.expressions import has_tokens, known_sum, ratio, tag_pairs, tag_value, tokens, weighted
+from audit_assets.tables.expressions import has_tokens, known_sum, ratio, tag_pairs, tag_value, weighted
 from audit_assets.tables.vocabulary import CostBasis
 
-_WEEK = 7
-_MOST_UNPRICED_SHIFT = 0.05
 _PROJECTED_DAYS = 30
 _FEATURE_TAG = "feature"
 _PERIODS = {
@@ -27,66 +26,7 @@ _PERIODS = {
 }
 
 
-def _priced_quantities(llm_calls: pl.LazyFrame) -> pl.DataFrame:
-    """One row for each model and each thing it is billed by, with `calls`, `quantity` and `cost`."""
-    is_flat = pl.col("input_cost_usd").is_null()
-    plain_input = tokens("input") - tokens("cache_read") - tokens("cache_write")
-    by_token = {"input": plain_input} | {kind: tokens(kind) for kind in ("cache_read", "cache_write", "output")}
-    billed = {unit: (quantity * ~is_flat, pl.col(f"{unit}_cost_usd")) for unit, quantity in by_token.items()}
-    # Fees for built-in tools are no price of a token, so they count as a cost for each call.
-    fees = pl.col("builtin_tool_cost_usd").fill_null(0)
-    billed["call"] = (is_flat | (fees > 0), pl.col("cost_usd") * is_flat + fees)
-
-    weight = pl.col("weight")
-    totals = (
-        llm_calls.drop_nulls("cost_usd")
-        .group_by(pl.col("model").fill_null(""))
-        .agg(
-            weight.sum().alias("calls"),
-            *(
-                pl.struct(quantity=(quantity * weight).sum(), cost=(cost * weight).sum()).alias(unit)
-                for unit, (quantity, cost) in billed.items()
-            ),
-        )
-        .collect()
-    )
-    return totals.unpivot(list(billed), index=["model", "calls"], variable_name="unit").unnest("value")
-
-
-def _split_change(before: pl.DataFrame, after: pl.DataFrame) -> dict[str, float]:
-    """The change in cost by cause. The parts add up to the whole.
-
-    Cost is calls x each model's share of them x its tokens per call x its price. The factors are changed one at a
-    time, in that order. A model that is new is taken to have had the old average of tokens per call, at today's price.
-    """
-    both = _factors(before).join(_factors(after), on=["model", "unit"], how="full", coalesce=True, suffix="_after")
-    calls, calls_after = (frame.unique("model")["calls"].sum() for frame in (before, after))
-    share, share_after = pl.col("share").fill_null(0), pl.col("share_after").fill_null(0)
-    usual = (share * pl.col("per_call")).sum().over("unit")
-    per_call = pl.coalesce("per_call", pl.when(pl.col("unit") == "call").then("per_call_after").otherwise(usual))
-    per_call_after = pl.col("per_call_after").fill_null(0)
-    price, price_after = pl.coalesce("price", "price_after", 0), pl.coalesce("price_after", "price", 0)
-    steps = both.select(
-        start=(calls * share * per_call * price).sum(),
-        volume=(calls_after * share * per_call * price).sum(),
-        model_mix=(calls_after * share_after * per_call * price).sum(),
-        tokens_per_call=(calls_after * share_after * per_call_after * price).sum(),
-        price=(calls_after * share_after * per_call_after * price_after).sum(),
-    ).row(0)
-    return {cause: steps[index + 1] - steps[index] for index, cause in enumerate(CAUSES)}
-
-
-def _factors(quantities: pl.DataFrame) -> pl.DataFrame:
-    return quantities.select(
-        "model",
-        "unit",
-        share=pl.col("calls") / pl.col("calls").sum().over("unit"),
-        per_call=pl.col("quantity") / pl.col("calls"),
-        price=ratio("cost", "quantity"),
-    )
-
-
-def cost(scope: Scope, by: str | Sequence[str], today: date) -> Answer:
+def cost(scope: Scope, by: str | Sequence[str], today: date, against: str | None = None) -> Answer:
     """With `by`, the one breakdown asked for; without, the usual ones."""
     by = [name.strip() for names in ([by] if isinstance(by, str) else by) for name in names.split(",")]
     frames = {
@@ -94,13 +34,12 @@ def cost(scope: Scope, by: str | Sequence[str], today: date) -> Answer:
         "breakdown": _breakdown(scope, _known(scope, by) if by else ["agent"]),
     }
     if not by:
-        frames |= {
-            "by_model": _breakdown(scope, ["model"]),
-            "features": _features(scope),
-            "change": _change(scope, today),
-        }
+        frames |= {"by_model": _breakdown(scope, ["model"]), "features": _features(scope)}
+    why_not = ""
+    if against or not by:
+        frames["change"], frames["drivers"], why_not = change(scope, today, period_named(against) if against else None)
     frames |= {"estimates": _estimates(scope), "disagreements": _disagreements(scope), "unpriced": unpriced(scope)}
-    return Answer("Cost", frames, cost_layout(by), main="breakdown")
+    return Answer("Cost", frames, cost_layout(by, why_not), main="breakdown")
 
 
 def cost_summary(scope: Scope, today: date) -> pl.DataFrame:
@@ -139,22 +78,15 @@ def _whole(scope: Scope, table: str, *columns: str) -> pl.LazyFrame:
 
 def _projection(scope: Scope, today: date) -> pl.LazyFrame:
     """Only from a whole week, which has each weekday once, that has just ended, and that had calls on most days."""
-    first, last = _recent(scope, today, _WEEK) or (date.min, date.min)
-    is_whole = (last - first).days + 1 == _WEEK and (today - last).days <= _WEEK
+    first, last = recent(scope, today, WEEK) or (date.min, date.min)
+    is_whole = (last - first).days + 1 == WEEK and (today - last).days <= WEEK
     bills = replace(scope, since=date.min, until=last).bills if is_whole else scope.bills.clear()
     in_week = pl.col("date") >= first
-    is_steady = (pl.col("date").min() <= first) & (pl.col("date").filter(in_week).n_unique() > _WEEK // 2)
+    is_steady = (pl.col("date").min() <= first) & (pl.col("date").filter(in_week).n_unique() > WEEK // 2)
     return bills.select(
-        pl.when(is_steady).then(known_sum(pl.col(amount).filter(in_week)) / _WEEK * _PROJECTED_DAYS).alias(name)
+        pl.when(is_steady).then(known_sum(pl.col(amount).filter(in_week)) / WEEK * _PROJECTED_DAYS).alias(name)
         for name, amount in (("projected_30d_usd", "cost_usd"), ("projected_unpriced_calls", "unpriced_calls"))
     )
-
-
-def are_priced_alike(periods: Sequence[Scope]) -> bool:
-    """Calls that move to a model with no price would pass for a fall in the bill."""
-    share = ratio(pl.sum("unpriced_calls"), pl.sum("llm_calls")).fill_null(0)
-    shares = [period.bills.select(share).collect().item() for period in periods]
-    return bool(max(shares) - min(shares) <= _MOST_UNPRICED_SHIFT)
 
 
 def unpriced(scope: Scope) -> pl.DataFrame:
@@ -291,45 +223,3 @@ def _features(scope: Scope) -> pl.DataFrame:
         .with_columns(is_dear_and_slow=pl.all_horizontal(pl.col(name) > overall[name] * (1 + 1e-9) for name in means))
         .sort(pl.col("is_dear_and_slow").fill_null(False), "cost_usd", "feature", descending=True, nulls_last=True)
     )
-
-
-def _recent(scope: Scope, today: date, days: int) -> tuple[date, date] | None:
-    """The scope's last whole days, up to the lake's last dated call."""
-    billed = scope.lake.manifest.of("cost_attribution")
-    lakes = replace(scope, since=date.min, until=today).period() or (date.max, date.min)
-    called = [day for day, built in billed.items() if built.rows and lakes[0] <= day <= lakes[1]]
-    first = max(scope.since, min(called, default=date.max))
-    last = min(scope.until, max(called, default=date.min), today - timedelta(1))
-    return (last - timedelta(min(days - 1, (last - first).days)), last) if first <= last else None
-
-
-def compared(scope: Scope, today: date) -> tuple[Scope, Scope] | None:
-    """The scope, or with no start its last week, and the same weekdays before it."""
-    has_start = scope.since != date.min
-    whole = _recent(Scope(scope.lake), today, date.max.toordinal())
-    period = _recent(scope, today, date.max.toordinal() if has_start else _WEEK)
-    if not (whole and period):
-        return None
-    first, last = period
-    back = timedelta(weeks=(last - first).days // _WEEK + 1)
-    # Of a lake under two weeks old, the days that it has twice.
-    first = first if has_start else max(first, whole[0] + back)
-    if first > last or first - back < whole[0]:
-        return None
-    return replace(scope, since=first, until=last), replace(scope, since=first - back, until=last - back)
-
-
-def _change(scope: Scope, today: date) -> pl.DataFrame:
-    """One row, or none if either period has no priced model call, or they differ in how much is priced."""
-    periods = compared(scope, today) or ()
-    quantities = [_priced_quantities(period.rows("llm_calls")) for period in periods]
-    if not periods or any(each.is_empty() for each in quantities) or not are_priced_alike(periods):
-        return pl.DataFrame(schema={"since": pl.Date, "until": pl.Date})
-    row: dict[str, object] = {}
-    fees = [period.rows("tool_calls").select(weighted("cost_usd")).collect().item() or 0.0 for period in periods]
-    for prefix, period, priced, fee in zip(("", "previous_"), periods, quantities, fees, strict=True):
-        row |= {f"{prefix}since": period.since, f"{prefix}until": period.until}
-        row[f"{prefix}cost_usd"] = float(priced["cost"].sum()) + fee
-        row[f"{prefix}unpriced_calls"] = unpriced(period)["unpriced_calls"].sum()
-    causes = _split_change(quantities[1], quantities[0]) | {"paid_tools": fees[0] - fees[1]}
-    return pl.DataFrame([row | {f"{cause}_usd": change for cause, change in causes.items()}])

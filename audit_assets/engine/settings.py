@@ -12,11 +12,16 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import msgspec
+import polars as pl
 
 from audit_assets.config import Defaults, Masking, Settings, WithLakesKey
+from audit_assets.config.cost import Budget
 from audit_assets.errors import AuditError
+from audit_assets.lake.conditions import conditions_from, stored_conditions
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.manifest import RECORDS_FOLDER
+from audit_assets.masking.forgetting import Eraser
+from audit_assets.masking.masker import Masker
 
 if TYPE_CHECKING:
     from cryptography.fernet import Fernet
@@ -27,13 +32,26 @@ _OF_ONE_RUN = ("sources", "lake", "hash_key", "workers", "scheduler")
 
 def remember(lake: Lake, settings: Settings) -> None:
     masking = Masking(settings.masking.personal_data)
-    stated = msgspec.to_builtins(msgspec.structs.replace(settings, masking=masking))
+    stated = msgspec.to_builtins(
+        msgspec.structs.replace(settings, masking=masking, budgets=stored_budgets(lake, settings))
+    )
     lake.manifest.settings = {name: value for name, value in stated.items() if name not in (*_OF_ONE_RUN, "lake_key")}
     if settings.masking.patterns != _patterns_if_readable(lake, settings):
         _keep_patterns(lake, settings.masking.patterns, settings.hash_key)
     # Only a file lets a run read logs into a lake whose patterns are unknown.
     if settings.sources or settings.masking.patterns:
         lake.manifest.has_own_patterns = False
+
+
+def stored_budgets(lake: Lake, settings: Settings) -> tuple[Budget, ...]:
+    """A budget may be a person's, whose id the lake must have only as its tables do."""
+    stored, settings = [], _keyed(lake, settings)
+    for budget in settings.budgets:
+        pairs = stored_conditions(conditions_from(budget.where), settings, eraser_of(lake, settings))
+        where = {name: tuple(value for other, value in pairs if other == name) for name, _ in pairs}
+        name = Masker(settings.masking, settings.text_key).pseudonymize(pl.Series([budget.name])).item()
+        stored.append(msgspec.structs.replace(budget, name=name, where=where))
+    return tuple(stored)
 
 
 def remembered(lake: Lake, given: Settings) -> Settings:
@@ -62,6 +80,10 @@ def _keyed(lake: Lake, settings: Settings) -> Settings:
     if not lake.manifest.key:
         return settings
     return msgspec.structs.replace(WithLakesKey(**msgspec.structs.asdict(settings)), lake_key=lake.manifest.key)
+
+
+def eraser_of(lake: Lake, settings: Settings) -> Eraser:
+    return Eraser(tuple(lake.manifest.forgotten), settings.hash_key + lake.manifest.salt)
 
 
 def require_patterns(lake: Lake, settings: Settings) -> None:

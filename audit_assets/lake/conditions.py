@@ -8,13 +8,12 @@ import msgspec
 import polars as pl
 
 from audit_assets.config import Settings
+from audit_assets.config.cost import DIMENSIONS
+from audit_assets.config.cost import TAG as TAG
 from audit_assets.errors import AuditError, unknown_name
+from audit_assets.masking.forgetting import Eraser
 from audit_assets.masking.masker import Masker
 from audit_assets.tables.vocabulary import NONE
-
-TAG = "tag:"
-OF_A_MODEL_CALL = ("model", "provider", "service_tier")
-DIMENSIONS = ("agent", "agent_version", "user", "intent", "subagent", *OF_A_MODEL_CALL)
 
 Conditions = tuple[tuple[str, str], ...]
 """Dimensions, each with a value. A row must have one of the values given for each dimension."""
@@ -45,13 +44,13 @@ def split_pair(text: str, form: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
-def stored_conditions(conditions: Conditions, settings: Settings) -> Conditions:
-    """With the pseudonym that the lake has for each value that is personal data."""
+def stored_conditions(conditions: Conditions, settings: Settings, eraser: Eraser) -> Conditions:
+    """With the pseudonym that the lake has for each value that is personal data, or the stand-in if forgotten."""
     masker = Masker(settings.masking, settings.text_key)
 
     def stored(name: str, value: str) -> tuple[str, str]:
         if value == NONE or not name.startswith(TAG):
-            return name, masker.pseudonymize(pl.Series([value])).item()
+            return name, eraser.erase(masker.pseudonymize(pl.Series(column_of(name), [value])).to_frame()).item()
         tags = masker.pseudonymize_tags(pl.Series([msgspec.json.encode({name.removeprefix(TAG): value}).decode()]))
         [(key, value)] = msgspec.json.decode(tags.item()).items()
         return TAG + key, value

@@ -2,6 +2,7 @@
 
 import glob
 import re
+import textwrap
 from collections.abc import Callable
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
@@ -45,9 +46,17 @@ class _Folder(NamedTuple):
     def is_remote(self) -> bool:
         return self.url.startswith(S3)
 
-    def columns(self, line: str) -> str:
-        """`line` is a format of each column's `name` and `type`. It must quote the name: `date` is reserved."""
-        return ",\n".join("    " + line.format(name=each.name, type=_TYPES[each.dtype]) for each in self.table.columns)
+    def columns(self, line: str, quoted: Callable[[str], str] | None = None) -> str:
+        """`line` is a format of each column's `name` and `type`. It must quote the name: `date` is reserved.
+
+        With `quoted`, each is followed by its comment.
+        """
+        return ",\n".join(
+            "    "
+            + line.format(name=each.name, type=_TYPES[each.dtype])
+            + (f" COMMENT {quoted(_comment(each.meaning))}" if quoted else "")
+            for each in self.table.columns
+        )
 
 
 def ddl(lake: Lake, engine: str, s3_endpoint: str | None = None) -> str:
@@ -65,7 +74,21 @@ def ddl(lake: Lake, engine: str, s3_endpoint: str | None = None) -> str:
     return "\n\n".join([header, *map(define, folders)]) + "\n"
 
 
+def _comment(meaning: str) -> str:
+    """Scripts are often cut into statements at each semicolon, and Athena takes up to 255 characters."""
+    return textwrap.shorten(meaning.replace(";", ","), 255, placeholder="...")
+
+
 def _duckdb(folder: _Folder) -> str:
+    table = folder.table
+    comments = [(f'VIEW "{table.name}"', table.row)]
+    comments += [(f'COLUMN "{table.name}"."{each.name}"', each.meaning) for each in table.columns]
+    return "\n".join(
+        [_duckdb_view(folder), *(f"COMMENT ON {it} IS {_doubled(_comment(said))};" for it, said in comments)]
+    )
+
+
+def _duckdb_view(folder: _Folder) -> str:
     _require_none_of("\\", folder, "DuckDB")
     view = f'CREATE OR REPLACE VIEW "{folder.table.name}" AS SELECT'
     files = _doubled(f"{glob.escape(folder.url)}/*.parquet") + ", hive_partitioning = false"
@@ -82,9 +105,10 @@ def _duckdb(folder: _Folder) -> str:
 def _athena(folder: _Folder) -> str:
     if not folder.is_remote:
         raise AuditError("Athena reads only from S3. Copy the lake there, and name it with --lake s3://BUCKET/PREFIX.")
-    columns = folder.columns("`{name}` {type.athena}")
+    columns = folder.columns("`{name}` {type.athena}", _backslashed)
     return (
         f"CREATE EXTERNAL TABLE IF NOT EXISTS `{folder.table.name}` (\n{columns}\n)\n"
+        f"COMMENT {_backslashed(_comment(folder.table.row))}\n"
         f"STORED AS PARQUET\nLOCATION {_backslashed(folder.url + '/')};"
     )
 
@@ -93,11 +117,11 @@ def _trino(folder: _Folder) -> str:
     if not (folder.has_files or folder.is_remote):
         # Trino refuses a local folder that is not there.
         return f"-- {folder.table.name} has no file yet. Print and run these definitions again once it has rows."
-    columns = folder.columns('"{name}" {type.trino}')
+    columns = folder.columns('"{name}" {type.trino}', _doubled)
     location = _doubled(folder.url if folder.is_remote else f"file:///{folder.url.lstrip('/')}")
     return (
         f'CREATE TABLE IF NOT EXISTS "{folder.table.name}" (\n{columns}\n)\n'
-        f"WITH (format = 'PARQUET', external_location = {location});"
+        f"COMMENT {_doubled(_comment(folder.table.row))}\nWITH (format = 'PARQUET', external_location = {location});"
     )
 
 
@@ -106,8 +130,9 @@ def _clickhouse(folder: _Folder) -> str:
     columns = folder.columns("`{name}` {type.clickhouse}")
     function, url = ("s3", _over_http(folder)) if folder.is_remote else ("file", folder.url)
     # A table of the File engine would take a column's value from a path such as `/agent=all/`, whatever its settings.
+    meanings = "".join(f"-- {each.name}: {_comment(each.meaning)}\n" for each in folder.table.columns)
     return (
-        f"CREATE OR REPLACE VIEW `{folder.table.name}` AS\n"
+        f"-- {_comment(folder.table.row)}\n{meanings}CREATE OR REPLACE VIEW `{folder.table.name}` AS\n"
         f"SELECT * FROM {function}({_backslashed(url + '/*.parquet')}, 'Parquet', $$\n{columns}\n$$)\n"
         "SETTINGS use_hive_partitioning = 0;"
     )

@@ -35,7 +35,7 @@ def write_parts(store: Store, table: Table, rows: pl.DataFrame, days: Collection
     rows = table.conform(rows)
     by_day = rows.partition_by("date") if rows["date"].n_unique() != 1 else [rows]
     return [
-        Part(table.name, day, store.upload(store.temp_frame(of_day)), len(of_day))
+        Part(table.name, day, store.upload(store.temp_frame(of_day, metadata=table.metadata)), len(of_day))
         for of_day in by_day
         if (day := of_day["date"][0]) in days
     ]
@@ -50,9 +50,9 @@ def join_parts(store: Store, table: Table, parts: Sequence[Part], merge: Merge |
     rows = store.scan(names, table.schema)
     if merge:
         merged = table.conform(merge(rows.collect()))
-        joined = store.temp_frame(merged), len(merged)
+        joined = store.temp_frame(merged, metadata=table.metadata), len(merged)
     else:
-        joined = store.temp_frame(rows), count
+        joined = store.temp_frame(rows, metadata=table.metadata), count
     for path in paths:
         path.unlink()
     return joined
@@ -129,7 +129,8 @@ class Publication:
     @cached_property
     def _empty(self) -> _TempFile:
         """One serves for all the days that have no rows."""
-        return _TempFile.of(self._lake.store.temp_frame(pl.DataFrame(schema=self._table.schema)), 0)
+        nothing = pl.DataFrame(schema=self._table.schema)
+        return _TempFile.of(self._lake.store.temp_frame(nothing, metadata=self._table.metadata), 0)
 
 
 def digest_of(file: Path) -> str:

@@ -7,9 +7,10 @@ from functools import cached_property
 
 import polars as pl
 
+from audit_assets.config.cost import OF_A_MODEL_CALL
 from audit_assets.errors import AuditError, unknown_name
 from audit_assets.lake.catalog import TABLES
-from audit_assets.lake.conditions import OF_A_MODEL_CALL, TAG, Conditions, column_of, is_met, value_of
+from audit_assets.lake.conditions import TAG, Conditions, column_of, is_met, value_of
 from audit_assets.lake.freshness import is_dated
 from audit_assets.lake.lake import Lake
 from audit_assets.tables.expressions import all_calls, day_of, tag_pairs

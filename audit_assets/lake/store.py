@@ -94,12 +94,14 @@ class Store:
             temp_file.write_bytes(content)
         return temp_file
 
-    def temp_frame(self, frame: pl.DataFrame | pl.LazyFrame, row_group: int = _ROW_GROUP) -> Path:
+    def temp_frame(
+        self, frame: pl.DataFrame | pl.LazyFrame, row_group: int = _ROW_GROUP, metadata: dict[str, str] | None = None
+    ) -> Path:
         """A lazy frame is streamed, with about one row group in memory for each thread."""
         write = frame.sink_parquet if isinstance(frame, pl.LazyFrame) else frame.rechunk().write_parquet
         with self._writing_temp_file() as temp_file:
             try:
-                write(temp_file, compression_level=1, row_group_size=row_group)
+                write(temp_file, compression_level=1, row_group_size=row_group, metadata=metadata)
             except pl.exceptions.PolarsError:
                 # Polars may call a full disk a "transport error". A write of our own raises the real one.
                 with temp_file.open("ab") as file:

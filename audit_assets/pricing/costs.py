@@ -107,7 +107,7 @@ def _with_tariffs(calls: pl.DataFrame, prices: PriceList, units: list[str]) -> p
         | pl.col("operation").str.contains("batch")
         | ((pl.col("service_tier") == "batch") & (tokens("input") > pl.col("context_window")))
     ).fill_null(False)
-    size = pl.when("is_sum").then(0).otherwise(pl.coalesce("request_tokens", tokens("input")))
+    size = pl.when("is_sum").then(0).otherwise(pl.coalesce("request_tokens", tokens("input")).clip(0))
     chosen = (
         calls.with_row_index("row")
         .join(requests, on=_KEY, nulls_equal=True, maintain_order="left")

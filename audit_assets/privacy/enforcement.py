@@ -4,10 +4,13 @@ from datetime import date
 from functools import partial
 from typing import NamedTuple
 
+import msgspec
 import polars as pl
 
 from audit_assets.config import Settings
+from audit_assets.config.cost import Owner
 from audit_assets.engine.run import Run
+from audit_assets.engine.settings import remembered, stored_budgets
 from audit_assets.engine.staleness import fingerprint
 from audit_assets.errors import AuditError
 from audit_assets.lake.annotations import edit_annotations
@@ -20,10 +23,11 @@ from audit_assets.lake.store import Store
 from audit_assets.masking.forgetting import Eraser
 from audit_assets.privacy.late import finish_sealed_calls
 from audit_assets.privacy.policy import MASKING_REVISION, Policy, as_hashes, kept_strictness
-from audit_assets.sessions.batches import Edit, Revision
+from audit_assets.sessions.batches import Edit, Revision, scan_records
 from audit_assets.sessions.conversations import units_of
 from audit_assets.sessions.events import number_records
 from audit_assets.sessions.ordering import conversation_of_session, number_of_session
+from audit_assets.sessions.owners import OWNED_TABLES, Protector
 from audit_assets.sessions.threads import connected, with_conversations
 from audit_assets.tables.journal import PIPELINE_RUNS, QUALITY_CHECKS
 
@@ -50,22 +54,41 @@ class Owned(NamedTuple):
         return conversation_of_session.is_in(self.records["conversation"].implode())
 
 
-def _owned_by(store: Store, index: pl.DataFrame, stand_ins: list[str]) -> Owned | None:
-    """`index` has whole conversations."""
+def _owned_by(store: Store, index: pl.DataFrame, policy: Policy) -> Owned | None:
+    """The records of the forgotten users. `index` has whole conversations."""
+    stand_ins, files = policy.eraser.stand_ins, _files_of_the_forgotten(store, index, policy)
     is_named = pl.col("user_id").is_in(stand_ins).fill_null(False)
-    if not index.select(is_named.any()).item():
+    is_wanted = is_named | pl.col("thread").is_in(files["thread"].implode())
+    if not index.select(is_wanted.any()).item():
         return None
-    threads = with_conversations(index).with_columns(is_wanted=is_named)
+    threads = with_conversations(index).with_columns(is_wanted=is_wanted)
+    is_in_their_file = pl.col("source_file").is_in(files["source_file"].unique().implode())
+    is_theirs_by_path = (is_in_their_file.any() & (pl.col("user_id").count() == 0)).over("run")
     # To give feedback on another's session does not make it one's own.
     is_first = pl.col("user_id").sort_by("ts", "position", nulls_last=True).first(ignore_nulls=True).is_in(stand_ins)
     is_sealed_with = pl.col("sealed_as").is_not_null() & is_named.any().over("conversation", "sealed_as")
     found, batches = [], set()
     for unit in units_of(threads):
         records = number_records(unit.records(store))
-        theirs = records.filter(is_named | is_first.over("run") | is_sealed_with)
+        theirs = records.filter(is_named | is_first.over("run") | is_sealed_with | is_theirs_by_path)
         found.append(theirs.select("copy_id", "conversation", "sealed_as"))
         batches |= unit.batches
     return Owned(pl.concat(found), batches)
+
+
+def _files_of_the_forgotten(store: Store, index: pl.DataFrame, policy: Policy) -> pl.DataFrame:
+    """Each `thread` with a `source_file` whose path, by `[[owners]]`, names a forgotten user."""
+    owners = _naming_users(policy)
+    files = scan_records(store, index["batch"] if owners else ()).select("thread", "source_file").unique().collect()
+    if not owners:
+        return files
+    users = Protector(policy.masker, policy.eraser).users_by_path(owners, files["source_file"])
+    return files.join(users.filter(pl.col("user_id").is_in(policy.eraser.stand_ins)), on="source_file", how="semi")
+
+
+def _naming_users(policy: Policy) -> list[Owner]:
+    """None until somebody is forgotten."""
+    return [owner for owner in policy.settings.owners if "user" in owner.names and policy.eraser.forgotten]
 
 
 def _sealed_days(run: Run) -> dict[str, list[date]]:
@@ -121,11 +144,15 @@ def enforce(run: Run, revision: Revision) -> None:
         lake.store.delete(REPORT)
     if policy.eraser.forgotten and terms["forgotten"] != lake.manifest.enforced.get("forgotten"):
         _erase_ids(revision, policy.eraser)
+        if "budgets" in lake.manifest.settings:
+            lake.manifest.settings["budgets"] = msgspec.to_builtins(
+                stored_budgets(lake, remembered(lake, run.settings))
+            )
     if lake.manifest.batches and terms["masking"] != lake.manifest.enforced.get("masking"):
         _mask_again(run, revision, policy)
     if lake.manifest.batches:
         index = revision.index().collect()
-        owned = _owned_by(lake.store, index, policy.eraser.stand_ins)
+        owned = _owned_by(lake.store, index, policy)
         _edit_sealed_days(run, policy, _with_strictness(index, policy).unique("conversation"), owned)
         for table in ANNOTATIONS.values():
             if owned and "session_id" in table.schema:
@@ -133,6 +160,10 @@ def enforce(run: Run, revision: Revision) -> None:
         _tighten(revision, policy, index, owned)
     if not policy.keeps_excerpts:
         revision.edit_bad_records(policy.protect_bad_records)
+    for name in OWNED_TABLES if run.settings.owners else ():
+        # What owners add is in no record, so no edit of those has made it stale.
+        for built in lake.manifest.of(name).values():
+            built.built_from = ""
     lake.manifest.enforced = terms
     revision.commit()
 
@@ -142,7 +173,7 @@ def tighten_conversations(revision: Revision, policy: Policy, index: pl.DataFram
     if policy.eraser.forgotten:
         index = _follow_renamed(revision, policy.eraser, index)
     if not policy.is_uniform:
-        _tighten(revision, policy, index, _owned_by(revision.lake.store, index, policy.eraser.stand_ins))
+        _tighten(revision, policy, index, _owned_by(revision.lake.store, index, policy))
 
 
 def _follow_renamed(revision: Revision, eraser: Eraser, index: pl.DataFrame) -> pl.DataFrame:
@@ -167,7 +198,7 @@ def _terms(policy: Policy) -> dict[str, str]:
     patterns = policy.settings.masking.patterns and (policy.settings.masking.patterns, policy.eraser.key)
     return {
         "modes": fingerprint(policy.settings.payloads, modes),
-        "forgotten": fingerprint(policy.eraser.forgotten),
+        "forgotten": fingerprint(policy.eraser.forgotten, *_naming_users(policy)),
         "masking": fingerprint(MASKING_REVISION, policy.settings.masking.personal_data, patterns),
     }
 

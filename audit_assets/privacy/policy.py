@@ -11,7 +11,7 @@ import msgspec
 import polars as pl
 
 from audit_assets.config import Masking, PayloadMode, Settings
-from audit_assets.engine.settings import given_or_remembered
+from audit_assets.engine.settings import eraser_of, given_or_remembered
 from audit_assets.lake.lake import Lake
 from audit_assets.masking.forgetting import Eraser
 from audit_assets.masking.hashing import keyed_digest
@@ -119,8 +119,7 @@ class Policy:
 
     @classmethod
     def of(cls, lake: Lake, settings: Settings) -> Self:
-        eraser = Eraser(tuple(lake.manifest.forgotten), settings.hash_key + lake.manifest.salt)
-        return cls(given_or_remembered(lake, settings), eraser)
+        return cls(given_or_remembered(lake, settings), eraser_of(lake, settings))
 
     @cached_property
     def masker(self) -> Masker:

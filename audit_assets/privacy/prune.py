@@ -26,6 +26,7 @@ from audit_assets.sessions.batches import Revision, scan_threads
 from audit_assets.sessions.conversations import conversations_on
 from audit_assets.sessions.events import described, sessionize
 from audit_assets.sessions.ordering import conversation_of_session
+from audit_assets.sessions.pruned_owners import note_filled
 from audit_assets.sessions.sealing import emptied, is_sealed, sealed, session_numbers
 from audit_assets.sessions.threads import with_conversations
 from audit_assets.tables.columns import QUOTE_NAMES
@@ -93,7 +94,7 @@ def prune_lake(run: Run, limits: Settings, pending_days: Callable[[], list[date]
         if plan.days_to_seal:
             _require_logs_read(pending_days, plan.days_to_seal)
             _seal(run, limits, plan.days_to_seal)
-        _expire(run.lake, limits, plan.expired)
+        _expire(run.lake, limits, plan.expired, bool(run.settings.owners))
         step.days, step.rows_in, step.rows_out = plan.expired["date"].n_unique(), int(plan.expired["rows"].sum()), 0
     catch_up(run, progress)
     return plan
@@ -199,7 +200,7 @@ def _empty_records(revision: Revision, settings: Settings, limits: Settings, day
         revision.edit_records(batches, lambda records: emptied(sealed(records, sealed_as).with_columns(is_late)))
 
 
-def _expire(lake: Lake, limits: Settings, expired: pl.DataFrame) -> None:
+def _expire(lake: Lake, limits: Settings, expired: pl.DataFrame, has_owners: bool) -> None:
     manifest, agents, old = lake.manifest, Agents.of(lake), sorted(set(expired["date"]))
     # First, since once the payloads are gone nothing says that these days are due.
     if not expired.is_empty():
@@ -216,6 +217,7 @@ def _expire(lake: Lake, limits: Settings, expired: pl.DataFrame) -> None:
         days |= {day for day, built in manifest.of(table).items() if built.is_dirty}
         is_due = _is_due(lake, limits, table, sorted(days), agents)
         if days and table == "events":
+            note_filled(lake, sorted(days) if has_owners else ())
             add_seals(lake, table, as_seals(lake.scan(table, days).filter(is_due)))
             lake.commit()
             discard_old_seals(lake)

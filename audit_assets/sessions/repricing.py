@@ -1,4 +1,4 @@
-"""Brings new prices and late ends to the sessions whose events have expired, from what their calls' tables keep."""
+"""Brings new prices, owners and late ends to the sessions whose events have expired."""
 
 from datetime import date
 from functools import partial
@@ -12,6 +12,8 @@ from audit_assets.lake.lake import Lake
 from audit_assets.lake.publish import edit_day
 from audit_assets.pricing.rates import PriceList
 from audit_assets.sessions.calls import repriced, tool_cost
+from audit_assets.sessions.owners import owners_digest
+from audit_assets.sessions.pruned_owners import refill
 from audit_assets.sessions.tasks import call_totals, event_totals
 from audit_assets.tables.columns import TASK_KEY, TOKEN_NAMES
 from audit_assets.tables.declaration import rounded
@@ -26,10 +28,13 @@ _OF_ENDS = ("unfinished_calls", "failed_llm_calls", "failed_tool_calls", *TOKEN_
 def reprice_pruned_days(lake: Lake, settings: Settings) -> None:
     """If it is stopped, the next run does it again."""
     manifest, terms = lake.manifest, (settings.prices, settings.aliases, settings.tools)
-    if manifest.priced_with == (wanted := fingerprint(*terms) if any(terms) else ""):
+    wanted = (fingerprint(*terms) if any(terms) else "") + owners_digest(settings)
+    if manifest.priced_with == wanted:
         return
-    for day in sorted(manifest.sealed_for("events").keys() & manifest.of("sessions")):
+    days = sorted(manifest.sealed_for("events").keys() & manifest.of("sessions"))
+    for day in days:
         settle_day(lake, day, settings)
+    refill(lake, days, settings)
     manifest.priced_with = wanted
 
 

@@ -19,6 +19,7 @@ from audit_assets.sessions.activity import active_periods
 from audit_assets.sessions.calls import llm_calls, tool_calls
 from audit_assets.sessions.conversations import event_units
 from audit_assets.sessions.events import total_record_counts
+from audit_assets.sessions.owners import with_owners
 from audit_assets.sessions.repricing import reprice_pruned_days
 from audit_assets.sessions.tasks import sessions, tasks
 from audit_assets.tables.expressions import known_sum
@@ -29,7 +30,7 @@ _CALL_TABLES = ("llm_calls", "tool_calls")
 def stages(settings: Settings, timezone: str) -> list[Stage]:
     events, idle = Input("events"), settings.sessions.idle_minutes
     rule_days = max((math.ceil(rule.within_hours / 24) for rule in settings.outcomes if rule.unless), default=0)
-    return [
+    plain = [
         Stage(
             ("events", "payloads", "record_counts"),
             "events",
@@ -70,6 +71,7 @@ def stages(settings: Settings, timezone: str) -> list[Stage]:
             checks=(_CALLS_HAVE_SESSIONS, _COST_RECONCILES, unique_keys("sessions")),
         ),
     ]
+    return [with_owners(stage, settings) for stage in plain]
 
 
 def scan_calls(lake: Lake, days: Sequence[date], *columns: str) -> pl.LazyFrame:

@@ -1,5 +1,6 @@
 """How a table is declared. Its schema, Dagster metadata, expectations and dictionary page all come from this."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,6 +8,8 @@ from functools import cached_property
 import polars as pl
 
 TIMESTAMP = pl.Datetime("us", "UTC")
+MAIN_TABLES = ("spend", "sessions", "tasks", "llm_calls", "tool_calls", "findings")
+"""Where an analyst starts. The obvious sum over each is right."""
 
 
 _SIGNIFICANT_DIGITS = 12
@@ -51,6 +54,12 @@ class Table:
     @cached_property
     def schema(self) -> pl.Schema:
         return pl.Schema({column.name: column.dtype for column in self.columns})
+
+    @cached_property
+    def metadata(self) -> dict[str, str]:
+        """For the footer of its files. It is one entry, since Polars writes several in any order."""
+        described = {"table": self.name, "row": self.row, "columns": {each.name: each.meaning for each in self.columns}}
+        return {"description": json.dumps(described, separators=(",", ":"))}
 
     def conform(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Exactly the declared columns and types: one odd file would break a glob over the table."""

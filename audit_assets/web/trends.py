@@ -7,7 +7,7 @@ import polars as pl
 
 from audit_assets.answers import side_by_side
 from audit_assets.cost.attribution import TAG
-from audit_assets.cost.questions import are_priced_alike, compared
+from audit_assets.cost.change import are_priced_alike, compared
 from audit_assets.lake.scope import Scope
 from audit_assets.reliability.questions import reliability_summary
 from audit_assets.stats import rate

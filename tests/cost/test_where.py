@@ -1,5 +1,6 @@
 import io
 import json
+import shlex
 from datetime import UTC, date, datetime
 
 import polars as pl
@@ -9,6 +10,7 @@ from polars.testing import assert_frame_equal
 import audit_assets
 from audit_assets.cost.questions import in_cents
 from audit_assets.lake.conditions import value_of
+from tests.test_docs import blocks
 
 
 @pytest.mark.parametrize("question", ["reliability", "errors", "cost", "support", "findings"])
@@ -68,6 +70,13 @@ def test_python_takes_lists_in_text_and_moments_and_names_no_flags(sample, tmp_p
     with pytest.raises(audit_assets.AuditError, match="lake=") as raised:
         audit_assets.cost(lake=tmp_path)
     assert "--" not in str(raised.value)
+
+
+def test_the_manuals_examples_run(sample, tmp_path):
+    for line in blocks("docs/cost.md", "sh")[0].splitlines():
+        assert sample.cli(*shlex.split(line)[1:]).code == 0
+    (settings := tmp_path / "audit.toml").write_text("".join(blocks("docs/cost.md", "toml")))
+    assert audit_assets.budgets(lake=sample.lake, config=settings)["budgets"]["budget"].to_list() == ["ads"]
 
 
 def test_any_key_and_value_of_a_tag_is_plain_text():

@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 
@@ -34,6 +35,11 @@ def test_duckdb_reads_every_table_at_an_awkward_path_and_sees_a_first_label(samp
             assert_frame_equal(database.table(name).pl(), sample.table(name))
         for name, table in ANNOTATIONS.items():
             assert_frame_equal(database.table(name).pl(), pl.DataFrame(schema=table.schema))
+        said = "SELECT comment FROM duckdb_columns() WHERE table_name = 'spend' AND column_name = 'tool_cost_usd'"
+        described = json.loads(pl.read_parquet_metadata(next((lake / "spend").iterdir()))["description"])
+        assert (
+            database.sql(said).fetchall()[0][0] == described["columns"]["tool_cost_usd"] == "Cost of paid tool calls."
+        )
         label(lake)
         assert database.sql("SELECT recorded_by FROM labels").fetchall() == [("ann",)]
         database.execute(ddl(lake, "DuckDB"))
@@ -62,8 +68,16 @@ def test_each_engine_gets_a_bucket_in_its_own_spelling(audit, bucket, s3_endpoin
         assert database.sql("SELECT tool FROM tool_calls").fetchall() == [("search",)]
 
     spellings = {
-        "athena": ["`date` date,", "`agents` array<string>", f"LOCATION '{url}/ann\\'s lake/annotations/labels/';"],
-        "trino": ['"value" varchar,', '"ts" timestamp,', f"external_location = '{url}/ann''s lake/events')"],
+        "athena": [
+            "`date` date COMMENT 'The day",
+            "`agents` array<string>",
+            f"LOCATION '{url}/ann\\'s lake/annotations/labels/';",
+        ],
+        "trino": [
+            '"value" varchar COMMENT',
+            '"ts" timestamp COMMENT',
+            f"external_location = '{url}/ann''s lake/events')",
+        ],
         "clickhouse": ["`date` Nullable(Date32),", f"s3('{s3_endpoint}/{url[5:]}/ann%27s%20lake/events/*.parquet'"],
     }
     for engine, parts in spellings.items():

@@ -6,7 +6,10 @@ from audit_assets.cli.request import QUESTION, ROWS, SCOPE, Request, WholeNumber
 
 commands = Group()
 
-_QUERY = "A SELECT in DuckDB's dialect. Try SHOW TABLES. With --ddl: duckdb (the default), athena, trino or clickhouse."
+_QUERY = (
+    "A SELECT in DuckDB's dialect. Start with spend, sessions, tasks, llm_calls, tool_calls and findings:"
+    " SHOW TABLES has the rest. With --ddl: duckdb (the default), athena, trino or clickhouse."
+)
 
 
 @commands.command()

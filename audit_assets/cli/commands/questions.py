@@ -1,6 +1,6 @@
 """The commands that ask about the agents."""
 
-from click import Group, argument, option
+from click import BadParameter, Group, argument, get_current_context, option
 
 from audit_assets.cli.request import JSON, QUESTION, ROWS, SECTIONS, Request, takes
 
@@ -34,13 +34,50 @@ def errors(request: Request) -> None:
 
 @commands.command()
 @option("--by", metavar="A[,B]", multiple=True, help=_DIMENSIONS)
+@option("--against", metavar="PERIOD", help="Explain the change from YYYY-MM, or from YYYY-MM-DD..YYYY-MM-DD.")
+@option("--what-if", "swaps", metavar="MODEL=OTHER", multiple=True, help="Price a model's tokens as another's.")
 @takes(*QUESTION, *SECTIONS)
-def cost(request: Request, by: tuple[str, ...]) -> None:
+def cost(request: Request, by: tuple[str, ...], against: str | None, swaps: tuple[str, ...]) -> None:
     """What was spent, on what, and why that changed."""
+    from audit_assets.api import cost_answer
+    from audit_assets.cli.opening import settings_of
     from audit_assets.cli.presenting import ask
-    from audit_assets.cost.questions import cost
 
-    ask(lambda scope: cost(scope, by, scope.lake.today()), request)
+    ask(lambda scope: cost_answer(scope, settings_of(request), by, against, swaps), request)
+
+
+def _share(text: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise BadParameter(f"Write it as 2% or 0.02, not '{text}'.") from None
+
+
+@commands.command()
+@argument("files", metavar="FILE...", nargs=-1, required=True, help="A provider's export of costs, and that of usage.")
+@option("--tolerance", metavar="SHARE", type=_share, default="2%", help="Of the bill, as 2% or 0.02.")
+@takes(*QUESTION, *SECTIONS)
+def reconcile(request: Request, files: tuple[str, ...], tolerance: float) -> None:
+    """Compare the lake with an invoice. Exits with 1 if they differ."""
+    from audit_assets.api import reconcile_answer
+    from audit_assets.cli.opening import scope_of, settings_of
+    from audit_assets.cli.presenting import present
+
+    answer, scope = reconcile_answer(scope_of(request), settings_of(request), files, tolerance)
+    present(answer, scope, request, needs_events=False)
+    get_current_context().exit(0 if answer["summary"]["is_matched"].item() else 1)
+
+
+@commands.command()
+@takes("month", *ROWS)
+def budgets(request: Request) -> None:
+    """Each budget's spend, and a forecast for the month's end."""
+    from audit_assets.cli.opening import scope_of, settings_of
+    from audit_assets.cli.presenting import present
+    from audit_assets.cost.budgets import budgets
+
+    scope = scope_of(request)
+    present(*budgets(scope, settings_of(request), scope.lake.today()), request, needs_events=False)
 
 
 @commands.command()

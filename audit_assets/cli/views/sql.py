@@ -12,6 +12,7 @@ from audit_assets.cli.screen import Screen
 from audit_assets.errors import AuditError
 from audit_assets.lake.ddl import ddl
 from audit_assets.lake.sql import sql
+from audit_assets.tables.declaration import MAIN_TABLES
 
 _ROWS_ON_SCREEN = 1000
 
@@ -21,7 +22,10 @@ def show(query: str | None, wants_ddl: bool, request: Request) -> None:
         _show_ddl(query, request)
         return
     if query is None:
-        raise AuditError('Give a query, such as "SELECT * FROM sessions LIMIT 5", or --ddl.')
+        raise AuditError(
+            f'Give a query, such as "SELECT agent, sum(cost_usd) FROM spend GROUP BY 1", or --ddl.'
+            f" The main tables are {', '.join(MAIN_TABLES)}."
+        )
     scope = scope_of(request)
     rows = sql(scope, query)
     if request.wants_data:
