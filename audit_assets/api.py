@@ -106,6 +106,15 @@ def cost_answer(
     return what_if(scope, swaps, PriceList(settings.prices, settings.aliases))
 
 
+def savings(unattended: str | Sequence[str] = (), **where: Unpack[Where]) -> Frames:
+    """What would save money. `unattended` names the agents that nobody waits on."""
+    from audit_assets.findings.savings import savings
+
+    scope, settings = _opened(where)
+    agents = [unattended] if isinstance(unattended, str) else unattended
+    return each_rounded(savings(scope, settings, scope.lake.today(), agents))
+
+
 def reconcile(*files: Location, tolerance: float = 0.02, **where: Unpack[Where]) -> Frames:
     """The lake against a provider's exports. `is_matched` in the `summary` says whether they agree."""
     return each_rounded(reconcile_answer(*_opened(where), files, tolerance)[0])

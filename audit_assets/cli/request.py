@@ -15,10 +15,10 @@ Command = Callable[..., None]
 
 HEADINGS = {
     "Read logs": ("run", "inspect"),
-    "Ask": ("reliability", "errors", "cost", "support", "findings", "rules", "sessions", "session", "sql"),
+    "Ask": ("reliability", "errors", "cost", "savings", "support", "findings", "rules", "sessions", "session", "sql"),
     "Close the month": ("reconcile", "budgets"),
     "Show": ("report", "serve", "metrics"),
-    "Act": ("alerts", "compare", "export-cases", "dossier", "set-standing", "review", "verdicts"),
+    "Act": ("alerts", "compare", "export-cases", "sandbox", "dossier", "set-standing", "review", "verdicts"),
     "Look after the lake": ("status", "check", "withdraw", "prune", "forget"),
 }
 

@@ -6,7 +6,8 @@ from datetime import UTC, date, datetime, timedelta
 import polars as pl
 import pytest
 
-from audit_assets.cost.questions import compared, cost_summary
+from audit_assets.cost.change import compared
+from audit_assets.cost.questions import cost_summary
 from audit_assets.formats.claude_code import is_side_file
 from audit_assets.lake.lake import open_lake
 from audit_assets.lake.scope import Scope
