@@ -11,6 +11,8 @@ import re
 import sys
 import tempfile
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,7 +26,16 @@ from audit_assets.lake.lake import open_lake
 from audit_assets.lake.scope import Scope
 
 # Dollars for a million tokens of plain input. A read costs a tenth, and Claude's writes 1.25 times or twice as much.
-_RATES = {"opus": 5, "sonnet": 3, "haiku": 1, "gpt-5.5": 5, "gpt-5.4-mini": 0.75, "gpt-5.4": 2.5, "gpt-5.[23]": 1.75}
+_RATES = {
+    "fable": 10,
+    "opus": 5,
+    "sonnet": 3,
+    "haiku": 1,
+    "gpt-5.5": 5,
+    "gpt-5.4-mini": 0.75,
+    "gpt-5.4": 2.5,
+    "gpt-5.[23]": 1.75,
+}
 _FILE = re.compile(r"""(?:"file_path": ?"|\b(?:cat|nl -ba|sed -n \S+) )([^\s"|;&]+)""")
 
 Line = dict[str, Any]
@@ -48,6 +59,12 @@ class Call:
     @property
     def fresh_rate(self) -> float:
         return self.plain_rate * (1.25 + 0.75 * self.long_written / self.written if self.written else 1)
+
+
+def _lines(path: Path) -> Iterator[Line]:
+    for line in path.read_bytes().splitlines():
+        with suppress(ValueError):
+            yield json.loads(line)
 
 
 def _text(content: Any) -> str:
@@ -80,9 +97,10 @@ def _claude(lines: list[Line]) -> list[list[Call]]:
     return [list(calls.values()) for calls in contexts.values()]
 
 
-def _codex(lines: list[Line]) -> list[list[Call]]:
+def _codex(lines: list[Line], totals: set[str]) -> list[list[Call]]:
+    """A forked thread repeats its parent's lines. Their running `totals` tell them apart."""
     contexts: list[list[Call]] = [[]]
-    model, total, waiting, asked = "", None, [], {}
+    model, waiting, asked = "", [], {}
     for line in lines:
         payload = line.get("payload") or {}
         kind, model = payload.get("type", ""), payload.get("model", model)
@@ -92,9 +110,12 @@ def _codex(lines: list[Line]) -> list[list[Call]]:
             waiting.append(payload)
         elif kind.endswith("call_output"):
             asked[payload["call_id"]] = _text(payload["output"])
-        elif kind == "token_count" and (info := payload["info"]) and info["total_token_usage"] != total:
-            total, usage = info["total_token_usage"], info["last_token_usage"]
-            if usage["input_tokens"]:
+        elif kind == "token_count" and (info := payload["info"]):
+            total, usage = str(info["total_token_usage"]), info["last_token_usage"]
+            if total in totals:
+                waiting = [each for each in waiting if each["call_id"] not in asked]
+            elif usage["input_tokens"]:
+                totals.add(total)
                 call = Call(model, usage["input_tokens"], usage["cached_input_tokens"], None, 0, usage["output_tokens"])
                 call.results, waiting = [(each.get("arguments", ""), each["call_id"]) for each in waiting], []
                 contexts[-1].append(call)
@@ -141,10 +162,10 @@ def _replay(calls: list[Call], usd: defaultdict[str, float], found: Counter[str]
 
 
 def main(folder: Path) -> None:
-    usd, found = defaultdict[str, float](float), Counter[str]()
+    usd, found, totals = defaultdict[str, float](float), Counter[str](), set[str]()
     for path in sorted(folder.rglob("*.jsonl")):
-        lines = [json.loads(line) for line in path.read_bytes().splitlines() if line.endswith(b"}")]
-        for calls in (_codex if lines[0].get("type") == "session_meta" else _claude)(lines):
+        lines = list(_lines(path))
+        for calls in _codex(lines, totals) if lines[0].get("type") == "session_meta" else _claude(lines):
             _replay(calls, usd, found)
     with tempfile.TemporaryDirectory() as lake:
         audit_assets.run(folder, lake=lake)

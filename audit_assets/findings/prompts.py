@@ -79,6 +79,7 @@ def prompts(steps: Steps) -> pl.DataFrame:
         .with_columns(
             context=(~pl.col("follows")).cum_sum(),
             related_step=_before("step"),
+            first_size=pl.when(~pl.col("follows")).then(_size).forward_fill(),
             size_before=_before(_size),
             model_before=_before("model"),
             output_before=_before(tokens("output")),
@@ -111,7 +112,7 @@ def results(steps: Steps) -> pl.DataFrame:
     first had it.
 
     What a prompt grew by, less the model's own reply, is shared among the results and messages that came between by
-    their length. With no text, it is shared equally, and only if nothing but a look at something came between.
+    their length. With no text, it is shared equally among `sharers`, and only if all of them merely looked.
     """
     calls = steps.shared(prompts).lazy().with_row_index("call")
     # What was read from the cache is not new, even if a side call came between.
@@ -141,7 +142,8 @@ def results(steps: Steps) -> pl.DataFrame:
     equally = pl.when("same_model", pl.col("is_look").all().over("call")).then(pl.col("grown") / pl.len().over("call"))
     return (
         between.with_columns(tokens=pl.when(own > 0).then(by_length).when(own.is_null()).then(equally))
+        .with_columns(sharers=pl.when(own.is_null()).then(pl.len().over("call")).otherwise(1))
         .filter("is_result", pl.col("tokens") > 0)
-        .select("step", "call", "tokens")
+        .select("step", "call", "tokens", "sharers")
         .collect()
     )

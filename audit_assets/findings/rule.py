@@ -67,9 +67,9 @@ def quoted(text: pl.Expr | str) -> pl.Expr:
     return pl.when(text.str.len_chars() > _LONGEST_QUOTE).then(start + "…").otherwise(start).fill_null("")
 
 
-def in_thousands(tokens: str) -> pl.Expr:
+def in_thousands(tokens: pl.Expr) -> pl.Expr:
     """For evidence: a count of tokens that is no more than an estimate."""
-    return pl.format("{}k", (pl.col(tokens) / 1000).round(1))
+    return pl.format("{}k", (tokens / 1000).round(1))
 
 
 was_run = ~pl.col("error_class").is_in([REJECTED, SKIPPED]).fill_null(False)

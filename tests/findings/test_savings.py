@@ -86,6 +86,7 @@ CASES = {
         [claude(write=10_000, is_long=True), claude(10_000), 900, claude(write=11_000, is_long=True)],
         {"cache_rewrite": 10_000 * (LONG_WRITE - READ)},
     ),
+    "outlived": ([FIRST, claude(10_000, 9000), 400, claude(12_000, 8000)], {"cache_rewrite": 7000 * (WRITE - READ)}),
     "at batch rates": ([FIRST, claude(write=11_000, service_tier="batch")], {"cache_rewrite": REWRITE / 2}),
     "long context": ([claude(write=250_000), claude(write=250_000)], {"cache_rewrite": 250_000 * 2 * (WRITE - READ)}),
     "no price": ([claude(write=10_000, model="ours"), claude(write=11_000, model="ours")], {"cache_rewrite": None}),
@@ -147,6 +148,7 @@ def audited(tmp_path_factory):
         *(session(name, steps) for name, (steps, _) in CASES.items()),
         *(session(f"hashed {name}", CASES[name][0], "hashed") for name in ("idle", "uncached", "oversized", "reread")),
         session("hashed write", WRITTEN, "hashed"),
+        session("hashed pair", [FIRST, read(0, 10), read(0, 1390, "b.py"), claude(10_000, 14_000)], "hashed"),
         session("unruled", CASES["oversized and rewritten"][0], "unruled"),
         *(session(f"tangle {seed}", tangle(seed), "tangled") for seed in range(10)),
     ]
@@ -191,8 +193,8 @@ def test_a_subagent_has_its_own_cache(audit):
 
 def test_a_rewrite_has_its_cause(audited):
     causes = dict(audited.rows("cache_rewrites", "session_id", "cause"))
-    names = ("idle", "changed prefix", "changed model", "within the hour")
-    assert [causes[name] for name in names] == ["idle", "changed_prefix", "changed_model", "changed_prefix"]
+    names = ("idle", "changed prefix", "changed model", "within the hour", "outlived")
+    assert [causes[name] for name in names] == ["idle", "changed_prefix", "changed_model", *["changed_prefix"] * 2]
 
 
 def test_token_counts_are_enough_for_all_but_reread(audited):
@@ -200,6 +202,13 @@ def test_token_counts_are_enough_for_all_but_reread(audited):
         assert charged(audited, f"hashed {name}") == pytest.approx(CASES[name][1])
     assert charged(audited, "hashed reread") == charged(audited, "hashed write") == {}
     assert "reread" in audited.rows("session_audits", "unchecked_rules", session_id="hashed reread")[0]
+
+
+def test_without_text_calls_that_ran_together_are_named_together(audited):
+    assert charged(audited, "hashed pair") == pytest.approx({"oversized_result": 4000 * WRITE})
+    assert (
+        "with 1 more beside it, added about 14.0k" in audited.rows("findings", "evidence", session_id="hashed pair")[0]
+    )
 
 
 def test_a_log_that_says_nothing_of_the_cache_is_not_checked(audited):

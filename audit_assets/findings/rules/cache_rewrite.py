@@ -4,6 +4,7 @@ from audit_assets.config.types import Positive
 from audit_assets.findings.prompts import CACHEABLE_TOKENS, prompts, states_caching
 from audit_assets.findings.rule import Rule, SeverityName, in_thousands
 from audit_assets.findings.steps import Steps
+from audit_assets.tables.expressions import tokens
 from audit_assets.tables.vocabulary import Category
 
 _idle_s, _lifetime_s = pl.col("idle_s"), pl.col("lifetime_s")
@@ -45,18 +46,22 @@ class CacheRewrite(Rule, frozen=True):
                 "step",
                 "related_step",
                 overpaid=pl.concat_list(pl.struct("step", "usd")),
-                evidence=pl.format("{} cached tokens were paid for again: {}", in_thousands("rewritten_tokens"), why),
+                evidence=pl.format(
+                    "{} cached tokens were paid for again: {}", in_thousands(pl.col("rewritten_tokens")), why
+                ),
             )
         )
 
 
 def rewrites(steps: Steps) -> pl.DataFrame:
+    # Other sessions keep the system prompt in the cache, but not most of a conversation.
+    is_alive = tokens("cache_read") > pl.max_horizontal("first_size", pl.col("kept") / 2)
     cause = (
         pl.when(pl.col("model") != pl.col("model_before"))
         .then(pl.lit("changed_model"))
-        .when(_idle_s > _lifetime_s)
+        .when(_idle_s > _lifetime_s, ~is_alive)
         .then(pl.lit("idle"))
-        .when(_idle_s.is_not_null())
+        .when(_idle_s.is_not_null() | is_alive)
         .then(pl.lit("changed_prefix"))
     )
     premium = pl.coalesce("paid_write_rate", "plain_rate") - pl.col("read_rate")

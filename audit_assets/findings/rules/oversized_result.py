@@ -11,7 +11,8 @@ class OversizedResult(Rule, frozen=True):
     """A tool result of over 5,000 tokens, which every later call pays for until a compaction.
 
     The waste is what the tokens past `max_tokens` cost those calls. The size is told from how much the prompt grew, so
-    a result that the agent cut short before the model saw it is let be.
+    a result that the agent cut short before the model saw it is let be. In a lake without text, calls that ran
+    together are judged by their mean.
     """
 
     category = Category.WASTE
@@ -27,12 +28,10 @@ class OversizedResult(Rule, frozen=True):
 
     def find(self, steps: Steps) -> pl.DataFrame:
         large = steps.shared(results).filter(pl.col("tokens") > self.max_tokens)
-        return (
-            steps.tool_calls.select("step", "name", "input")
-            .join(large, on="step")
-            .select(
-                "step",
-                wasted_tokens=pl.col("tokens") - self.max_tokens,
-                evidence=pl.format("{} added about {} tokens to the prompt", call_in_words, in_thousands("tokens")),
-            )
+        sharers, total = pl.col("sharers"), in_thousands(pl.col("tokens") * pl.col("sharers"))
+        others = pl.when(sharers > 1).then(pl.format(", with {} more beside it,", sharers - 1)).otherwise(pl.lit(""))
+        return large.join(steps.tool_calls.select("step", "name", "input"), on="step").select(
+            "step",
+            wasted_tokens=pl.col("tokens") - self.max_tokens,
+            evidence=pl.format("{}{} added about {} tokens to the prompt", call_in_words, others, total),
         )

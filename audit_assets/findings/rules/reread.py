@@ -75,7 +75,9 @@ class Reread(Rule, frozen=True):
             .filter(pl.col("share") >= _LEAST_SHARE, pl.col("wasted_tokens") >= self.min_tokens)
             .with_columns(
                 evidence=pl.format(
-                    "{} brought about {} tokens that the context had", call_in_words, in_thousands("wasted_tokens")
+                    "{} brought about {} tokens that the context had",
+                    call_in_words,
+                    in_thousands(pl.col("wasted_tokens")),
                 )
             )
         )

@@ -69,6 +69,8 @@ class UncachedPrefix(Rule, frozen=True):
                 pl.col("usd") > 0,
             )
             .with_columns(
-                evidence=pl.format("{} calls sent {} tokens again with no caching", "repeats", in_thousands("repeated"))
+                evidence=pl.format(
+                    "{} calls sent {} tokens again with no caching", "repeats", in_thousands(pl.col("repeated"))
+                )
             )
         )
