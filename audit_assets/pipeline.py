@@ -9,6 +9,7 @@ from functools import cache, partial
 
 import polars as pl
 
+from audit_assets.alerts.actions import act
 from audit_assets.alerts.notices import Delivery
 from audit_assets.alerts.self_monitoring import reporting_failure, watch
 from audit_assets.alerts.stages import stages as alerts_stages
@@ -151,4 +152,6 @@ def _run(settings: Settings, progress: Progress, reread: bool, accepts_loss: boo
 def conclude(run: Run) -> Delivery:
     """The end of a run that went well: what runtimes and people are told."""
     publish_standing(run.lake, run.settings)
-    return watch(run.lake, run.settings, datetime.now(UTC))
+    delivery = watch(run.lake, run.settings, now := datetime.now(UTC))
+    delivery.problems += [f"{problem} The next run tries again." for problem in act(run.lake, run.settings, now)]
+    return delivery

@@ -1,15 +1,18 @@
-"""Sends notices through Apprise. Its URLs are secrets, so nothing that it says or raises is passed on."""
+"""Sends notices through Apprise, and calls webhooks. URLs are secrets, so nothing that a client says is passed on."""
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Literal
+from typing import Any, Literal
+
+import msgspec
 
 Tone = Literal["failure", "warning", "success"]
 
 _PAUSES_S = (0.0, 0.5)
 """Before each attempt. What still fails is left to the next run."""
+_TIMEOUT_S = 10
 
 
 def send(url: str, title: str, body: str, thread: str, tone: Tone) -> str | None:
@@ -31,6 +34,22 @@ def send(url: str, title: str, body: str, thread: str, tone: Tone) -> str | None
             if services.notify(body, title, tone, body_format="text"):
                 return None
     return "it refused a notice, or could not be reached"
+
+
+def post(url: str, message: Mapping[str, Any]) -> str | None:
+    """Returns the problem, if there is one. It tries once, and follows no redirect to where nobody configured."""
+    import httpx2
+
+    if not url.lower().startswith(("http://", "https://")):
+        return "its URL does not begin with https:// or http://"
+    content, headers = msgspec.json.encode(message), {"Content-Type": "application/json"}
+    with (
+        _silenced(),
+        suppress(Exception),
+        httpx2.stream("POST", url, content=content, headers=headers, timeout=_TIMEOUT_S) as response,
+    ):
+        return None if response.is_success else f"it answered with HTTP {response.status_code}"
+    return "it could not be reached"
 
 
 @contextmanager

@@ -27,6 +27,9 @@ SignalName = Literal[Rate, Latency, Mean, Total, Condition]
 CONDITIONS: tuple[str, ...] = get_args(Condition)
 """Those about the audit itself. They hold or do not, so their rules have no threshold."""
 
+ABOUT_CALLS = ("tool_failure_rate", "llm_failure_rate", *get_args(Latency), "retry_rate", "null_field_rate")
+"""Those whose subject is a tool or a model."""
+
 _Threshold = Annotated[float, Meta(ge=0, le=1e12)]
 
 
@@ -51,6 +54,19 @@ class AlertRule(Section, frozen=True):
     owner: str | None = None
     action: str | None = None
     enabled: bool = True
+    avoid: bool | Annotated[str, Meta(min_length=1)] | None = None
+    """True for the alert's own subject."""
+    standing: Literal["supervised", "read_only"] | None = None
+    webhook_env: str | None = None
+    send_inputs: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.webhook_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.webhook_env):
+            raise ValueError("`webhook_env` must name an environment variable that holds the URL")
+
+    @property
+    def acts(self) -> bool:
+        return bool(self.avoid or self.standing or self.webhook_env)
 
     @property
     def is_over(self) -> bool:
@@ -80,6 +96,10 @@ class AlertRule(Section, frozen=True):
             "has no usual value": self.signal == "new_prompt_calls" and self.factor is not None,
             "watches a share, so write 5% as 0.05": is_rate and (self.threshold or 0) > 1,
             "has a threshold that nothing can pass": self.under == 0 or (is_rate and self.over == 1),
+            "is about the audit itself, so it takes no action but a notice": self.signal in CONDITIONS and self.acts,
+            "is about no one tool or model, so `avoid` must name one": self.avoid is True
+            and (self.signal not in ABOUT_CALLS or (self.per in ("agent", "all") and self.subject is None)),
+            "has `send_inputs`, but no `webhook_env`": bool(self.send_inputs) and not self.webhook_env,
         }
         return next((fault for fault, holds in faults.items() if holds), None)
 

@@ -1,6 +1,7 @@
 """Writes `standing.json`, which holds an agent to its contract and standing, after a run or a person's decision."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from datetime import UTC, datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -8,6 +9,8 @@ from zoneinfo import ZoneInfo
 import msgspec
 import polars as pl
 
+from audit_assets.alerts.actions import Row, in_force
+from audit_assets.alerts.actions_table import STANDING
 from audit_assets.alerts.responses import with_status
 from audit_assets.alerts.state import Alert, close, logged_alerts
 from audit_assets.alerts.tables import ALERT_RESPONSES
@@ -27,6 +30,18 @@ from audit_assets.tables.expressions import start_of_day
 from audit_assets.tables.vocabulary import NONE, Kind
 
 _MOST_WRITES = 3
+_OF_AN_ACTION = (
+    "action_id",
+    "action",
+    "subject",
+    "agent",
+    "standing",
+    "rule",
+    "alert_id",
+    "cause",
+    "is_drill",
+    "expires_at",
+)
 
 
 # A time further ahead comes from a wrong clock, and must not excuse all that happens until then.
@@ -48,19 +63,40 @@ def publish_standing(lake: Lake, settings: Settings) -> None:
 
 
 def _document(lake: Lake, settings: Settings) -> dict[str, Any]:
-    contracts, current, alerted = stored_contracts(settings), standings(read_changes(lake.store)), _alerted(lake)
+    contracts, current, now = stored_contracts(settings), standings(read_changes(lake.store)), datetime.now(UTC)
+    unended = logged_alerts(lake).filter(pl.col("ended_at").is_null())
+    responses = read_annotations(lake.store, ALERT_RESPONSES) if len(unended) else ALERT_RESPONSES.schema.to_frame()
+    active = with_status(unended, responses, now).filter("is_active")
+    alerted, actions = set(active["agents"].explode().drop_nulls()), in_force(lake, active, settings.alerts, now)
+    lowerings = actions.filter(action=STANDING).sort("expires_at", "action_id")
+    lowered = set(lowerings["agent"])
     # A runtime knows its agent by the name in the settings, not by a pseudonym.
     names = {stored.agent: own.agent for stored, own in zip(contracts, in_order(settings.contracts), strict=True)}
     agents = {
         names.get(agent, agent): {
-            **_standing(current[agent]),
+            **_lowered(current[agent], lowerings.filter(agent=agent).to_dicts()),
             "has_open_alert": agent in alerted,
             "contracts": _from_today(lake, [each for each in contracts if each.agent == agent]),
-            "read_only_tools": _read_only_tools(lake, settings) if _is_demoted(current[agent]) else [],
+            "read_only_tools": _read_only_tools(lake, settings)
+            if agent in lowered or _is_demoted(current[agent])
+            else [],
         }
-        for agent in {*names, *current, *alerted}
+        for agent in {*names, *current, *alerted, *lowered}
     }
-    return {"format_version": FORMAT_VERSION, "task_kind_tag": settings.support.task_kind_tag, "agents": agents}
+    published = actions.select(_OF_AN_ACTION).with_columns(pl.col("agent").replace(names)).to_dicts()
+    tag = settings.support.task_kind_tag
+    return {"format_version": FORMAT_VERSION, "task_kind_tag": tag, "agents": agents, "actions": published}
+
+
+def _lowered(standing: Standing, actions: Sequence[Row]) -> dict[str, Any]:
+    """`actions` are in the order that they lapse. What holds after each is stated too, in case no run comes."""
+    if not actions:
+        return _standing(standing)
+    now = deepcopy(standing)
+    for action in actions:
+        now.apply({**action, "task_kind": None, "reason": action["cause"], "changed_at": action["started_at"]})
+    afterwards = {"starts_at": actions[0]["expires_at"], **_lowered(standing, actions[1:])}
+    return _standing(now) | {"afterwards": afterwards}
 
 
 def _standing(standing: Standing) -> dict[str, Any]:
@@ -74,14 +110,6 @@ def _standing(standing: Standing) -> dict[str, Any]:
 
 def _is_demoted(standing: Standing) -> bool:
     return standing.of(None).standing != AUTONOMOUS
-
-
-def _alerted(lake: Lake) -> set[str]:
-    alerts = logged_alerts(lake).filter(pl.col("ended_at").is_null())
-    if alerts.is_empty():
-        return set()
-    active = with_status(alerts, read_annotations(lake.store, ALERT_RESPONSES), datetime.now(UTC)).filter("is_active")
-    return set(active["agents"].explode().drop_nulls())
 
 
 def _from_today(lake: Lake, contracts: Sequence[Contract]) -> list[dict[str, Any]]:
@@ -141,7 +169,7 @@ def _settled(lake: Lake, agent: str) -> dict[str, object]:
 def close_alert(
     lake: Lake, settings: Settings, alert: Alert, conclusion: str, note: str | None = None, by: str | None = None
 ) -> pl.DataFrame:
-    """Recorders keep more detail while the file says that an alert is open."""
+    """Its actions end at once, and so does the detail that recorders keep for it."""
     recorded = close(lake, settings, alert, conclusion, note, by)
     publish_standing(lake, remembered(lake, settings))
     return recorded

@@ -21,19 +21,18 @@ def mock_of(function: Function, tool: str, omitted: Collection[str], max_chars: 
     by_name, signature = namer(function), _signature(function)
     taken = [each for each in signature.parameters.values() if each.name not in (*omitted, "self", "cls")]
     named = [each for each in taken if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-    ask(
-        "declare",
-        tool=tool,
-        names=[each.name for each in named],
-        required=[each.name for each in named if each.default is each.empty],
-        defaults={each.name: plain(each.default, sys.maxsize) for each in named if each.default is not each.empty},
-        takes_any=len(named) < len(taken),
-    )
+    declared = {
+        "names": [each.name for each in named],
+        "required": [each.name for each in named if each.default is each.empty],
+        "defaults": {each.name: plain(each.default, sys.maxsize) for each in named if each.default is not each.empty},
+        "takes_any": len(named) < len(taken),
+    }
+    ask("declare", tool=tool, signature=declared)
 
     def answer(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         arguments = {name: value for name, value in by_name(args, kwargs).items() if name not in omitted}
         logged = json.loads(named_value("parameters", arguments, max_chars()))
-        reply = ask("call", tool=tool, arguments=plain(arguments, sys.maxsize), logged=logged)
+        reply = ask("call", tool=tool, arguments=plain(arguments, sys.maxsize), logged=logged, signature=declared)
         if reply["error"] is not None:
             raise _exception(reply["error_type"], reply["error"], reply["status_code"])
         return _typed(reply["result"], _hints(function).get("return"))

@@ -12,7 +12,6 @@ from typing import Any, Self, TypeVar, overload
 from audit_assets.common import sandbox_link
 from audit_assets.recorder.calls import LlmCall, LlmProbe, Scope, ToolCall, admit
 from audit_assets.recorder.encoding import label, members, tags_of
-from audit_assets.recorder.failover import Failover, of_same_kind
 from audit_assets.recorder.guard import Guard
 from audit_assets.recorder.plain import Function, WithDefaults, defaults_of, namer
 from audit_assets.recorder.session import Detail, Places, Session, ToolCheck
@@ -211,6 +210,8 @@ class Recorder:
         subject_of: Callable[[dict[str, Any]], Any],
         check: Callable[[dict[str, Any]], None],
     ) -> Function:
+        from audit_assets.recorder.failover import Failover, of_same_kind
+
         if self._standing is None and not sandbox_link.FOLDER:
             _log.warning("The fallback of %s needs Recorder(standing=...) to be used.", _name_of(primary))
         by_name, stand_in, here = namer(primary), of_same_kind(backup, primary), self._places.here

@@ -92,8 +92,8 @@ class StandingFile:
         """None until a good copy has been read. It never raises."""
         self._look()
         published = None if self._agents is None else self._agents.get(agent, _UNLISTED)
-        if published and published.afterwards and time.time() >= published.afterwards[0]:
-            return published.afterwards[1]
+        while published and published.afterwards and time.time() >= published.afterwards[0]:
+            published = published.afterwards[1]
         return published
 
     def avoidance(self, agent: str, subject: str) -> Avoidance | None:
@@ -156,7 +156,7 @@ def _published(agent: Mapping[str, Any], task_kind_tag: str | None) -> Published
     published = Published(agent["standing"], kinds, task_kind_tag, bool(agent["has_open_alert"]), tools, contracts)
     if not (later := agent.get("afterwards")):
         return published
-    usual = _published({**agent, **later, "afterwards": None}, task_kind_tag)
+    usual = _published({**agent, "afterwards": None, **later}, task_kind_tag)
     return replace(published, afterwards=(_seconds(later["starts_at"]), usual))
 
 

@@ -34,6 +34,7 @@ class ToolSchema(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """JSON Schema."""
     source: Literal["declared", "inferred"] = "declared"
     """Whether the logs define the tool, or only show calls of it."""
+    description: str | msgspec.UnsetType = msgspec.UNSET
 
 
 class RecordedCall(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -146,17 +147,18 @@ class Toolbox:
 
 def declared_schemas(definitions: Iterable[str]) -> dict[str, ToolSchema]:
     """From texts of `payloads.tool_definitions`. A later definition replaces an earlier one."""
-    return {name: ToolSchema(parameters) for text in definitions for name, parameters in _tools(text)}
+    return {name: schema for text in definitions for name, schema in _tools(text)}
 
 
-def _tools(value: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+def _tools(value: Any) -> Iterator[tuple[str, ToolSchema]]:
     value = parsed(value)
     if isinstance(value, list):
         for each in value:
             yield from _tools(each)
     elif isinstance(value, dict) and isinstance(value.get("name"), str) and "function" not in value:
         found = (parsed(value.get(key)) for key in _PARAMETERS)
-        yield value["name"], next((each for each in found if isinstance(each, dict)), {})
+        parameters, said = next((each for each in found if isinstance(each, dict)), {}), value.get("description")
+        yield value["name"], ToolSchema(parameters, description=said if isinstance(said, str) else msgspec.UNSET)
     elif isinstance(value, dict):
         wrapped = [value[key] for key in _WRAPPERS if key in value]
         by_name = [{"name": key} | each for key, each in value.items() if isinstance(each, dict)]

@@ -76,6 +76,22 @@ def mute(request: Request, rule: str, duration: str) -> None:
 
 
 @alerts.command()
+@_rule
+@option("--for", "duration", metavar="TIME", default="5m", help="Such as 30s, 10m or 2h. 0 ends a drill.")
+@option("--subject", metavar="NAME", help="The tool or model to avoid, if the rule names none.")
+@option("--report", is_flag=True, help="Start none, but say how the latest went. Exits with 1 if it failed.")
+@takes("agent", *JSON)
+def drill(request: Request, rule: str, duration: str, subject: str | None, report: bool) -> None:
+    """Exercise a rule's actions for a time, and see whether the agents follow."""
+    from audit_assets.cli.views.drills import show_report, show_start
+
+    if report:
+        show_report(rule, request)
+    else:
+        show_start(rule, duration, subject, request)
+
+
+@alerts.command()
 @takes(*SCOPE, *JSON, "as_csv")
 def rules(request: Request) -> None:
     """Each rule's record, and the rules to retire."""

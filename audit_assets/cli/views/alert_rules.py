@@ -17,8 +17,18 @@ from audit_assets.engine.settings import came_from_a_file
 from audit_assets.errors import AuditError, unknown_name
 from audit_assets.wording import count, counted, local_time
 
-_MINUTES = {"": 0, "m": 1, "min": 1, "minute": 1, "h": 60, "hr": 60, "hour": 60, "d": 1440, "day": 1440}
-_MINUTES |= {"w": 10_080, "week": 10_080}
+_MINUTES: dict[str, float] = {
+    "": 0,
+    "m": 1,
+    "min": 1,
+    "minute": 1,
+    "h": 60,
+    "hr": 60,
+    "hour": 60,
+    "d": 1440,
+    "day": 1440,
+}
+_MINUTES |= {"w": 10_080, "week": 10_080, "s": 1 / 60, "sec": 1 / 60, "second": 1 / 60}
 _LONGEST_MUTING = timedelta(days=366)
 _FIRINGS_SHOWN = 3
 
@@ -48,20 +58,20 @@ def show_record(request: Request) -> None:
 
 
 def show_muting(rule: str, duration: str, request: Request) -> None:
-    span, lake = _span(duration), lake_of(request)
+    span, lake = span_of(duration), lake_of(request)
+    if span > _LONGEST_MUTING:
+        raise AuditError("A rule can be muted for a year at most. To retire it, set `enabled = false`.")
     [row] = mute(lake, settings_of(request), rule, datetime.now(UTC) + span, request.note, request.by).to_dicts()
     until = f"{local_time(row['muted_until'], lake.timezone)} ({lake.timezone})"
     confirm(f"Muted {rule} until {until}." if span else f"{rule} is no longer muted.", row, request)
 
 
-def _span(text: str) -> timedelta:
+def span_of(text: str) -> timedelta:
     stated = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([a-z]*)", text.strip().lower())
     unit = stated[2].removesuffix("s") if stated and len(stated[2]) > 2 else stated and stated[2]
     if not stated or unit not in _MINUTES or (float(stated[1]) and not unit):
         raise AuditError(f"'{text}' is not a length of time. Write it like 30m, 2h or 7d.")
-    if (minutes := float(stated[1]) * _MINUTES[unit]) > _LONGEST_MUTING / timedelta(minutes=1):
-        raise AuditError("A rule can be muted for a year at most. To retire it, set `enabled = false`.")
-    return timedelta(minutes=minutes)
+    return timedelta(minutes=min(float(stated[1]) * _MINUTES[unit], 1e9))
 
 
 def show_proposals(request: Request) -> None:

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import polars as pl
 
+from audit_assets.alerts.actions import actions_of, in_words
 from audit_assets.alerts.notices import DEFAULT_CHANNEL, try_routes
 from audit_assets.alerts.proposals import rule_record
 from audit_assets.alerts.questions import alert, alerts, find_alert
@@ -39,7 +40,7 @@ def show_list(only_active: bool, request: Request) -> None:
     learning = rule_record(scope, settings_of(request), now).filter(state="learning")
     if len(learning):
         screen.line(f"\n{counted(len(learning), 'rule')} cannot judge yet, with {learning['reason'][0]}.")
-    screen.line("\nMore: agent-audit alerts show ID | ack | close | mute | rules | propose", "dim")
+    screen.line("\nMore: agent-audit alerts show ID | ack | close | mute | drill | rules | propose", "dim")
     screen.print()
 
 
@@ -58,6 +59,7 @@ def _answered(row: Row) -> str:
 def show_one(name: str, request: Request) -> None:
     lake = lake_of(request)
     answer = alert(lake, settings_of(request), name, datetime.now(UTC))
+    answer["actions"] = actions_of(lake, answer["summary"])
     if request.wants_data:
         write_sections(answer, request, "sessions")
         return
@@ -73,7 +75,8 @@ def show_one(name: str, request: Request) -> None:
         "What to do": row["action"],
     }
     screen.facts(((label, value) for label, value in facts.items() if value), indent=2)
-    for section, draw in {"sessions": _sessions, "responses": _responses, "notices": _notices}.items():
+    drawings = {"sessions": _sessions, "responses": _responses, "notices": _notices, "actions": _actions}
+    for section, draw in drawings.items():
         if section in chosen_sections(answer, request) and len(answer[section]):
             draw(screen, answer[section])
     screen.print()
@@ -103,6 +106,13 @@ def _notices(screen: Screen, notices: pl.DataFrame) -> None:
         fate = "sent" if row["delivered_at"] else f"not sent, after {counted(row['attempts'], 'attempt')}"
         told = f"{row['level']} {row['news']}, to {row['channel']}: {fate}"
         screen.facts([(screen.time(row["delivered_at"] or row["due_at"]), told)], indent=2)
+
+
+def _actions(screen: Screen, actions: pl.DataFrame) -> None:
+    screen.heading("Actions")
+    for row in actions.to_dicts():
+        why = f" ({row['cause'].lower()})" if row["event"] == "ended" else ""
+        screen.facts([(screen.time(row["recorded_at"]), f"{row['event']}: {in_words(row)}{why}")], indent=2)
 
 
 def show_response(name: str, conclusion: str | None, request: Request) -> None:

@@ -77,16 +77,19 @@ class _Desk:
         return job | ({"command": ()} if self._attempt.ending else {})
 
     def tools(self) -> dict[str, Any]:
-        return {tool: schema.parameters for tool, schema in self._attempt.offered.items()}
+        return {tool: msgspec.to_builtins(schema) for tool, schema in self._attempt.offered.items()}
 
-    def declare(self, tool: str, **signature: Any) -> None:
+    def declare(self, tool: str, signature: dict[str, Any]) -> None:
         self._mocks.signatures[tool] = Signature(**signature)
 
     def was_avoided(self, tool: str, fallback: str | None) -> bool:
         return self._mocks.was_avoided(tool, fallback)
 
-    def call(self, tool: str, arguments: Any, logged: Any = None) -> dict[str, Any]:
+    def call(self, tool: str, arguments: Any, logged: Any = None, signature: Any = None) -> dict[str, Any]:
         """A caller that has not `logged` the call itself has it logged here."""
+        # Several functions may go by one name.
+        if signature:
+            self.declare(tool, signature)
         started_at, served = now(), self._mocks.answer(tool, arguments, logged)
         if logged is None:
             self._attempt.events += call_events(served.call, started_at)

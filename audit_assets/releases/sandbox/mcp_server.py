@@ -16,10 +16,13 @@ def serve(folder: str) -> None:
     """Until the client closes its end."""
 
     async def list_tools(_context: Any, _request: Any) -> types.ListToolsResult:
-        offered = ask_at(folder, "tools").items()
-        return types.ListToolsResult(
-            tools=[types.Tool(name=tool, input_schema=schema | {"type": "object"}) for tool, schema in offered]
-        )
+        tools = [
+            types.Tool(
+                name=name, description=own.get("description"), input_schema=own["parameters"] | {"type": "object"}
+            )
+            for name, own in ask_at(folder, "tools").items()
+        ]
+        return types.ListToolsResult(tools=tools)
 
     async def call_tool(_context: Any, request: types.CallToolRequestParams) -> types.CallToolResult:
         return _as_result(ask_at(folder, "call", tool=request.name, arguments=request.arguments or {}))

@@ -5,7 +5,7 @@ import random
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -79,8 +79,11 @@ class Trial:
             closing.callback(pool.shutdown, wait=False, cancel_futures=True)
             closing.callback(self._stopped.set)
             rows: list[dict[str, Any]] = []
-            for own in pool.map(lambda case: list(self._rehearse(agent, case)), cases.values()):
-                rows += own
+            for own in [pool.submit(list, self._rehearse(agent, case)) for case in cases.values()]:
+                # Once Polars is loaded, Ctrl-C does not break a wait that has no limit.
+                while not own.done():
+                    wait([own], 0.1)
+                rows += own.result()
                 progress()
         return pl.DataFrame(rows, ATTEMPTS)
 
