@@ -7,13 +7,16 @@ import polars as pl
 import pytest
 
 from audit_assets.alerts.actions import called_for, changes
+from audit_assets.alerts.actions_inputs import failed_inputs
 from audit_assets.alerts.actions_table import ALERT_ACTIONS
 from audit_assets.alerts.responses import with_status
 from audit_assets.alerts.tables import ALERT_RESPONSES
+from audit_assets.config import load_settings
 from audit_assets.config.alerts import Alerts
+from audit_assets.lake.lake import open_lake
 from audit_assets.recorder import Guard, Recorder, Rejected, StandingFile
 from tests.alerts.stories import calls, minute, raised
-from tests.logs import START, tool
+from tests.logs import START, event, tool
 from tests.test_docs import blocks
 
 RULES = {"impact": {"find": "critical"}, "rules": {"tool_failing": {"avoid": True, "standing": "supervised"}}}
@@ -150,3 +153,13 @@ def test_a_drill_of_a_lowered_standing_shows_the_writes_held_back(audit):
     recorder.close()
     [row] = audit.run().ask("alerts", "drill", "steps_up", "--report")["agents"]
     assert (row["action"], row["requests"], row["switched"]) == ("standing", 1, 1)
+
+
+@pytest.mark.builds("sessions")
+def test_an_alert_about_tasks_sends_the_requests_that_failed(audit):
+    ends = {"early": (-60, "TASK_FAILED"), "bad": (10, "TASK_FAILED"), "good": (20, "TASK_COMPLETED")}
+    asked = [event("USER_MESSAGE", t, name, agent="shop", text=f"{name} request") for name, (t, _) in ends.items()]
+    audit.run(*asked, *(event(end, t + 1, name) for name, (t, end) in ends.items()))
+    alert = {"signal": "task_success_rate", "date": START.date(), "started_at": START, "agents": ["shop"]}
+    found = failed_inputs(open_lake(str(audit.lake)), load_settings(), alert)
+    assert [each["input"] for each in found] == ["bad request"]

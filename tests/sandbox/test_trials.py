@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import shlex
 import shutil
 import signal
@@ -14,6 +15,7 @@ import psutil
 import pytest
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
+from tests.conftest import common_folder
 from tests.harness import cli, jsonl
 from tests.recorder.agents import ROOT
 from tests.review.endpoint import Endpoint, completion, ruling
@@ -200,7 +202,7 @@ def test_a_sandbox_that_is_stopped_takes_its_agents_along(number):
         "import signal; signal.signal(2, signal.default_int_handler); from audit_assets.cli.main import main; main()"
     )
     command = [sys.executable, "-c", program, "sandbox", "cases.jsonl", *ENTRY, "--timeout", "100"]
-    with subprocess.Popen(command) as sandbox:
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(common_folder())}) as sandbox:
         while sandbox.poll() is None and not (Path("pids").exists() and Path("pids").read_text()):
             time.sleep(0.05)
         agents = [psutil.Process(int(pid)) for pid in Path("pids").read_text().split()]
