@@ -79,7 +79,7 @@ def _section(table: dict[str, Any], kind: inspect.StructType, place: Place) -> A
     except msgspec.ValidationError as error:
         problem, _, inner = str(error).partition(" - at `$.")
         where = (*place, *re.findall(r"^\w+", inner))
-        raise AuditError(f"{problem} in `{_dotted(where)}`. Correct that setting.") from error
+        raise AuditError(f"{problem}{f' in `{_dotted(where)}`' if where else ''}. Correct that setting.") from error
 
 
 def _scalar(value: Any, kind: inspect.Type, place: Place) -> Any:

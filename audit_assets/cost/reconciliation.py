@@ -23,7 +23,7 @@ _KEY = ["date", "key"]
 _AMOUNTS = ("billed_usd", "logged_usd", "gap_usd", *PARTS)
 _CENT = 0.01
 # Traffic that goes unlogged varies from day to day, and a rate does not.
-_STEADY_DAYS, _STEADY_WITHIN = 3, 0.005
+_STEADY_DAYS, _STEADY_WITHIN, _ROUNDED_WITHIN = 3, 0.005, 0.02
 
 
 def reconcile(scope: Scope, invoices: Sequence[Invoice], prices: PriceList, tolerance: float) -> tuple[Answer, Scope]:
@@ -218,10 +218,15 @@ def _split(days: pl.DataFrame) -> pl.DataFrame:
 def _steady_ratio(days: pl.DataFrame) -> pl.Series:
     """Of each row's model: what it is billed for a logged dollar, if that is the same on most days."""
     daily = pl.when(pl.col("billed_usd") > 0, pl.col("key") != FEES).then(ratio("billed_usd", "logged_usd"))
-    rows = days.select("key", daily=daily).with_columns(usual=pl.median("daily").over("key"))
-    alike = ((pl.col("daily") / pl.col("usual") - 1).abs() <= _STEADY_WITHIN).sum().over("key")
-    is_steady = (alike >= _STEADY_DAYS) & (alike * 3 >= pl.count("daily").over("key") * 2)
-    return rows.select(pl.when(is_steady).then("usual")).to_series()
+    # Exports round each line to the cent.
+    within = (_CENT * 1.5 / pl.col("billed_usd")).clip(_STEADY_WITHIN, _ROUNDED_WITHIN)
+    rows = days.with_columns(daily=daily).with_columns(
+        is_alike=(pl.col("daily") / pl.median("daily").over("key") - 1).abs() <= within
+    )
+    alike = pl.sum("is_alike")
+    usual = ratio(*(pl.col(name).filter(pl.col("is_alike")).sum() for name in ("billed_usd", "logged_usd")))
+    is_steady = (alike >= _STEADY_DAYS) & (alike * 3 >= pl.count("daily") * 2)
+    return rows.select(pl.when(is_steady).then(usual).over("key")).to_series()
 
 
 def _closing_prices(days: pl.DataFrame, tolerance: float) -> pl.DataFrame:

@@ -164,6 +164,11 @@ def test_the_prices_that_are_printed_close_the_gap(bill, rates):
     assert gaps(reconciled(*bill, [terms])) == {}
 
 
+def test_a_discount_shows_through_lines_that_are_rounded_to_the_cent():
+    frames = reconciled(*daily("gpt-4.1", lambda i, o: round(1.7 * i + 6.8 * o, -4), with_tokens=False))
+    assert frames["prices"]["input_mtok"].item() == pytest.approx(1.7, rel=0.01)
+
+
 @pytest.mark.parametrize(
     ("texts", "said"),
     [

@@ -87,6 +87,17 @@ def test_a_user_who_is_known_only_by_a_path_is_forgotten_and_the_team_still_pays
     assert owners_in(people)["a"] == owners_in(people)["e"] == ("forg", "ads")
 
 
+def test_a_folder_named_by_an_address_is_the_user_who_logs_that_address(audit):
+    audit.write([llm(1, "a")], "people/cy@example.com/log.jsonl").write([llm(2, "b", user_id="cy@example.com")])
+    teams(audit, "user,team\ncy@example.com,ads").configure(OWNERS).run()
+    assert owners_in(audit) == {"a": ("anon", "ads"), "b": ("anon", "ads")}
+    assert len(set(audit.rows("sessions", "user_id"))) == 1
+    assert "example.com" not in all_text(audit)
+    assert audit.cli("forget", "--user", "cy@example.com").code == 0
+    assert owners_in(audit) == {"a": ("forg", "ads"), "b": ("forg", "ads")}
+    assert "anon-" not in all_text(audit)
+
+
 @pytest.mark.parametrize(
     ("source", "path", "parts"),
     [
