@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from moto.server import ThreadedMotoServer
 
 from audit_assets.cli.main import exit_code
-from audit_assets.lake.filesystems import filesystem
+from audit_assets.lake.filesystems import bucket_at
 from audit_assets.lake.manifest import FORMAT_VERSION
 
 LAKES = Path(__file__).parents[1] / "tests" / "lakes"
@@ -53,7 +53,7 @@ def _trace() -> dict[str, object]:
 
 def _write(folder: Path) -> None:
     """The logs come from a bucket, so that the lake names no folder of this machine."""
-    bucket, config = filesystem("s3://logs"), folder / "audit.toml"
+    bucket, config = bucket_at("s3://logs").fs, folder / "audit.toml"
     bucket.call_s3("create_bucket", Bucket="logs")
     (folder / "logs").mkdir()
 

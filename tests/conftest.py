@@ -27,10 +27,12 @@ QUIET = {
     "AWS_SECRET_ACCESS_KEY": "testing-only",
     "AWS_DEFAULT_REGION": "us-east-1",
     "AWS_EC2_METADATA_DISABLED": "true",
+    "GCSFS_NO_TELEMETRY": "1",
+    "NO_GCE_CHECK": "true",
     "DAGSTER_DISABLE_TELEMETRY": "1",
     "COLUMNS": "80",
 }
-for name in [name for name in os.environ if name.startswith(("AUDIT_", "AWS_"))]:
+for name in [name for name in os.environ if name.startswith(("AUDIT_", "AWS_", "AZURE_", "GOOGLE_"))]:
     del os.environ[name]
 os.environ.update(QUIET)
 # With Dagster and Great Expectations loaded, each full collection takes a second.
@@ -174,11 +176,11 @@ def one_certificate(tmp_path_factory):
 @pytest.fixture
 def bucket(s3_endpoint, one_certificate, monkeypatch):
     """A file system on a local S3 server, and the URL of a new bucket there."""
-    from audit_assets.lake.filesystems import filesystem
+    from audit_assets.lake.filesystems import bucket_at
 
     monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
     monkeypatch.setenv("AWS_CA_BUNDLE", str(one_certificate))
     name = f"audit-{uuid.uuid4().hex[:12]}"
-    s3 = filesystem(f"s3://{name}")
+    s3 = bucket_at(f"s3://{name}").fs
     s3.call_s3("create_bucket", Bucket=name)
     return s3, f"s3://{name}"

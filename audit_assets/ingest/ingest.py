@@ -14,6 +14,7 @@ from audit_assets.engine.settings import remember
 from audit_assets.engine.staleness import fingerprint
 from audit_assets.errors import AuditError
 from audit_assets.formats.record import READERS_REVISION
+from audit_assets.ingest.dated import listing
 from audit_assets.ingest.outdated import is_outdated, not_corrected, outdated_entries, unchanged_on_disk
 from audit_assets.ingest.sources import SourceFile
 from audit_assets.ingest.versions import remove_obsolete
@@ -68,10 +69,11 @@ def unread(
     return list(filter(is_due, files))
 
 
-def ingest(run: Run, listed: Callable[[], Sequence[SourceFile]], progress: Progress, reread: bool = False) -> Ingested:
+def ingest(run: Run, listed: Callable[..., Sequence[SourceFile]], progress: Progress, reread: bool = False) -> Ingested:
+    """`listed` is `list_sources`, with the sources and the lake given."""
     lake = run.lake
-    with run.step("ingest") as step:
-        files, revision = listed(), Revision(lake)
+    with run.step("ingest") as step, listing(lake, run.settings.sources, reread) as since:
+        files, revision = listed(since) if since else listed(), Revision(lake)
         has_other_readers = lake.manifest.readers != (readers := fingerprint(READERS_REVISION, run.settings.mappings))
         remember(lake, run.settings)
         enforce(run, revision)
@@ -108,7 +110,7 @@ def _require_access(files: Sequence[SourceFile], entries: Sequence[LedgerEntry])
     if files and all(file_id(file.url) in reasons for file in files):
         raise AuditError(
             f"Cannot read {files[0].url}: {reasons[file_id(files[0].url)]}. No file can be read, so check the"
-            " permissions, or your AWS credentials and the bucket's policy."
+            " permissions, or your credentials and the bucket's policy."
         )
 
 

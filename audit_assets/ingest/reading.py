@@ -29,9 +29,9 @@ from audit_assets.ingest.batching import Batcher, BatchWriter, in_background
 from audit_assets.ingest.mapped_paths import mapping_of, noting_paths
 from audit_assets.ingest.outdated import custom_readers
 from audit_assets.ingest.ranges import Range, Tracked
-from audit_assets.ingest.sources import SourceFile, opened
+from audit_assets.ingest.sources import SourceFile, exists, opened
 from audit_assets.ingest.versions import Earlier, is_still, witness
-from audit_assets.lake.filesystems import S3, filesystem, wrap_storage_errors
+from audit_assets.lake.filesystems import scheme_of, wrap_storage_errors
 from audit_assets.lake.ledger import LedgerEntry, file_id
 from audit_assets.lake.store import Store
 from audit_assets.privacy.policy import Policy
@@ -202,7 +202,7 @@ def require_all_read(files: Sequence[SourceFile], entries: Sequence[LedgerEntry]
     read = {entry.file_id for entry in entries}
     for file in (file for file in files if file_id(file.url) not in read):
         with wrap_storage_errors("read", file.url):
-            if filesystem(file.url).exists(file.url):
+            if exists(file.url):
                 raise AuditError(
                     f"A Dask worker finds no {file.url}, or another file there."
                     " Keep the logs where every worker can reach them, and run again."
@@ -216,7 +216,7 @@ def _read_those_beginning(read: Read, unit: ReadUnit, starts: Sequence[str | Non
 
 def _start_of(file: SourceFile) -> str | None:
     """A hash of what appending leaves as it is."""
-    if not file.url.startswith(S3):
+    if not scheme_of(file.url):
         # Reading says why a file cannot be opened.
         with suppress(OSError), open(file.url, "rb") as content:
             return hashlib.sha256(content.read(min(file.size_bytes, _START_BYTES))).hexdigest()

@@ -8,18 +8,17 @@ import re
 import stat
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime
 from difflib import get_close_matches
 from pathlib import PurePath
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from audit_assets.common.spool import SPOOLS, is_abandoned_log
 from audit_assets.errors import AuditError
-from audit_assets.lake.filesystems import S3, filesystem, locate, refusal_in, wrap_storage_errors
-
-if TYPE_CHECKING:
-    from fsspec import AbstractFileSystem
-
+from audit_assets.ingest.dated import RECENT, is_dated, of_any_day, of_each_day
+from audit_assets.lake.buckets.bucket import Bucket
+from audit_assets.lake.filesystems import S3, bucket_at, locate, refusal_in, scheme_of, wrap_storage_errors
 
 _WITNESS_BYTES = 4096
 
@@ -70,15 +69,29 @@ class SourceFile(NamedTuple):
     """Why it could not even be listed. A folder's `url` then ends in a slash."""
 
 
-def list_sources(sources: Sequence[str], lake_url: str) -> list[SourceFile]:
-    """Every file under the sources, once, in order. The lake is never its own source."""
-    found: dict[str, SourceFile] = {}
+class _NothingThereError(AuditError):
+    pass
+
+
+def list_sources(sources: Sequence[str], lake_url: str, since: date | None = None) -> list[SourceFile]:
+    """Every file under the sources, once, in order. The lake is never its own source.
+
+    Of a source with dates in its prefix, only the days `since`, which may well have no logs.
+    """
+    found: list[SourceFile] = []
     for source in sources:
-        url = locate(source)
-        with wrap_storage_errors("read", url):
-            files = _list_bucket(url) if url.startswith(S3) else _list_local(url, lake_url)
-            found |= {file.url: file for file in files}
-    return sorted(file for file in found.values() if _is_log(file.url, lake_url))
+        if since and is_dated(source):
+            for of_day in of_each_day(source, since):
+                with suppress(_NothingThereError):
+                    found += _list(locate(of_day), lake_url)
+        else:
+            found += _list(locate(of_any_day(source)), lake_url)
+    return sorted({file.url: file for file in found if _is_log(file.url, lake_url)}.values())
+
+
+def _list(url: str, lake_url: str) -> list[SourceFile]:
+    with wrap_storage_errors("read", url):
+        return _list_bucket(url) if scheme_of(url) else list(_list_local(url, lake_url))
 
 
 def _is_log(url: str, lake_url: str) -> bool:
@@ -87,18 +100,19 @@ def _is_log(url: str, lake_url: str) -> bool:
 
 def _is_undecided(url: str) -> bool:
     """A recorder may yet discard what is in its spool. A copy in a bucket cannot show that its writer is dead."""
-    return f"/{SPOOLS}/" in url and (url.startswith(S3) or not is_abandoned_log(url))
+    return f"/{SPOOLS}/" in url and (bool(scheme_of(url)) or not is_abandoned_log(url))
 
 
 def opened(files: Sequence[SourceFile]) -> Iterator[tuple[SourceFile, IO[bytes] | str]]:
     """Each file, open for reading, or why it alone cannot be read. One that has gone is passed over."""
-    bucket = next((filesystem(file.url) for file in files if file.url.startswith(S3)), None)
+    one_of_each = {scheme_of(file.url): file.url for file in files}
+    buckets = {scheme: bucket_at(url) for scheme, url in one_of_each.items() if scheme}
     with ThreadPoolExecutor(_PARALLEL_FETCHES) as pool:
         # A small object takes longer to ask for than to read, so they are all asked for at once.
         fetches = {
-            file.url: pool.submit(bucket.cat_file, file.url, max_concurrency=1)
+            file.url: pool.submit(bucket.fs.cat_file, file.url, max_concurrency=1)
             for file in files
-            if bucket and file.url.startswith(S3) and file.size_bytes <= _FETCHED_WHOLE_BYTES
+            if (bucket := buckets.get(scheme_of(file.url))) and file.size_bytes <= _FETCHED_WHOLE_BYTES
         }
         for file in files:
             if file.refusal:
@@ -106,11 +120,12 @@ def opened(files: Sequence[SourceFile]) -> Iterator[tuple[SourceFile, IO[bytes] 
                 continue
             with wrap_storage_errors("read", file.url):
                 try:
-                    stream = io.BytesIO(fetches.pop(file.url).result()) if file.url in fetches else _open(file, bucket)
+                    fetch = fetches.pop(file.url, None)
+                    stream = io.BytesIO(fetch.result()) if fetch else _open(file, buckets.get(scheme_of(file.url)))
                 except FileNotFoundError:
                     continue
-                except OSError as error:
-                    if (refusal := refusal_in(error)) is None:
+                except Exception as error:
+                    if (refusal := refusal_in(error, file.url)) is None:
                         raise
                     yield file, refusal
                     continue
@@ -118,14 +133,12 @@ def opened(files: Sequence[SourceFile]) -> Iterator[tuple[SourceFile, IO[bytes] 
                 yield file, stream
 
 
-def _open(file: SourceFile, bucket: "AbstractFileSystem") -> IO[bytes]:
-    if file.url.startswith(S3):
-        # s3fs asks for each range on condition that the object is still the one it opened.
-        stream = bucket.open(file.url, "rb", cache_type="none")
-        # An object that is archived or denied opens like any other.
-        bucket.cat_file(file.url, 0, 1)
-        return io.BufferedReader(stream, _FETCHED_WHOLE_BYTES)
-    return io.BufferedReader(LiveFile(file.url), _BUFFER_BYTES)
+def _open(file: SourceFile, bucket: Bucket | None) -> IO[bytes]:
+    return bucket.open(file.url) if bucket else io.BufferedReader(LiveFile(file.url), _BUFFER_BYTES)
+
+
+def exists(url: str) -> bool:
+    return bool(bucket_at(url).fs.exists(url)) if scheme_of(url) else os.path.exists(url)
 
 
 def _list_local(path: str, lake_url: str) -> Iterator[SourceFile]:
@@ -152,7 +165,7 @@ def _list_local(path: str, lake_url: str) -> Iterator[SourceFile]:
                 waiting += _real_paths_in(real)
         except OSError as error:
             if error.errno not in _NOT_THERE:
-                yield SourceFile(url, 0, datetime.now(UTC), "", refusal_in(error) or error.strerror)
+                yield SourceFile(url, 0, datetime.now(UTC), "", refusal_in(error, url) or error.strerror)
 
 
 def _closed_folders(pattern: str) -> Iterator[str]:
@@ -177,51 +190,51 @@ def _real_paths_in(real_folder: str) -> list[str]:
 def _missing(path: str) -> AuditError:
     folder, name = os.path.split(path)
     if glob.has_magic(path) or not os.path.isdir(folder):
-        return AuditError(f"No file or folder matches {path}. Check the path.")
+        return _NothingThereError(f"No file or folder matches {path}. Check the path.")
     near = get_close_matches(name, os.listdir(folder), n=1)
     advice = f"Did you mean {os.path.join(folder, near[0])}?" if near else "Check the path."
-    return AuditError(f"No file or folder at {path}. {advice}")
+    return _NothingThereError(f"No file or folder at {path}. {advice}")
 
 
 def _list_bucket(url: str) -> list[SourceFile]:
-    bucket = filesystem(url)
-    roots = bucket.glob(url, detail=True) if glob.has_magic(url) else {url: {"type": "directory"}}
+    bucket, scheme = bucket_at(url), scheme_of(url)
+    roots = bucket.fs.glob(url, detail=True) if glob.has_magic(url) else {url: {"type": "directory"}}
     objects: dict[str, Any] = {}
     for root, about in roots.items():
-        objects |= bucket.find(root, detail=True) if about["type"] == "directory" else {root: about}
+        objects |= bucket.fs.find(root, detail=True) if about["type"] == "directory" else {root: about}
     if not objects:
-        # `find` is silent about a bucket that is missing or denied. This is not.
-        bucket.call_s3("list_objects_v2", Bucket=url.removeprefix(S3).partition("/")[0], MaxKeys=1)
-        raise AuditError(f"No object matches {url}. Check the prefix.")
+        bucket.require(url.removeprefix(scheme).partition("/")[0])
+        raise _NothingThereError(f"No object matches {url}. Check the prefix.")
     return [
-        _object(key, about["size"], about)
+        _object(scheme + key, about["size"], *bucket.stamp(about))
         for key, about in objects.items()
         if about["type"] == "file" and not key.endswith("/")
     ]
 
 
-def _object(key: str, size: int, about: dict[str, Any]) -> SourceFile:
-    return SourceFile(S3 + key, size, about["LastModified"].astimezone(UTC), f"{size} {about['ETag']}")
+def _object(url: str, size: int, modified_at: datetime, version: str) -> SourceFile:
+    return SourceFile(url, size, modified_at, f"{size} {version}")
 
 
 def pages_of(source: str, lake_url: str, after: str = "") -> Iterator[tuple[list[SourceFile], str]]:
     """The same files a page at a time, each page with the `after` from which to go on. That is empty on the last."""
     url = locate(source)
     name, _, pattern = url.removeprefix(S3).partition("/")
-    if not url.startswith(S3) or (not glob.has_magic(pattern) and pattern and _is_object(url)):
-        yield list_sources([source], lake_url), ""
+    if is_dated(source) or not url.startswith(S3) or (not glob.has_magic(pattern) and pattern and _is_object(url)):
+        yield list_sources([source], lake_url, datetime.now(UTC).date() - RECENT), ""
         return
     from fsspec.utils import glob_translate
 
     inside = f"{pattern}/**".removeprefix("/")
     matches = re.compile(f"{glob_translate(pattern)}|{glob_translate(inside)}").match
     where = {"Bucket": name, "Prefix": re.split(r"[*?\[]", pattern if glob.has_magic(pattern) else inside)[0]}
-    bucket = filesystem(url)
+    bucket = bucket_at(url)
     while True:
         with wrap_storage_errors("read", url):
-            page = bucket.call_s3("list_objects_v2", **where, StartAfter=after, MaxKeys=_PAGE)
+            page = bucket.fs.call_s3("list_objects_v2", **where, StartAfter=after, MaxKeys=_PAGE)
         listed = page.get("Contents", [])
-        files = [_object(f"{name}/{about['Key']}", about["Size"], about) for about in listed if matches(about["Key"])]
+        wanted = (about for about in listed if matches(about["Key"]))
+        files = [_object(f"{S3}{name}/{about['Key']}", about["Size"], *bucket.stamp(about)) for about in wanted]
         after = listed[-1]["Key"] if listed and page["IsTruncated"] else ""
         yield [file for file in files if _is_log(file.url, lake_url) and not file.url.endswith("/")], after
         if not after:
@@ -230,4 +243,4 @@ def pages_of(source: str, lake_url: str, after: str = "") -> Iterator[tuple[list
 
 def _is_object(url: str) -> bool:
     with wrap_storage_errors("read", url):
-        return bool(filesystem(url).isfile(url))
+        return bool(bucket_at(url).fs.isfile(url))

@@ -1,4 +1,4 @@
-"""One writer at a time: by a file lock on a disk, and on S3 by an object that its holder keeps rewriting."""
+"""One writer at a time: by a file lock on a disk, and in a bucket by an object that its holder keeps rewriting."""
 
 import os
 import socket
@@ -8,37 +8,28 @@ import time
 import uuid
 from contextlib import suppress
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import filelock
 
 from audit_assets.errors import AuditError
-from audit_assets.lake.filesystems import S3, s3_code, wrap_storage_errors
+from audit_assets.lake.buckets.bucket import Held
+from audit_assets.lake.filesystems import wrap_storage_errors
 from audit_assets.lake.store import Store
 
 LEASE_S = 60.0
-_CONDITION_FAILED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 _ATTEMPTS = 3
 
 
 _HOLDER = "_state/holder.txt"
 
 
-class _Held(NamedTuple):
-    etag: str
-    owner: str | None
-    age_s: float
-
-
 class Lease:
     def __init__(self, store: Store, name: str) -> None:
-        self._store = store
-        bucket, _, key = f"{store.url}/{name}".removeprefix(S3).partition("/")
-        self._object = {"Bucket": bucket, "Key": key}
+        self._store, self._url = store, f"{store.url}/{name}"
         self._owner = uuid.uuid4().hex
-        self._holder = self._etag = ""
+        self._holder = self._version = ""
         self._renewed_at = 0.0
         self._renewing = threading.Lock()
         self._released = threading.Event()
@@ -46,7 +37,7 @@ class Lease:
     def try_acquire(self, holder: str) -> bool:
         self._holder = holder
         held = self._look()
-        if (held and held.owner and held.age_s <= LEASE_S) or not self._claim(held.etag if held else None):
+        if (held and held.owner and held.age_s <= LEASE_S) or not self._claim(held.version if held else None):
             return False
         self._store.before_change = self._confirm_if_stalled
         threading.Thread(target=self._keep_alive, daemon=True).start()
@@ -54,7 +45,7 @@ class Lease:
 
     def confirm(self) -> None:
         with self._renewing, wrap_storage_errors("write to", self._store.url):
-            if self._released.is_set() or not self._claim(self._etag):
+            if self._released.is_set() or not self._claim(self._version):
                 raise AuditError(
                     f"Another run took over the lake at {self._store.url} while this one stalled. Run again."
                 )
@@ -64,7 +55,7 @@ class Lease:
         with self._renewing, suppress(AuditError), wrap_storage_errors("write to", self._store.url):
             self._released.set()
             if (held := self._look()) and held.owner == self._owner:
-                self._put("", None, held.etag)
+                self._put("", None, held.version)
 
     def _confirm_if_stalled(self) -> None:
         """Or a process that wakes from a long pause would overwrite and delete its successor's files."""
@@ -78,41 +69,32 @@ class Lease:
             with suppress(AuditError):
                 self.confirm()
 
-    def _claim(self, etag: str | None) -> bool:
-        """Write our name over the version `etag`, or where there is no object."""
+    def _claim(self, version: str | None) -> bool:
+        """Write our name over that version, or where there is no object."""
         for _ in range(_ATTEMPTS):
             asked_at = time.time()
-            # New content gives a new etag, so a renewal defeats a takeover that began before it.
-            if self._put(f"{self._holder}\n{uuid.uuid4()}", self._owner, etag):
+            # New content gives a new version, so a renewal defeats a takeover that began before it.
+            if self._put(f"{self._holder}\n{uuid.uuid4()}", self._owner, version):
                 self._renewed_at = asked_at
                 return True
             # When the answer to a put is lost, the client sends it again, and the first defeats the second.
             held = self._look()
             if held is None or held.owner != self._owner:
                 return False
-            etag = held.etag
+            version = held.version
         return False
 
-    def _put(self, text: str, owner: str | None, etag: str | None) -> bool:
-        request = {"Body": text.encode(errors="replace"), "Metadata": {"owner": owner} if owner else {}}
-        condition = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
-        try:
-            self._etag = self._store.fs.call_s3("put_object", **self._object, **request, **condition)["ETag"]
-        except OSError as error:
-            if s3_code(error) in _CONDITION_FAILED:
-                return False
-            raise
-        return True
+    def _put(self, text: str, owner: str | None, over: str | None) -> bool:
+        content, metadata = text.encode(errors="replace"), {"owner": owner} if owner else {}
+        written = self._store.bucket.put_over(over, self._url, content, metadata)
+        self._version = written or self._version
+        return written is not None
 
-    def _look(self) -> _Held | None:
+    def _look(self) -> Held | None:
         try:
-            found = self._store.fs.call_s3("head_object", **self._object)
+            return self._store.bucket.look(self._url)
         except FileNotFoundError:
             return None
-        # By the server's clock, since ours may be wrong. Some servers send the header twice.
-        now = parsedate_to_datetime(found["ResponseMetadata"]["HTTPHeaders"]["date"].partition("GMT")[0] + "GMT")
-        owner = {name.lower(): value for name, value in found["Metadata"].items()}.get("owner")
-        return _Held(found["ETag"], owner, (now - found["LastModified"]).total_seconds())
 
 
 class Lock(Protocol):

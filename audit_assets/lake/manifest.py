@@ -66,6 +66,15 @@ class Basis(Struct):
     """The revision of the stages' logic."""
 
 
+class Listing(Struct):
+    """When the sources that have dates in their prefixes were listed."""
+
+    sources: str
+    """A fingerprint of them."""
+    whole_on: date
+    last_on: date
+
+
 class Manifest(Struct):
     format_version: int
     timezone: str
@@ -84,6 +93,7 @@ class Manifest(Struct):
     """A fingerprint of the last run's readers and mappings."""
     is_caught_up: bool = False
     """Every stage has run since the last change, so a question need not look for stale days."""
+    listing: Listing | None = None
     ledger: str | None = None
     batches: list[str] = []
     partitions: dict[str, dict[date, Partition]] = {}

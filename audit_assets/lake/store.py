@@ -8,7 +8,7 @@ import uuid
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from io import IOBase
 from pathlib import Path
@@ -17,7 +17,7 @@ from typing import TypeVar
 import polars as pl
 
 from audit_assets.errors import AuditError
-from audit_assets.lake.filesystems import S3, download, filesystem, wrap_storage_errors
+from audit_assets.lake.filesystems import bucket_at, scheme_of, wrap_storage_errors
 from audit_assets.lake.pinning import Files, pinned
 
 Item = TypeVar("Item")
@@ -49,10 +49,10 @@ class Store:
         self.url = url
         self.is_writer = is_writer
         """It works for the holder of the lock, so no file changes under it."""
-        self.is_remote = url.startswith(S3)
+        self.is_remote = bool(scheme_of(url))
         if self.is_remote:
-            self.fs = filesystem(url)
-            """Only a bucket has one."""
+            self.bucket = bucket_at(url)
+            self.fs = self.bucket.fs
         self.before_change: Callable[[], None] = lambda: None
         """A lock that can be lost raises from here once it has been."""
         self._is_workers = False
@@ -188,7 +188,8 @@ class Store:
         self.before_change()
         with wrap_storage_errors("write to", self.url):
             if self.is_remote:
-                self.fs.rm_file(f"{self.url}/{name}")
+                with suppress(FileNotFoundError):
+                    self.fs.rm_file(f"{self.url}/{name}")
             (self._local_root / name).unlink(missing_ok=True)
 
     def discard_temp_files(self) -> None:
@@ -218,7 +219,7 @@ class Store:
     def _fetch(self, name: str) -> None:
         temp_file = self.temp_file()
         try:
-            download(self.fs, f"{self.url}/{name}", temp_file)
+            self.bucket.download(f"{self.url}/{name}", temp_file)
             self._move_in(temp_file, name)
         except FileNotFoundError as error:
             raise self._unusable(name, "missing") from error

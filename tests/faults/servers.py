@@ -1,5 +1,6 @@
-"""A real S3 server, and a proxy that makes one misbehave. Both listen on loopback only."""
+"""Real servers for buckets, and a proxy that makes one misbehave. All listen on loopback only."""
 
+import base64
 import http.client
 import os
 import socket
@@ -20,8 +21,7 @@ SLOW_DOWN = b"<Error><Code>SlowDown</Code><Message>Please reduce your request ra
 
 @contextmanager
 def running_minio(folder):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = "{}:{}".format(*free.getsockname())
+    address = f"127.0.0.1:{free_port()}"
     environment = os.environ | {
         "MINIO_ROOT_USER": os.environ["AWS_ACCESS_KEY_ID"],
         "MINIO_ROOT_PASSWORD": os.environ["AWS_SECRET_ACCESS_KEY"],
@@ -36,6 +36,26 @@ def running_minio(folder):
             yield f"http://{address}"
         finally:
             server.kill()
+
+
+@contextmanager
+def running_azurite():
+    """Gives a connection string, with an account and a key that are made up."""
+    port, key = free_port(), base64.b64encode(b"testing-only").decode()
+    options = ["--blobHost", "127.0.0.1", "--blobPort", str(port), "--inMemoryPersistence", "--skipApiVersionCheck"]
+    command = ["azurite-blob", *options, "--disableTelemetry", "--silent"]
+    environment = os.environ | {"AZURITE_ACCOUNTS": f"testing:{key}"}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as server:
+        try:
+            assert any(b"successfully listens" in line for line in server.stdout), "Azurite did not start"
+            yield f"AccountName=testing;AccountKey={key};BlobEndpoint=http://127.0.0.1:{port}/testing"
+        finally:
+            server.kill()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
 
 
 def _is_ready(address):

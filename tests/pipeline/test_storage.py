@@ -6,8 +6,8 @@ from botocore.utils import parse_timestamp
 
 import audit_assets
 from audit_assets.ingest import sources
+from audit_assets.lake.buckets.s3 import parse_s3_time
 from audit_assets.lake.catalog import TABLES
-from audit_assets.lake.filesystems import parse_s3_time
 from tests.faults.servers import on_both_servers, on_moto
 from tests.harness import cli, jsonl
 from tests.logs import llm

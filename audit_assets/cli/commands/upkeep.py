@@ -7,7 +7,7 @@ from audit_assets.cli.request import JSON, Request, WholeNumber, takes
 commands = Group()
 
 _dry_run = option("--dry-run", is_flag=True, help="Say what would be removed, and change nothing.")
-_SOURCES = "Files, folders, globs or s3:// prefixes. Default: AUDIT_SOURCES, then the settings file."
+_SOURCES = "Files, folders, globs, or s3://, gs:// or az:// prefixes. Default: AUDIT_SOURCES, then the settings file."
 
 
 @commands.command()
@@ -32,7 +32,7 @@ def run(
 
 
 @commands.command()
-@argument("file", help="One log file, local or s3://.")
+@argument("file", help="One log file, local or in a bucket.")
 @takes(*JSON)
 def inspect(request: Request, file: str) -> None:
     """Say how one file would be read, or draft a mapping for it. Writes nothing."""
