@@ -126,6 +126,7 @@ def test_an_object_replaced_or_deleted_between_two_ranges_gets_one_line(audit, w
     s3, url = bucket
     log = f"{url}/log.jsonl"
     monkeypatch.setattr(sources, "_FETCHED_WHOLE_BYTES", 100_000)
+    monkeypatch.setattr("audit_assets.lake.buckets.s3.CHUNK_BYTES", 100_000)
     for verb, change in {
         "deleted": lambda: s3.rm_file(log),
         "replaced": lambda: s3.pipe_file(log, jsonl(LINES)),

@@ -54,6 +54,7 @@ def place(request, monkeypatch):
 def test_logs_and_a_lake_in_a_bucket_give_what_they_do_on_a_disk(place, audit, monkeypatch):
     files, url = place
     monkeypatch.setattr(sources, "_FETCHED_WHOLE_BYTES", 500)
+    monkeypatch.setattr("audit_assets.lake.buckets.bucket.CHUNK_BYTES", 4000)
     lines = [llm(number, event_id=f"e{number}") for number in range(6)]
     for logs in ({"a b/né.jsonl": lines[:4]}, {"a b/né.jsonl": lines, "c.jsonl": [tool("search", DAY, "t")]}):
         for name, content in logs.items():

@@ -12,6 +12,7 @@ _SOURCES = "Files, folders, globs, or s3://, gs:// or az:// prefixes. Default: A
 
 @commands.command()
 @argument("sources", metavar="[SOURCE]...", nargs=-1, help=_SOURCES)
+@option("--local", is_flag=True, help="Also read the logs of the coding agents on this computer.")
 @option("--reread", is_flag=True, help="Also read again the files that were skipped or have bad records.")
 @option("--accept-loss", is_flag=True, help="Leave empty a missing file that cannot be built again.")
 @option("--workers", metavar="N", type=WholeNumber(1), help="Units of work at a time. Default: one a core, up to 8.")
@@ -20,6 +21,7 @@ _SOURCES = "Files, folders, globs, or s3://, gs:// or az:// prefixes. Default: A
 def run(
     request: Request,
     sources: tuple[str, ...],
+    local: bool,
     reread: bool,
     accept_loss: bool,
     workers: int | None,
@@ -28,6 +30,10 @@ def run(
     """Read new logs, update the lake, and print the main answers."""
     from audit_assets.cli.views.run import show
 
+    if local:
+        from audit_assets.cli.views.local import local_sources
+
+        sources += local_sources(is_needed=not sources)
     show(sources, reread, accept_loss, workers, scheduler, request)
 
 
