@@ -8,6 +8,7 @@ from typing import Literal
 import polars as pl
 
 from audit_assets.alerts.tables import SIGNALS
+from audit_assets.findings.tables import is_fault
 from audit_assets.tables.expressions import day_of, start_of_day
 from audit_assets.tables.vocabulary import Category, Severity
 
@@ -97,7 +98,7 @@ def sources(tables: Mapping[str, pl.LazyFrame], low_confidence: float, timezone:
         "tasks": tables["tasks"].with_columns(ts=pl.coalesce("concluded_at", "ended_at"), event_id=_NO_TEXT),
         "sessions": tables["sessions"].with_columns(ts="started_at", event_id=_NO_TEXT),
         "confidences": tables["events"].with_columns(is_low=pl.col("confidence") < low_confidence),
-        "findings": tables["findings"],
+        "findings": tables["findings"].filter(is_fault | _is_unsafe),
         "fields": _fields(tables["field_counts"], timezone),
     }
     return {source: _measured(source, rows[source], timezone) for source in rows}

@@ -9,6 +9,7 @@ import polars as pl
 
 from audit_assets.config.compare import Compare
 from audit_assets.errors import AuditError, unknown_name
+from audit_assets.findings.tables import is_fault
 from audit_assets.releases.pairing import FEWEST_UNITS, SESSION_KEY, Design, is_candidate
 from audit_assets.support.metrics import LARGEST_K, chance_all_succeed
 from audit_assets.tables.expressions import is_kind
@@ -123,7 +124,7 @@ def readings(tables: Tables, design: Design, held_out: Collection[str]) -> Readi
         *_cost(rows["sessions"], rows["tasks"]),
         *_steps(rows["tasks"], rows["events"]),
         *_calls(rows["tool_calls"], rows["llm_calls"]),
-        *_audits(rows["session_audits"], rows["findings"]),
+        *_audits(rows["session_audits"], rows["findings"].filter(is_fault)),
         _read("task_p95_ms", rows["tasks"].filter(pl.col("active_s") > 0), pl.col("active_s") * 1000),
         _read("measure", rows["events"].filter(is_kind(Kind.MEASURE)), "value", subject=pl.col("name").fill_null(NONE)),
     )
