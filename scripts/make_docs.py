@@ -12,7 +12,7 @@ from audit_assets.cli.request import HEADINGS, SHARED_FLAGS, takes
 from audit_assets.config import Settings
 from audit_assets.findings.catalog import catalog, described
 from audit_assets.lake.catalog import ANNOTATIONS, TABLES
-from audit_assets.tables.declaration import Table
+from audit_assets.tables.declaration import MAIN_TABLES, Table
 
 DOCS = Path(__file__).parents[1] / "docs"
 _NOTICE = "<!-- Written by `make docs`. -->"
@@ -20,7 +20,7 @@ _NOTICE = "<!-- Written by `make docs`. -->"
 _TABLES_INTRO = """\
 Each table is a folder of the lake with one Parquet file a day: `LAKE/<table>/YYYY-MM-DD.parquet`.
 Timestamps are UTC, and days follow the lake's time zone. Unknown is null, never zero.
-In the metric tables, from `spend` to `incidents`, counts are floats because they are weighted by
+In `spend` and the metric tables from `cost_attribution` to `incidents`, counts are floats because they are weighted by
 sampling; the `observed_*` counts beside them are not. [Metrics](metrics.md) has the definitions."""
 
 _RULES_INTRO = "[Findings](findings.md) says how to tune these rules and add your own."
@@ -31,7 +31,7 @@ Results go to standard output, and progress and warnings to standard error.
 | Exit code | Meaning |
 |---|---|
 | 0 | Done. Quarantined records only warn. |
-| 1 | The release gate, or one of the lake's own checks, failed. |
+| 1 | The release gate, the sandbox or one of the lake's own checks failed, or `reconcile` found a gap. |
 | 2 | The job could not be done. One line says why and what to do. |
 
 With no dates, a command covers the whole lake. Calls count on the day they happened, tasks on the day they
@@ -101,7 +101,7 @@ def _rule_section(rule: dict[str, str]) -> str:
 
 
 def pages() -> dict[str, str]:
-    tables = TABLES | ANNOTATIONS
+    tables = {name: TABLES[name] for name in MAIN_TABLES} | TABLES | ANNOTATIONS
     contents = " · ".join(f"[{name}](#{name})" for name in tables)
     parts = {
         "tables.md": ["# Tables", _NOTICE, _TABLES_INTRO, contents, *map(_table_section, tables.values())],

@@ -12,7 +12,7 @@ import polars as pl
 from audit_assets.errors import AuditError, unknown_name
 from audit_assets.lake.annotations import annotation_files
 from audit_assets.lake.catalog import ANNOTATIONS, TABLES
-from audit_assets.lake.filesystems import S3
+from audit_assets.lake.filesystems import S3, scheme_of
 from audit_assets.lake.lake import Lake
 from audit_assets.tables.declaration import TIMESTAMP, Table
 
@@ -64,6 +64,8 @@ def ddl(lake: Lake, engine: str, s3_endpoint: str | None = None) -> str:
     define = ENGINES.get(engine.lower())
     if define is None:
         raise unknown_name("engine", engine, ENGINES)
+    if (scheme := scheme_of(lake.store.url)) not in ("", S3) and engine.lower() != "duckdb":
+        raise AuditError(f"For a lake at {scheme}, there are definitions only for duckdb.")
     places = [
         *((table, name, lake.files(name)) for name, table in TABLES.items()),
         *((table, f"annotations/{name}", annotation_files(lake.store, table)) for name, table in ANNOTATIONS.items()),
