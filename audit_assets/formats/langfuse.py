@@ -8,7 +8,7 @@ from audit_assets.formats import values
 from audit_assets.formats.fields import FieldMap, Records, Row, field_of, list_in, read_each, required
 from audit_assets.formats.reader import LogFile, Reader
 from audit_assets.formats.record import Record
-from audit_assets.formats.runs import join_trace, score_record
+from audit_assets.formats.runs import first_token_at, join_trace, score_record
 from audit_assets.formats.spans.attributes import KIND
 from audit_assets.formats.spans.dialects.langfuse import (
     TYPES,
@@ -53,6 +53,7 @@ def _trace_record(file: LogFile, trace: Row) -> Record:
 def _observation_record(file: LogFile, row: Row) -> Record:
     record = _record(file, row, _span(row))
     if record.kind is Kind.LLM_CALL:
+        first_token_at(record, field_of(row, "completion_start_time", values.timestamp))
         record.requested_tools = sorted(set(map(str, list_in(row, "tool_call_names")))) or record.requested_tools
         record.tool_definitions = values.text(object_at(row, "tool_definitions") or None) or record.tool_definitions
     return record

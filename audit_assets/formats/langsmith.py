@@ -12,7 +12,7 @@ from audit_assets.formats.fields import Records, Row, field_of, list_in, read_ea
 from audit_assets.formats.reader import LogFile, Reader
 from audit_assets.formats.record import Record
 from audit_assets.formats.responses import read_response
-from audit_assets.formats.runs import join_trace, score_record
+from audit_assets.formats.runs import first_token_at, join_trace, score_record
 from audit_assets.formats.spans.attributes import KIND
 from audit_assets.formats.spans.messages import messages_of, read_reply, read_result
 from audit_assets.formats.spans.span import Resource, Span, span_record
@@ -98,6 +98,7 @@ def _record(file: LogFile, run: Row, span: Span) -> Record:
     _read_totals(record, run)
     if record.kind is Kind.LLM_CALL:
         _read_model_call(record, run, outputs)
+        first_token_at(record, field_of(run, "first_token_time", values.timestamp))
     elif record.kind is Kind.TOOL_CALL:
         # What a function returns is logged under `output`, unless it is an object.
         result = outputs["output"] if isinstance(outputs, dict) and list(outputs) == ["output"] else outputs or None

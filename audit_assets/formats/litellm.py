@@ -12,6 +12,7 @@ from audit_assets.formats.fields import Row, field_of, list_in, required
 from audit_assets.formats.reader import LogFile, Reader
 from audit_assets.formats.record import Record
 from audit_assets.formats.responses import read_response
+from audit_assets.formats.runs import first_token_at
 from audit_assets.formats.spans.attributes import SpanTags
 from audit_assets.formats.spans.messages import read_reply
 from audit_assets.formats.usage import prefer_usage, set_counts
@@ -98,6 +99,8 @@ def _read_model_call(call: Record, payload: Row, metadata: Row) -> None:
     call.tool_definitions = values.text(parameters.get("tools"))
     call.prompt_version = label(object_at(metadata, "prompt_management_metadata").get("prompt_id"))
     read_reply(call, response)
+    if payload.get("stream") and not call.is_cache_hit:
+        first_token_at(call, field_of(payload, "completionStartTime", values.timestamp))
     # A reply from LiteLLM's own cache repeats the counts of the call that it copies. A failure has zeros.
     if call.is_cache_hit:
         return

@@ -50,6 +50,7 @@ _FIELDS = FieldMap(
     producer_parent_id=(label, "parent_id"),
     ts=(values.timestamp, "timestamp"),
     duration_ms=(values.duration_ms, "duration_ms latency_ms"),
+    time_to_first_token_ms=(values.duration_ms, "time_to_first_token_ms ttft_ms"),
     sample_rate=(_sample_rate, "sample_rate"),
     agent=(label, "agent"),
     agent_version=(label, "agent_version"),

@@ -38,6 +38,7 @@ class Record(Struct, omit_defaults=True, gc=False):
     """Microseconds since the epoch, like `ended_at`."""
     ended_at: int | None = None
     duration_ms: float | None = None
+    time_to_first_token_ms: float | None = None
     clock_skew_ms: float | None = None
     instrumentor: str | None = None
     """The library that wrote a span; empty if it is not named. None for what is not a span."""

@@ -117,6 +117,12 @@ def milliseconds(seconds: Any) -> float | None:
     return values.duration_ms((values.number(seconds) or 0) * 1000) or None
 
 
+def first_token_at(call: Record, ts: int | None) -> None:
+    """Some producers give a call that was not streamed its start or its end as this time."""
+    if call.kind is Kind.LLM_CALL and call.ts and ts and call.ts < ts and (call.ended_at is None or ts < call.ended_at):
+        call.time_to_first_token_ms = (ts - call.ts) / 1000
+
+
 @dataclass(frozen=True)
 class Trial:
     session_id: str

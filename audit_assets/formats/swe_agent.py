@@ -16,6 +16,13 @@ from audit_assets.tables.vocabulary import Kind, Status
 
 _COMMAND = re.compile(r"[\w.-]+(?=\s|$)")
 _TIMED_OUT = re.compile(r"The command '.*' was cancelled because it took more than|.*EXECUTION TIMED OUT", re.DOTALL)
+# On the last line, since a script that went on after it has another exit code.
+_NO_SUCH_COMMAND = re.compile(r"(?m)^\S*sh: .*: command not found\Z")
+_BROKEN_EDIT = "Your proposed edit has introduced new syntax error"
+_REFUSED = re.compile(
+    r"Your edit was not applied|No replacement was performed|No file open|(File|Directory) \S+ not found$"
+    r"|Usage: (edit|open|goto|create|find_file|search_dir|search_file) |Operation '.*' is not supported by this env"
+)
 # The harness writes its reason for stopping as if the model had said it.
 _STOPPED = re.compile(r"Exit(ing)? due to ")
 _FILE_NAME = re.compile(r"([^/\\]+)\.traj(\.\w+)?$")
@@ -45,8 +52,7 @@ class _Trajectory:
             tool = self._run.record(Kind.TOOL_CALL, own_id, input=action, output=observation)
             tool.name = command[0] if (command := _COMMAND.match(action)) else "bash"
             tool.producer_parent_id, tool.duration_ms = parent_id, field_of(step, "execution_time", milliseconds)
-            infer_status(tool)
-            tool.status = Status.TIMEOUT if _TIMED_OUT.match(observation or "") else tool.status
+            _judge(tool)
             yield tool
 
     def calls_without_a_step(self) -> list[Record]:
@@ -95,6 +101,20 @@ class _SweAgentLog:
         trajectory = _Trajectory(run, model, stated_calls)
         records = [start, *asked, *read_each(trajectory.read_step, steps), *trajectory.calls_without_a_step()]
         return name.given_to([*records, _end(run, info, stats, model)])
+
+
+def _judge(tool: Record) -> None:
+    infer_status(tool)
+    observation = (tool.output or "").strip()
+    if _TIMED_OUT.match(observation):
+        tool.status = Status.TIMEOUT
+    elif _NO_SUCH_COMMAND.search(observation[-500:]):
+        tool.status, tool.error_type = Status.ERROR, "exit_code_127"
+    elif observation.startswith(_BROKEN_EDIT):
+        # It goes on to quote the code.
+        tool.status, tool.error_type = Status.ERROR, "invalid_edit"
+    elif _REFUSED.match(observation):
+        tool.status = Status.ERROR
 
 
 def _first_said(attempt: dict[str, Any], role: str) -> str | None:

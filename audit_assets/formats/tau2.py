@@ -38,12 +38,14 @@ def _trial(info: Row, simulation: Row) -> Trial:
 
 
 def _start(info: Row, tasks: dict[str | None, Row], simulation: Row) -> Record:
-    task_id, environment = required(simulation, "task_id", label), object_at(info, "environment_info")
+    task_id, environment = label(simulation.get("task_id")), object_at(info, "environment_info")
     start = _trial(info, simulation).record(Kind.TASK_START, "start", task_id=task_id, position=0)
-    task = tasks.get(task_id, {})
+    # Some submissions name no task, and are not in the tasks' order.
+    task = tasks.get(task_id, {}) if task_id else {}
     start.ts = field_of(simulation, "start_time", values.timestamp)
     # Every domain numbers its tasks from zero.
-    start.intent = start.case_hash = label(environment.get("domain_name"))
+    start.intent = label(environment.get("domain_name"))
+    start.case_hash = start.intent if task_id else None
     start.session_tags = values.tags({"domain": start.intent})
     start.goal = text(object_at(task, "user_scenario").get("instructions") or task.get("ticket"))
     start.reference_actions = text(object_at(task, "evaluation_criteria").get("actions"))

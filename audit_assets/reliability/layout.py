@@ -35,6 +35,12 @@ from audit_assets.wording import (
 _CALLS, _SUCCESS = figure("Calls", "calls"), rate_with_interval("Success", "success_rate")
 
 
+def _first_token(row: Row) -> str:
+    if row.get("first_token_p50_ms") is None:
+        return UNKNOWN
+    return f"p50 {latency(row['first_token_p50_ms'])}, p95 {latency(row['first_token_p95_ms'])}"
+
+
 def _summary(row: Row) -> dict[str, str]:
     hits = f"{count(row['cache_hits'])} ({percent(row['cache_hit_rate'])} of calls)"
     return {
@@ -51,6 +57,7 @@ def _summary(row: Row) -> dict[str, str]:
         "Cache hits": UNKNOWN if row["cache_hits"] is None else hits,
         "Tool latency": f"p50 {latency(row['tool_p50_ms'])}, p95 {latency(row['tool_p95_ms'])}",
         "Model latency": f"p50 {latency(row['llm_p50_ms'])}, p95 {latency(row['llm_p95_ms'])}",
+        **({} if row["first_token_p50_ms"] is None else {"Time to first token": _first_token(row)}),
     }
 
 
@@ -76,6 +83,12 @@ def _health(title: str, header: str, column: str) -> Grid:
         _SUCCESS,
         figure("p50", "p50_ms", latency, spare=2),
         figure("p95", "p95_ms", latency),
+        Column(
+            "First token",
+            _first_token,
+            "number",
+            shown_if=lambda rows: column == "model" and rows["first_token_p50_ms"].count() > 0,
+        ),
     )
     return Grid(title, columns, bar=Bar(waits, "latency", ("Latency, p50", "p95")))
 

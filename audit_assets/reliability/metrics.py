@@ -72,12 +72,12 @@ def health_totals() -> dict[str, pl.Expr]:
     }
 
 
-def latencies(calls: pl.LazyFrame) -> dict[str, pl.Expr]:
+def latencies(calls: pl.LazyFrame, column: str = "duration_ms") -> dict[str, pl.Expr]:
     """For any group of these calls. Where none was sampled, the same values are found without sorting."""
     shares = {"p50_ms": 0.5, "p95_ms": 0.95}
     if calls.select((pl.col("weight") != 1).any()).collect().item():
-        return {name: weighted_quantile("duration_ms", share) for name, share in shares.items()}
-    return {name: pl.col("duration_ms").quantile(share, "equiprobable") for name, share in shares.items()}
+        return {name: weighted_quantile(column, share) for name, share in shares.items()}
+    return {name: pl.col(column).quantile(share, "equiprobable") for name, share in shares.items()}
 
 
 def call_health(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, timezone: str) -> pl.DataFrame:

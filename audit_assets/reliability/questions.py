@@ -11,6 +11,7 @@ from audit_assets.stats import rate, rate_of_rows, with_mtbf
 from audit_assets.tables.expressions import days_seen, is_kind, known_sum, ratio, seconds, weighted
 from audit_assets.tables.vocabulary import SET_APART, Kind
 
+_FIRST_TOKEN = "time_to_first_token_ms"
 _SUBJECT = ["kind", "name"]
 _COUNTS = ("calls", "failed_calls", "successes", "failures", "observed_successes", "observed_failures")
 _AGENT = ["agent", "agent_version"]
@@ -26,11 +27,20 @@ def reliability(scope: Scope) -> Answer:
     tools, models = (calls.filter(is_tool=is_tool) for is_tool in (True, False))
     incidents = scope.rows("incidents").drop("date").collect()
     hour = _local_hour(scope.lake.timezone)
+    streamed = _streamed(scope)
+    first_token = {f"first_token_{name}": value for name, value in latencies(streamed, _FIRST_TOKEN).items()}
+    waits = (_latency(tools, "tool"), _latency(models, "llm"), streamed.select(**first_token))
     frames = {
-        "summary": side_by_side(_summary(scope, hourly), _latency(tools, "tool"), _latency(models, "llm")),
+        "summary": side_by_side(_summary(scope, hourly), *waits),
         "by_agent": _by_agent(scope, hourly),
         "by_tool": _by_name(hourly.filter(is_kind(Kind.TOOL_CALL)), tools, "tool"),
-        "by_model": _by_name(hourly.filter(is_kind(Kind.LLM_CALL)), models, "model"),
+        "by_model": _by_name(hourly.filter(is_kind(Kind.LLM_CALL)), models, "model").join(
+            streamed.group_by("model").agg(**first_token).collect(),
+            "model",
+            "left",
+            nulls_equal=True,
+            maintain_order="left",
+        ),
         "by_hour": _health(_rolled_up(hourly, hour), calls, hour).drop_nulls("hour").with_columns(_two_digits("hour")),
         "by_user_kind": _by_user_kind(calls),
         "incidents": incidents.sort("started_at", descending=True),
@@ -105,6 +115,12 @@ def _calls(scope: Scope) -> pl.LazyFrame:
         is_first_session=pl.col("session_id").is_in(_first_sessions(scope).implode()),
     )
     return calls.collect().lazy()
+
+
+def _streamed(scope: Scope) -> pl.LazyFrame:
+    """Most logs have none, so these are not held with the other calls."""
+    calls = scope.calls().filter(pl.col(_FIRST_TOKEN).is_not_null())
+    return calls.select(_FIRST_TOKEN, "weight", model="name").collect().lazy()
 
 
 def _local_hour(timezone: str) -> pl.Expr:

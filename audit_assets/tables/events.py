@@ -22,6 +22,7 @@ EVENTS = Table(
         c.TS,
         moment("ended_at", "When it ended; `ts` if it took no known time."),
         c.DURATION_MS,
+        c.TIME_TO_FIRST_TOKEN_MS,
         number("clock_skew_ms", "How far its end precedes its start, or a span its parent. Null if neither does."),
         text("kind", ", ".join(f"`{kind}`" for kind in Kind) + ".").one_of(*Kind),
         text("name", "The tool, model, intent, memory key, milestone, measure, choice or span."),

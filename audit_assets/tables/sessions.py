@@ -49,6 +49,7 @@ LLM_CALLS = Table(
         c.MODEL,
         c.PROVIDER.meaning_here("Who sold the call: by the logged name, host or route, else the model's maker."),
         c.OPERATION,
+        c.TIME_TO_FIRST_TOKEN_MS,
         c.PROMPT_VERSION,
         texts("requested_tools", "The distinct tools it asked for."),
         *c.TOKENS,

@@ -11,7 +11,7 @@ from audit_assets.formats.record import Record
 from audit_assets.formats.runs import stated_cost
 from audit_assets.formats.transcript import CANCELLED, Transcript, fail, fail_on_exit, take_counts
 from audit_assets.formats.values import label, object_at
-from audit_assets.tables.vocabulary import Convention, Kind, Status
+from audit_assets.tables.vocabulary import Convention, Kind, Sign, Status
 
 _TASK_FOLDER = re.compile(r"/tasks/([^/]+)/ui_messages\.json")
 _EXTENSIONS = {"claude-dev": "cline", "roo-cline": "roo-code", "kilo-code": "kilo-code"}
@@ -118,4 +118,4 @@ def _recognises(row: Any) -> bool:
     return isinstance(row, dict) and "ts" in row and row.get("type") in ("say", "ask") and row["type"] in row
 
 
-READER = Reader("cline", _recognises, _Task)
+READER = Reader("cline", _recognises, _Task, can_log=(Sign.FAILED_MODEL_CALL,))

@@ -16,7 +16,7 @@ from audit_assets.formats.reader import LogFile, Reader
 from audit_assets.formats.record import Record
 from audit_assets.formats.transcript import CANCELLED, Transcript, fail, fail_on_exit, last_match, take_counts
 from audit_assets.formats.values import label, object_at
-from audit_assets.tables.vocabulary import Kind, Status
+from audit_assets.tables.vocabulary import Kind, Sign, Status
 
 _EXIT_CODE = re.compile(r"<(?:exited|shellId: \S+ completed) with exit code (-?\d+)>\s*$")
 _COUNTS = {
@@ -146,4 +146,4 @@ def _recognises(value: Any) -> bool:
     )
 
 
-READER = Reader("copilot_cli", _recognises, _Events)
+READER = Reader("copilot_cli", _recognises, _Events, can_log=(Sign.FAILED_MODEL_CALL,))

@@ -23,7 +23,7 @@ from audit_assets.formats.transcript import (
     take_counts,
 )
 from audit_assets.formats.values import label, object_at
-from audit_assets.tables.vocabulary import Convention, Kind, Status
+from audit_assets.tables.vocabulary import Convention, Kind, Sign, Status
 
 _PLACE = re.compile(r"(?:/tmp/([^/]+))?/chats/(?:([^/]+)/)?[^/]+$")
 _is_hash = re.compile(r"[0-9a-f]{64}").fullmatch
@@ -119,4 +119,5 @@ READER = Reader(
     _Chat,
     levels=[Level(["messages"], ["sessionId", "projectHash", "kind"])],
     near_miss=_near_miss,
+    can_log=(Sign.FAILED_MODEL_CALL,),
 )

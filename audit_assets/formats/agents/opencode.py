@@ -15,7 +15,7 @@ from audit_assets.formats.record import Record
 from audit_assets.formats.runs import stated_cost
 from audit_assets.formats.transcript import CANCELLED, Transcript, caused_by, end_at, fail, fail_on_exit, take_counts
 from audit_assets.formats.values import label, object_at
-from audit_assets.tables.vocabulary import Convention, Kind, Status
+from audit_assets.tables.vocabulary import Convention, Kind, Sign, Status
 
 
 def _read(export: Row) -> Records:
@@ -119,4 +119,11 @@ def _near_miss(value: Any) -> str | None:
     return None
 
 
-READER = Reader("opencode", _recognises, lambda _: _read, levels=[Level(["messages"], ["info"])], near_miss=_near_miss)
+READER = Reader(
+    "opencode",
+    _recognises,
+    lambda _: _read,
+    levels=[Level(["messages"], ["info"])],
+    near_miss=_near_miss,
+    can_log=(Sign.FAILED_MODEL_CALL,),
+)

@@ -11,7 +11,7 @@ from audit_assets.formats.record import Record
 from audit_assets.formats.runs import stated_cost
 from audit_assets.formats.transcript import CANCELLED, Transcript, end_at, fail, fail_on_exit, last_match, take_counts
 from audit_assets.formats.values import label, object_at
-from audit_assets.tables.vocabulary import Convention, Kind, Status
+from audit_assets.tables.vocabulary import Convention, Kind, Sign, Status
 
 _is_openclaws = re.compile(r"[/.](openclaw|clawdbot|moltbot)/").search
 _ID_IN_NAME = re.compile(r"([0-9a-f]{8}-[0-9a-f-]{27})\.jsonl$")
@@ -99,4 +99,4 @@ def _recognises(value: Any) -> bool:
     return isinstance(value, dict) and value.get("type") == "session" and {"id", "timestamp", "cwd"} <= value.keys()
 
 
-READER = Reader("pi", _recognises, _Session)
+READER = Reader("pi", _recognises, _Session, can_log=(Sign.FAILED_MODEL_CALL,))

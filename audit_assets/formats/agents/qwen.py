@@ -14,7 +14,7 @@ from audit_assets.formats.reader import Reader
 from audit_assets.formats.record import Record
 from audit_assets.formats.transcript import CANCELLED, Transcript, caused_by, fail, take_counts
 from audit_assets.formats.values import label, object_at
-from audit_assets.tables.vocabulary import Convention, IdKind, Kind
+from audit_assets.tables.vocabulary import Convention, IdKind, Kind, Sign
 
 _TELEMETRY_KEYS = {
     "promptTokenCount": "input_token_count",
@@ -98,4 +98,4 @@ def _recognises(line: Any) -> bool:
     return "systemPayload" in line or "parts" in object_at(line, "message")
 
 
-READER = Reader("qwen_code", _recognises, lambda _: _read_line, reads_in_ranges=True)
+READER = Reader("qwen_code", _recognises, lambda _: _read_line, reads_in_ranges=True, can_log=(Sign.FAILED_MODEL_CALL,))

@@ -35,7 +35,7 @@ _MESSAGE_TYPES: dict[str, tuple[str, ...]] = {
 }
 _OF_THE_MESSAGE = ("content", "parts", "tool_calls", "usage", "output", "reasoning")
 _OF_THE_SESSION = ("agent", "agent_version", "service", "user_id", "intent", "task_id")
-_OF_A_MODEL_CALL = (*USAGE_FIELDS, "reported_cost_usd", "provider", "prompt_version")
+_OF_A_MODEL_CALL = (*USAGE_FIELDS, "reported_cost_usd", "provider", "prompt_version", "time_to_first_token_ms")
 
 
 _MESSAGE_KEYS = ("messages", "traj", "conversation")

@@ -134,6 +134,7 @@ FIELDS = FieldMap(
         " litellm.cost.total llm.usage.total_cost operation.cost",
     ),
     call_id=(label, "gen_ai.response.id ai.response.id"),
+    time_to_first_token_ms=(values.duration_ms, "ai.response.msToFirstChunk ai.stream.msToFirstChunk"),
     prompt_version=(label, "gen_ai.prompt.version llm.prompt_template.version traceloop.prompt.version"),
     error_type=(label, "error.type"),
     error=(text, "error.message"),

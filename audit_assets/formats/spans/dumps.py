@@ -28,6 +28,7 @@ _STARTS = ("starttime", "starttimeunixnano", "starttimens", "timestamp")
 _NAMESPACES = ("openinference", "llm", "gen_ai")
 
 
+_IN_A_FRAME = "attributes."
 _LISTS = ("spans", "data")
 _TRIED = 10
 
@@ -103,7 +104,7 @@ def decode_span(span: Dumped) -> Span:
         instrumentor=_instrumentor_of(span),
         is_error=is_error_code(code),
         status_message=values.text(status.get("message", "description") or span.get("statusmessage") or None),
-        events=[_event(Dumped(event)) for event in span.get("events", "spanevents") or ()],
+        events=[_event(Dumped(event)) for event in values.parsed(span.get("events", "spanevents")) or ()],
     )
 
 
@@ -184,6 +185,16 @@ def _flattened(key: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield from _flattened(f"{key}.{step}", inner)
 
 
+def _unframed(row: Any) -> Any:
+    """Phoenix's data frame has a column for each id and attribute. A cell may hold a part of the tree."""
+    if type(row) is not dict or "context.trace_id" not in row:
+        return row
+    cells = {key.removeprefix(_IN_A_FRAME): cell for key, cell in row.items() if key.startswith(_IN_A_FRAME)}
+    context = {"trace_id": row["context.trace_id"], "span_id": row.get("context.span_id")}
+    stated = (pair for key, cell in cells.items() for pair in _flattened(key, cell))
+    return row | {"context": context} | ({"attributes": dict(stated)} if cells else {})
+
+
 def _listed(value: Any) -> list[Any] | None:
     if isinstance(value, dict):
         return next((value[key] for key in _LISTS if isinstance(value.get(key), list)), None)
@@ -204,7 +215,7 @@ class _Dump:
         value = values.parsed(value)
         if (listed := _listed(value)) is not None:
             return read_each(self, listed)
-        dumped = Dumped(value)
+        dumped = Dumped(_unframed(value))
         # The console exporters of all three signals write to one stream.
         if "resourcemetrics" in dumped.fields:
             return []
@@ -229,7 +240,7 @@ class _Dump:
 
 
 def _is_dumped(value: Any) -> bool:
-    dumped = Dumped(values.parsed(value))
+    dumped = Dumped(_unframed(values.parsed(value)))
     if _is_log(dumped):
         attributes = values.object_at(dumped.fields, "attributes")
         return event_name(dumped.get("eventname"), attributes, dumped.get("body")) is not None

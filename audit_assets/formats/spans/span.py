@@ -15,6 +15,7 @@ from audit_assets.formats.failures import has_error_flag, status_of
 from audit_assets.formats.fields import field_of
 from audit_assets.formats.record import Record
 from audit_assets.formats.responses import read_response
+from audit_assets.formats.runs import first_token_at, milliseconds
 from audit_assets.formats.spans import attributes as span_attributes
 from audit_assets.formats.spans.attributes import SpanTags, session_in_metadata
 from audit_assets.formats.spans.dialects import dialect_of
@@ -63,6 +64,9 @@ _LANGFUSE_COST = "langfuse.observation.cost_details"
 _COST_DETAILS = frozenset({_LANGFUSE_COST, *(key for parts in _COST_PARTS for key in parts)})
 
 
+# Not `gen_ai.server.time_to_first_token`, which some producers state in seconds and others in milliseconds.
+_SECONDS_TO_FIRST_TOKEN = ("gen_ai.latency.time_to_first_token", "gen_ai.response.time_to_first_chunk")
+_LANGFUSE_FIRST_TOKEN = "langfuse.observation.completion_start_time"
 _RESPONSES = ("output.value", "gen_ai.completion", "traceloop.entity.output", "gcp.vertex.agent.llm_response")
 
 
@@ -236,6 +240,12 @@ def _read_model_call(record: Record, rest: dict[str, Any], attributes: dict[str,
     if asked_for != record.model and type(asked_for) is str and names_its_price(asked_for):
         record.model = asked_for
     _read_provider_metadata(record, rest)
+    for key in _SECONDS_TO_FIRST_TOKEN:
+        if key in rest:
+            record.time_to_first_token_ms = field_of(rest, key, milliseconds)
+    if _LANGFUSE_FIRST_TOKEN in rest:
+        # Its SDKs write the time as JSON.
+        first_token_at(record, field_of(rest, _LANGFUSE_FIRST_TOKEN, lambda at: values.timestamp(str(at).strip('"'))))
 
 
 def _read_status(record: Record, span: Span, rest: dict[str, Any]) -> None:

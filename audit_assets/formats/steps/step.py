@@ -51,6 +51,7 @@ def _confidence(value: Any) -> float | None:
 _FIELDS = FieldMap(
     ts=(values.timestamp, " ".join(TIME_KEYS)),
     duration_ms=(values.duration_ms, "duration_ms latency_ms elapsed_ms"),
+    time_to_first_token_ms=(values.duration_ms, "time_to_first_token_ms ttft_ms"),
     producer_id=(label, "event_id span_id decision_id"),
     producer_parent_id=(label, "parent_id parent_span_id"),
     call_id=(label, "call_id tool_call_id"),

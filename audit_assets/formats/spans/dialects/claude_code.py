@@ -39,6 +39,7 @@ _FIELDS = FieldMap(
     output=(_said, "response"),
     error=(values.text, "error"),
     error_type=(label, "error_type error_class status_code"),
+    time_to_first_token_ms=(values.duration_ms, "ttft_ms"),
     context_tokens=(values.count, "pre_tokens"),
 )
 _TOOL_FIELDS = _FIELDS.extended(
