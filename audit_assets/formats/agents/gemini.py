@@ -65,13 +65,13 @@ class _Chat:
                 if message.get("tokens") or (message.get("model") and (parts.text or parts.thought)):
                     yield _with_tokens(transcript.model_call(own_id, ts, message.get("model")), message)
                 yield from transcript.reply(own_id, ts, parts)
-                for tool in list_in(message, "toolCalls"):
-                    yield from caused_by(own_id, [self._tool_call(own_id, ts, tool)])
+                for place, tool in enumerate(list_in(message, "toolCalls")):
+                    yield from caused_by(own_id, [self._tool_call(f"{own_id}:{place}", ts, tool)])
 
-    def _tool_call(self, message_id: str, ts: int, tool: Row) -> Record:
+    def _tool_call(self, own_id: str, ts: int, tool: Row) -> Record:
         """Its time is when it was saved, so its duration is unknown."""
-        ts, call_id = field_of(tool, "timestamp", values.timestamp) or ts, required(tool, "id", label)
-        call = self._transcript.record(Kind.TOOL_CALL, f"{message_id}:{call_id}", ts, call_id=call_id)
+        ts, call_id = field_of(tool, "timestamp", values.timestamp) or ts, label(tool.get("id"))
+        call = self._transcript.record(Kind.TOOL_CALL, own_id, ts, call_id=call_id)
         call.name, call.input = label(tool.get("name")), values.arguments(tool.get("args"))
         result = tool.get("result")
         set_result(call, tool.get("status"), result[0] if isinstance(result, list) and result else result)
