@@ -160,6 +160,13 @@ def test_a_cline_tool_ends_with_an_error_row_or_with_the_next_request():
     assert (only(records, "tool_call")[0].input, records[-1].status) == ('{"path":"a"}', "unfinished")
 
 
+def test_a_cline_mcp_call_fails_by_its_result():
+    request = {"request": "[use_mcp_tool for 'shop'] Result:\nError:\nNot connected", "tokensIn": 1}
+    rows = cline_rows(("task", "Go"), ("use_mcp_server", {"toolName": "stock"}), ("api_req_started", request))
+    start, end = only(read("cline", rows), "tool_call")
+    assert (start.name, end.status) == ("stock", "error")
+
+
 def opencode_message(tokens, *parts, model="gpt-5"):
     info = {"role": "assistant", "agent": "explore", "modelID": model, "time": {"created": NOON}, "tokens": tokens}
     return {"info": info, "parts": list(parts)}

@@ -20,6 +20,8 @@ _ROO_COUNTS_ALL_INPUT = 1_761_868_800_000_000
 _TOOLS = ("tool", "command", "use_mcp_server", "browser_action_launch", "browser_action")
 _TOOL_ERRORS = ("error", "diff_error", "clineignore_error", "rooignore_error", "command_permission_denied")
 _RESULT = re.compile(r"(?m)^\[\w+(?: for (?s:.{0,2000}?))?\] Result:\s*")
+# The last is how it passes on an MCP result that is flagged as an error.
+_FAILED_RESULTS = ("The user denied", "The tool execution failed", "Error:\n")
 _EXIT_CODE = re.compile(r"Command (?:failed with exit code|executed in terminal.*Exit code:) (-?\d+)")
 
 
@@ -107,7 +109,7 @@ class _Task:
         for place, (call_id, name) in enumerate(running):
             end = self._transcript.tool(call_id, ts, "end", call_id, status=Status.OK)
             end.output = result = results[place].strip() if len(results) == len(running) else None
-            if result and result.startswith(("The user denied", "The tool execution failed")):
+            if result and result.startswith(_FAILED_RESULTS):
                 fail(end, None, CANCELLED if result.startswith("The user") else None)
             elif name == "command" and (exited := _EXIT_CODE.match(result or "")):
                 fail_on_exit(end, exited[1])
