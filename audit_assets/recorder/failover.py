@@ -29,6 +29,8 @@ class Failover:
     """The primary, without its check."""
     switch: Callable[[Avoidance, tuple[Any, ...], dict[str, Any]], Any]
     """Records the fallback, and calls it."""
+    is_idempotent: bool
+    """A call that failed may still have had its effect, so otherwise the fallback never gets it."""
     # From a random start, so that processes which make only a few calls each still send their share.
     _calls: Iterator[int] = field(default_factory=lambda: itertools.count(os.urandom(1)[0]))
 
@@ -40,6 +42,8 @@ class Failover:
         # Forks share their start.
         if not avoidance.has_probes or (next(self._calls) + os.getpid()) % _PROBE_EVERY:
             return otherwise()
+        if not self.is_idempotent:
+            return self.probe(*args, **kwargs)
         try:
             result = self.probe(*args, **kwargs)
         except Exception as error:

@@ -127,7 +127,8 @@ class Recorder:
         """Decorates a function, coroutine or generator, so that each call is a tool call.
 
         `omit` names the arguments that the model does not choose, such as a framework's context. A function given as
-        `fallback` gets the calls while the tool is to be avoided.
+        `fallback` gets the calls while the tool is to be avoided. With `idempotent=True`, which says that a call may
+        safely be made twice, it also gets those that were let through to the tool and failed.
         """
         if function is None:
             return functools.partial(self.tool, name=name, omit=omit, **details)
@@ -135,6 +136,7 @@ class Recorder:
             return type(function)(self.tool(function.__func__, name=name, omit=omit, **details))
         _require_callable(function)
         tool, omitted, backup = name or _name_of(function), _arguments_of(function, omit), _take_fallback(details)
+        is_idempotent = backup is not None and details.pop("idempotent", False) is True
         defaults = defaults_of(function, omitted)
 
         def chosen(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -161,7 +163,7 @@ class Recorder:
         if not hasattr(backup, _RECORDED_AS):
             backup = self.tool(backup, name=_other_name(backup, tool), omit=_those_taken(backup, omitted))
         probe = self._recorded(function, functools.partial(begin, is_checked=True), tool, mock)
-        return self._with_fallback(primary, probe, backup, lambda _: tool, check)
+        return self._with_fallback(primary, probe, backup, lambda _: tool, check, is_idempotent)
 
     @overload
     def llm(self, function: F, /, *, model: str | None = None, **details: Any) -> F: ...
@@ -195,7 +197,8 @@ class Recorder:
             return primary
         # Its arguments name the model that is avoided, so only its reply can say which one answered.
         backup = backup if hasattr(backup, _RECORDED_AS) else recorded(backup, LlmCall, lambda _: None)
-        return self._with_fallback(primary, recorded(function, LlmProbe, model_of), backup, model_of, lambda _: None)
+        probe = recorded(function, LlmProbe, model_of)
+        return self._with_fallback(primary, probe, backup, model_of, lambda _: None, is_idempotent=True)
 
     def _recorded(self, function: Function, begin: Begin, name: str | None, body: Function | None = None) -> Function:
         wrapper = wrapped(function, begin, self._places.here, body)
@@ -209,6 +212,7 @@ class Recorder:
         backup: Function,
         subject_of: Callable[[dict[str, Any]], Any],
         check: Callable[[dict[str, Any]], None],
+        is_idempotent: bool,
     ) -> Function:
         from audit_assets.recorder.failover import Failover, of_same_kind
 
@@ -229,7 +233,10 @@ class Recorder:
             scope = self.current._fall_back(cause.subject, why)
             return wrapped(stand_in, lambda _: scope, here)(*args, **kwargs)
 
-        failover = Failover(avoidance, primary, lambda *args, **kwargs: check(by_name(args, kwargs)), probe, switch)
+        def checked(*args: Any, **kwargs: Any) -> None:
+            check(by_name(args, kwargs))
+
+        failover = Failover(avoidance, primary, checked, probe, switch, is_idempotent)
         return wrapped(primary, lambda _: Scope(here.get()), here, failover)
 
     def heartbeat(self) -> None:

@@ -14,7 +14,8 @@ def queue_refund(order: int) -> dict[str, Any]:
     return {"order": order, "state": "queued"}
 
 
-@recorder.tool(fallback=queue_refund)
+# The bank refunds an order only once, so a call that failed may safely be queued as well.
+@recorder.tool(fallback=queue_refund, idempotent=True)
 def refund(order: int) -> dict[str, Any]:
     if not bank["is_up"]:
         raise ConnectionError("HTTP 503 from the bank")

@@ -57,12 +57,30 @@ def down():
 @pytest.mark.parametrize(("body", "answers"), [(down, {"backup": 20}), (lambda: "own", {"backup": 18, "own": 2})])
 def test_a_tenth_of_the_calls_get_through_and_none_is_lost(audit, kind, body, answers):
     (function, value_of), (backup, _) = kinds(body)[kind], kinds(lambda: "backup")[kind]
-    pay = recorder_with(audit, document()).tool(function, name="pay", fallback=backup)
+    pay = recorder_with(audit, document()).tool(function, name="pay", fallback=backup, idempotent=True)
     assert Counter(value_of(pay(1)) for _ in range(20)) == answers
     fallbacks, ends = logged(audit, "FALLBACK"), logged(audit, "TOOL_CALL_END")
     assert [(each["function"], each["action_id"]) for each in fallbacks] == [("pay", "a1")] * answers["backup"]
     assert [each["parent_id"] for each in ends if each["function"] != "pay"] == [each["event_id"] for each in fallbacks]
     assert sum(each["function"] == "pay" for each in ends) == 2
+
+
+@pytest.mark.parametrize("kind", kinds(None))
+def test_a_write_that_timed_out_is_not_made_again(audit, kind):
+    made = []
+
+    def slow():
+        made.append("own")
+        raise TimeoutError
+
+    (function, value_of), (backup, _) = kinds(slow)[kind], kinds(lambda: made.append("backup") or "")[kind]
+    pay, errors = recorder_with(audit, document()).tool(function, name="pay", fallback=backup), 0
+    for _ in range(20):
+        try:
+            value_of(pay(1))
+        except TimeoutError:
+            errors += 1
+    assert (Counter(made), errors) == ({"own": 2, "backup": 18}, 2)
 
 
 @pytest.mark.parametrize(
