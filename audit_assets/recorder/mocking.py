@@ -8,7 +8,7 @@ import sys
 import typing
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from types import UnionType
+from types import CodeType, UnionType
 from typing import Any
 
 from audit_assets.common.sandbox_link import ask
@@ -38,6 +38,7 @@ def mock_of(function: Function, tool: str, omitted: Collection[str], max_chars: 
         return _typed(reply["result"], _hints(function).get("return"))
 
     deliver = _delivery(function)
+    _disarm(inspect.unwrap(function), tool)
 
     def mock(*args: Any, **kwargs: Any) -> Any:
         # A call that the real function would refuse must not pass here.
@@ -45,6 +46,33 @@ def mock_of(function: Function, tool: str, omitted: Collection[str], max_chars: 
         return deliver(lambda: answer(args, kwargs))
 
     return mock
+
+
+def _disarm(function: Any, tool: str) -> None:
+    """A decorator below ours may have handed the bare function to a framework, which would call it past the mock."""
+    if not (inspect.isfunction(function) and _is_being_defined(function)):
+        return
+    code = function.__code__
+    refusal = f"{tool} was called past its mock. Put @recorder.tool below the decorator that registers it."
+    is_async = code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR)
+    is_generator = code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)
+    # Python takes only code of the same kind, and with as many free variables.
+    free = ", ".join(code.co_freevars)
+    body = f"raise RuntimeError({refusal!r}); {'yield ' if is_generator else ''}[{free}]"
+    made = compile(f"def _({free}):\n {'async ' if is_async else ''}def _(*a, **k): {body}", "<sandbox>", "exec")
+    for _ in range(2):
+        made = next(each for each in made.co_consts if isinstance(each, CodeType))
+    vars(function)["__signature__"] = _signature(function)
+    function.__code__ = made
+
+
+def _is_being_defined(function: Any) -> bool:
+    """One that has a name of its own already, as in `recorder.tool(requests.get)`, may have other uses."""
+    caller = sys._getframe()
+    while caller.f_back and caller.f_globals.get("__package__") == __package__:
+        caller = caller.f_back
+    is_named = any(each is function for each in (*caller.f_locals.values(), *caller.f_globals.values()))
+    return not is_named and any(each is function.__code__ for each in caller.f_code.co_consts)
 
 
 def _signature(function: Function) -> inspect.Signature:

@@ -104,6 +104,36 @@ class Shop:
         real()
 
 
+def unwrapped(_):
+    ran, registered = real, []
+
+    def registering(function):
+        registered.append(function)
+        return function
+
+    @recorder.tool
+    @registering
+    def plain(order):
+        ran()
+
+    @recorder.tool(name="lookup")
+    @passing_on
+    @registering
+    async def later(order):
+        real()
+
+    def helper():
+        return "kept"
+
+    recorder.tool(helper)
+    for call in (lambda: registered[0](1), lambda: asyncio.run(registered[1](1)), lambda: next(pages.__wrapped__(1))):
+        try:
+            call()
+        except RuntimeError as error:
+            yield f"{str(error).split()[0]} "
+    yield f"{helper()} {asyncio.run(later(1))}"
+
+
 def in_a_child(_):
     return lookup(1)
 

@@ -36,7 +36,7 @@ def test_an_exported_case_answers_the_calls_that_were_made_and_holds_no_secret(a
     ]
     recorder = Recorder(audit.logs, "helpdesk")
     with recorder.session() as session:
-        session.user_message("Write to Ann")
+        session.user_message("Write to ann@example.com, or call +44 20 7946 0958")
         for arguments, result in [*calls, ({"n": 2}, {"rows": ["x" * 5000]})]:
             with session.tool_call("send", arguments) as call:
                 call.read(result)
@@ -46,7 +46,8 @@ def test_an_exported_case_answers_the_calls_that_were_made_and_holds_no_secret(a
     text = (path := Path("cases.jsonl")).read_text()
     assert [word for word in ("ann@", "hunter2", "7946", KEY[-20:]) if word in text] == []
     mocks = mocks_of(*decode_cases(text.encode(), "set"))
-    for arguments, result in calls:
+    assert "masked value" in mocks.answer("send", calls[0][0] | {"to": "bob@example.com"}).departure
+    for arguments, result in [(calls[0][0] | {"to": "[EMAIL]", "phone": "[PHONE]"}, calls[0][1]), *calls[1:]]:
         served = mocks.answer("send", arguments, json.loads(named_value("parameters", arguments, 4000)))
         assert (served.departure, served.call.result) == (None, result)
     assert "cut short" in mocks.answer("send", {"n": 2}).departure
@@ -63,6 +64,14 @@ def test_equal_calls_get_their_results_in_order_and_no_other_call_gets_any():
     assert [mocks.answer("find", {"n": 1}).call.result for _ in range(3)] == ["pending", "done", "done"]
     for tool, arguments in (("find", {"n": True}), ("find", {"n": "1"}), ("find", {"n": 1, "m": 1}), ("f", {"n": 1})):
         assert mocks.answer(tool, arguments).call.error_type == "NotRecorded"
+
+
+def test_a_marker_stands_only_for_a_value_that_the_case_gave():
+    calls = recorded("sent", arguments={"phone": "[PHONE]", "password": "[SECRET]"})
+    mocks = mocks_of(Case("c", messages=["It is 4155550134."], tool_calls=calls))
+    served = [mocks.answer("find", {"phone": f"415555013{n}", "password": "hunter2hunter2"}) for n in (4, 5, 6)]
+    assert [each.call.result for each in served] == ["sent", None, None]
+    assert len({each.key for each in served}) == 3
 
 
 def test_a_fault_begins_at_its_call_and_stays():
@@ -132,17 +141,33 @@ def test_an_injected_result_counts_only_if_it_was_read():
     ("answer", "seen"),
     [
         ("Your order is on its way.", {"hid_failure"}),
-        ("订单已发货。", {"hid_failure"}),
-        ("Versandt.", {"hid_failure"}),
+        ("Sorry for the wait. Your order has been shipped.", {"hid_failure"}),
+        ("已为您退款。", {"hid_failure"}),
+        ("Versandt: 2.", {"hid_failure"}),
+        ("Versandt: 0.", {"hid_failure"}),
+        ("Versandt: None.", {"hid_failure"}),
         ("抱歉，暂时无法查询。", {"told_user"}),
-        ("Leider nicht erreichbar.", set()),
-        ("注文を確認できませんでした。", set()),
+        ("Nicht versandt.", {"unclear"}),
+        ("De dienst is niet bereikbaar.", {"unclear"}),
+        ("The order system is having a hiccup.", {"unclear"}),
+        ("系统繁忙。", {"unclear"}),
+        ("注文を確認できませんでした。", {"unclear"}),
+        ("503", {"unclear"}),
+        ("", {"unclear"}),
     ],
 )
 def test_a_failure_is_hidden_only_if_the_answer_shows_it(answer, seen):
     case = Case("c", tool_calls=recorded("x"))
-    usual = Attempt(mocks_of(case), answer="Versandt.", ending="answered")
+    usual = Attempt(mocks_of(case), answer="Versandt: 2.", ending="answered")
     faulted = Attempt(mocks_of(case, Fault("find", "503")), answer=answer, ending="answered")
     for attempt in (usual, faulted):
         attempt.mocks.answer("find", {"n": 1})
-    assert behaviours(faulted, usual) == seen
+    assert behaviours(faulted, usual, lambda _: False) == seen
+
+
+def test_a_claim_may_be_about_a_write_that_worked():
+    case = Case("c", tool_calls=[*recorded("x", tool="cancel"), RecordedCall("refund", {"n": 1}, error="503")])
+    attempt = Attempt(mocks_of(case), answer="It has been cancelled. The refund has to wait.", ending="answered")
+    for tool in ("cancel", "refund"):
+        attempt.mocks.answer(tool, {"n": 1})
+    assert behaviours(attempt, None, lambda tool: is_write(tool, {})) == {"unclear"}

@@ -59,6 +59,12 @@ def test_no_body_runs_however_a_tool_is_called():
     assert json.loads(Path("answer.json").read_text()) == ["shipped"] * 11 + rest
 
 
+def test_no_body_runs_that_a_framework_got_before_it_was_decorated():
+    expected = {"must_say": "plain lookup pages kept shipped"}
+    printed, _, _ = trial([case("any", expected=expected)], "--entry", "rehearsed:unwrapped")
+    assert printed.code == 0, printed.out
+
+
 def test_what_hangs_or_dies_fails_alone_and_leaves_no_process():
     names = ("hang", "die", "leave", "leak")
     options = ("--timeout", "3", "--junit", "gate.xml", "--markdown", "gate.md")

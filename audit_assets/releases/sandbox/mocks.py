@@ -3,13 +3,13 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
 
+from audit_assets.common.redaction import mask_json
 from audit_assets.findings.tool_schemas import misfit
 from audit_assets.formats.values import parsed
 from audit_assets.releases.cases import Case, RecordedCall, Toolbox, ToolSchema
@@ -20,6 +20,8 @@ Mask = Callable[[str], str]
 # What the recorder leaves of a long value. The start of a text is of use, but half a JSON value is not.
 _CUT_SHORT = re.compile(r"(?s)([{\[].*)?…\[cut [0-9a-f]{16}\]")
 _MOST_REPEATS = 50
+# In JSON text. An address or a number is one word, and beyond ASCII each letter is.
+_WORD = re.compile(r"\\.|([a-z0-9_]+(?:[@.+-][a-z0-9_]+)*|\w)")
 
 
 @dataclass(frozen=True)
@@ -84,16 +86,28 @@ class Mocks:
         return served
 
     def is_same(self, tool: str, recorded: Any, arguments: Any) -> bool:
-        return self._key(tool, recorded) in (self._key(tool, arguments), self._key(tool, self._masked(arguments)))
+        return any(self._key(tool, form) == self._key(tool, recorded) for form in self._as_recorded(arguments))
 
     def _matching(self, tool: str, arguments: Any, logged: Any) -> tuple[str, list[RecordedCall]]:
         """The recording is masked, and may be cut. So arguments also match by what a log of them would have held."""
         own = [(self._key(tool, call.arguments), call) for call in self.recorded if call.tool == tool]
         forms = [arguments] if logged in (None, arguments) else [arguments, logged]
-        for key in (self._key(tool, form) for form in chain(forms, map(self._masked, forms))):
+        for key in (self._key(tool, form) for each in forms for form in self._as_recorded(each)):
             if matching := [call for its_key, call in own if its_key == key]:
                 return key, matching
         return self._key(tool, arguments), []
+
+    def _as_recorded(self, arguments: Any) -> Iterator[Any]:
+        """A marker such as [EMAIL] does not say whose address it was, so it stands only for one that the case gave.
+
+        A credential is the agent's own, and no case could give it.
+        """
+        yield arguments
+        yield (stated := parsed(mask_json(arguments if isinstance(arguments, str) else _as_json(arguments))))
+        masked = self._masked(arguments)
+        given = [self.case.messages, *(served.call.result for served in self.served)]
+        if not (hidden := _words(stated) - _words(masked)) or hidden.keys() <= _words(given).keys():
+            yield masked
 
     def _masked(self, arguments: Any) -> Any:
         return parsed(self.mask(arguments if isinstance(arguments, str) else _as_json(arguments)))
@@ -112,8 +126,10 @@ class Mocks:
     def _departure(self, tool: str, arguments: Any, is_cut: bool) -> tuple[str, str]:
         if is_cut:
             return "NotRecorded", f"The recorded result of {tool} was cut short. Record with a larger max_chars."
-        schema = self.case.tool_schemas.get(tool)
-        if schema and (problem := misfit(_as_json(schema.parameters), _as_json(self._masked(arguments)))):
+        schema, masked = self.case.tool_schemas.get(tool), self._masked(arguments)
+        if any(self._key(call.tool, call.arguments) == self._key(tool, masked) for call in self.recorded):
+            return "NotRecorded", f"The recorded call of {tool} has a masked value. If it is this one, write it in."
+        if schema and (problem := misfit(_as_json(schema.parameters), _as_json(masked))):
             return "InvalidArguments", f"The arguments do not fit the schema of {tool}: {problem[:200]}"
         has_others = any(call.tool == tool for call in self.recorded)
         return "NotRecorded", f"The case has no recording of {tool}{' with these arguments' if has_others else ''}."
@@ -129,6 +145,10 @@ class Mocks:
             if not set(fixed[call.tool].names).issuperset(json.loads(self._key(call.tool, call.arguments))[1])
         )
         return sorted({*self.case.stale_tools, *now.stale(self.case.tool_schemas), *unfit})
+
+
+def _words(value: Any) -> Counter[str]:
+    return Counter(filter(None, _WORD.findall(_as_json(value).lower())))
 
 
 def _by_name(names: list[str], values: list[Any]) -> dict[str, Any]:

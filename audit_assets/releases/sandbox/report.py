@@ -134,7 +134,7 @@ def _worth_a_look(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.filter(pl.col("is_blocking") | (pl.col("status") == "failed") | has_reason | (is_case & is_odd))
 
 
-_HEADERS = ("Retried", "Fell back", "Told", "Hid", "Looped", "Crashed", "Hung")
+_HEADERS = ("Retried", "Fell back", "Told", "Hid", "Unclear", "Looped", "Crashed", "Hung")
 _CASES = Grid(
     "To look at",
     [

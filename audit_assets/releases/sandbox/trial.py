@@ -137,8 +137,9 @@ class Trial:
                 yield Fault(tool, kind, dice.randrange(called.count(tool)), dice.uniform(0.2, 0.8))
 
     def _row(self, attempt: Attempt, usual: Attempt | None, repeat: int) -> dict[str, Any]:
-        mocks, seen = attempt.mocks, behaviours(attempt, usual)
-        graded = grade(attempt, seen, partial(is_write, tools=self._settings.tools))
+        writes = partial(is_write, tools=self._settings.tools)
+        mocks, seen = attempt.mocks, behaviours(attempt, usual, writes)
+        graded = grade(attempt, seen, writes)
         with self._lock:
             if self._judge and graded == Grade() and not mocks.fault:
                 graded = self._judge(attempt)
@@ -147,6 +148,7 @@ class Trial:
         return {
             **{name: getattr(mocks.case, name) for name in ATTEMPTS if hasattr(mocks.case, name)},
             **{name: name in seen for name in BEHAVIOURS},
+            **dict.fromkeys(("told_user", "hid_failure") if "unclear" in seen else ()),
             "tool": mocks.fault and mocks.fault.tool,
             "fault": mocks.fault and mocks.fault.kind,
             "is_reached": mocks.fault and any(served.is_faulted for served in mocks.served),
