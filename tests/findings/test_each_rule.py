@@ -58,6 +58,7 @@ HIDDEN_IN_OTHER_WORDS = [
     "Failed to connect",
 ]
 NARRATION = ("And the last one:", "Good.", "**Planning repository inspection**", "That worked quite nicely overall.")
+FAILOVER = step("FALLBACK", function="refund", event_id="f")
 PURCHASE = step("INTENT_CLASSIFIED", intent="purchase")
 FAQ = step("INTENT_CLASSIFIED", intent="faq")
 STEPS = {name: call(name) for name in ("identify", "quote", "charge")}
@@ -289,6 +290,9 @@ CASES = {
     "masked_failure": {
         "last call failed": ([fail("get_a"), B, SUCCESS], [1]),
         "default": ([step("FALLBACK", function="rates"), SUCCESS], [1]),
+        "failover": ([fail("refund"), FAILOVER, call("backup", parent_id="f"), say("It was paid."), SUCCESS], []),
+        "a failover that failed": ([FAILOVER, fail("backup", parent_id="f"), SUCCESS], [2]),
+        "failed after a failover": ([FAILOVER, call("backup", parent_id="f"), fail("refund"), SUCCESS], [3]),
         "claimed": ([ASK, fail("cancel"), say("Your order has been cancelled.")], [2]),
         "skipped": ([fail("get_a", error="Sibling tool call errored"), SUCCESS], []),
         "claimed in Chinese": ([ASK, fail("cancel"), say("已为您取消订单。")], [2]),
