@@ -8,12 +8,11 @@ from typing import Any
 import polars as pl
 
 from audit_assets.alerts.actions_inputs import failed_inputs
-from audit_assets.alerts.actions_table import ALERT_ACTIONS, AVOID, ENDED, STANDING, STARTED, WEBHOOK
 from audit_assets.alerts.channels import post
 from audit_assets.alerts.grouping import digest
 from audit_assets.alerts.responses import IDENTITY, followed, with_status
 from audit_assets.alerts.state import logged_alerts
-from audit_assets.alerts.tables import ALERT_RESPONSES
+from audit_assets.alerts.tables import ALERT_ACTIONS, ALERT_RESPONSES, AVOID, ENDED, STANDING, STARTED, WEBHOOK
 from audit_assets.config import Settings
 from audit_assets.config.alerts import AlertRule, Alerts
 from audit_assets.lake.annotations import annotate, read_annotations

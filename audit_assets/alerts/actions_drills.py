@@ -5,9 +5,11 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from audit_assets.alerts.actions import Row, carry_out, named_by, unended
-from audit_assets.alerts.actions_table import ALERT_ACTIONS, AVOID, ENDED, STANDING, STARTED
 from audit_assets.alerts.grouping import digest
+from audit_assets.alerts.signals import family_of
+from audit_assets.alerts.tables import ALERT_ACTIONS, AVOID, ENDED, STANDING, STARTED
 from audit_assets.answers import Frames
+from audit_assets.common.names import model_family
 from audit_assets.config import Settings
 from audit_assets.config.alerts import AlertRule
 from audit_assets.errors import AuditError, unknown_name
@@ -89,10 +91,11 @@ def drill_report(lake: Lake, settings: Settings, name: str, now: datetime) -> Fr
 
 def _avoiding(events: pl.DataFrame, subject: str) -> pl.DataFrame:
     """Each time that the subject was wanted. What stood in is the fallback's child, or else the next call."""
-    is_subject = pl.col("name").str.replace(r"[-@](\d{8}|\d{4}-\d\d-\d\d)$", "").eq(subject) | pl.col("name").eq(
-        subject
-    )
+    is_kin = is_kind(Kind.LLM_CALL, Kind.FALLBACK) & (family_of("name") == model_family(subject))
+    is_subject = is_kin | (pl.col("name") == subject)
     is_switch = is_kind(Kind.FALLBACK) & is_subject
+    # The same model from another provider bears the subject's name.
+    stands_in = pl.col("parent_id").is_in(pl.col("event_id").filter(is_switch).implode()).fill_null(False)
     marked = events.sort("session_id", "seq").with_columns(
         has_worked=pl.when(_is_call).then(pl.when(is_ok).then(True).when(is_failed).then(False)),
         next_call=pl.when(_is_call).then("event_id").backward_fill().over(TASK_KEY),
@@ -101,7 +104,7 @@ def _avoiding(events: pl.DataFrame, subject: str) -> pl.DataFrame:
     children = calls.group_by(event_id="parent_id").agg(child=pl.col("event_id").last())
     is_served = pl.coalesce("child", "next_call").replace_strict(calls["event_id"], calls["has_worked"], default=None)
     return (
-        marked.filter(is_switch | (_is_call & is_subject))
+        marked.filter(is_switch | (_is_call & is_subject & ~stands_in))
         .join(children, on="event_id", how="left")
         .select(
             *("agent", *TASK_KEY, "ts"),

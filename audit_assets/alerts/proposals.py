@@ -15,7 +15,7 @@ from audit_assets.alerts.grouping import build_alerts, condition, figure
 from audit_assets.alerts.questions import alerts
 from audit_assets.alerts.responses import mutes
 from audit_assets.alerts.rules import BASELINE_DAYS, LEAST_HISTORY_DAYS
-from audit_assets.alerts.signals import DEFINITIONS
+from audit_assets.alerts.signals import DEFINITIONS, subject_in, with_families
 from audit_assets.alerts.stretches import coverage
 from audit_assets.alerts.tables import ALERT_RESPONSES, ALERTS
 from audit_assets.answers import Frames
@@ -155,11 +155,11 @@ def _state(rule: AlertRule, seen: pl.DataFrame, settings: Settings) -> tuple[str
         return "idle", "no agent is set as always on"
     if rule.signal not in DEFINITIONS or rule.signal == "safety_findings":
         return "watching", None
-    wanted = {"signal": rule.signal, "agent": rule.agent, "subject": rule.subject}
+    wanted = {"signal": rule.signal, "agent": rule.agent, "subject": subject_in(rule.signal, rule.subject)}
     own = seen.filter(**{name: value for name, value in wanted.items() if value})
     if own.is_empty():
         return "idle", "the logs have no samples for it"
-    critical = [name for name, impact in settings.alerts.impact.items() if impact == "critical"]
+    critical = [name for name, impact in with_families(settings.alerts.impact).items() if impact == "critical"]
     is_critical = pl.any_horizontal(pl.col("impact") > 0, pl.col("agent", "subject").is_in(critical))
     if rule.critical_only and own.filter(is_critical).is_empty():
         return "idle", "nothing is marked critical"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from audit_assets.alerts.signals import DAY_MINUTES, DEFINITIONS
+from audit_assets.alerts.signals import DAY_MINUTES, DEFINITIONS, subject_in, with_families
 from audit_assets.config.alerts import AlertRule, Impact
 
 Rules = Mapping[str, AlertRule]
@@ -74,7 +74,7 @@ def _row(name: str, rule: AlertRule) -> dict[str, object]:
         "signal": rule.signal,
         "form": form_of(rule),
         "only_agent": rule.agent,
-        "only_subject": rule.subject,
+        "only_subject": subject_in(rule.signal, rule.subject),
         "by_agent": per in ("agent", "both") or rule.agent is not None,
         "by_subject": per in ("subject", "both") or rule.subject is not None,
         "critical_only": bool(rule.critical_only),
@@ -89,7 +89,7 @@ def _row(name: str, rule: AlertRule) -> dict[str, object]:
 
 def by_rule(signals: pl.LazyFrame, rules: pl.DataFrame, impact: Mapping[str, Impact], timezone: str) -> pl.DataFrame:
     """The rows that each rule watches, under the series that it judges them in."""
-    ranks = {name: IMPACTS[word] for name, word in impact.items()}
+    ranks = {name: IMPACTS[word] for name, word in with_families(impact).items()}
     set_for = (pl.col(name).replace_strict(ranks, default=None, return_dtype=pl.Int64) for name in ("subject", "agent"))
     is_wanted = (
         pl.col(f"only_{name}").is_null() | (pl.col(f"only_{name}") == pl.col(name)) for name in ("agent", "subject")

@@ -10,10 +10,9 @@ import msgspec
 import polars as pl
 
 from audit_assets.alerts.actions import Row, in_force
-from audit_assets.alerts.actions_table import STANDING
 from audit_assets.alerts.responses import with_status
 from audit_assets.alerts.state import Alert, close, logged_alerts
-from audit_assets.alerts.tables import ALERT_RESPONSES
+from audit_assets.alerts.tables import ALERT_RESPONSES, STANDING
 from audit_assets.common.contract_terms import AUTONOMOUS, FORMAT_VERSION, STANDINGS
 from audit_assets.config import Settings
 from audit_assets.config.contracts import Contract, in_order
@@ -93,8 +92,7 @@ def _lowered(standing: Standing, actions: Sequence[Row]) -> dict[str, Any]:
     if not actions:
         return _standing(standing)
     now = deepcopy(standing)
-    for action in actions:
-        now.apply({**action, "task_kind": None, "reason": action["cause"], "changed_at": action["started_at"]})
+    now.lower(actions)
     afterwards = {"starts_at": actions[0]["expires_at"], **_lowered(standing, actions[1:])}
     return _standing(now) | {"afterwards": afterwards}
 

@@ -1,12 +1,16 @@
 """Can it be trusted with more?"""
 
-from datetime import datetime, timedelta
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
+from audit_assets.alerts.actions import alerts_now, in_force
+from audit_assets.alerts.tables import STANDING
 from audit_assets.answers import Answer, side_by_side
 from audit_assets.common.contract_terms import AUTONOMOUS, READ_ONLY, SUPERVISED
 from audit_assets.config import Settings
+from audit_assets.engine.settings import remembered
 from audit_assets.errors import unknown_name
 from audit_assets.findings.contract_rules.base import unapproved
 from audit_assets.findings.contracts import contract_history
@@ -37,9 +41,18 @@ _BEYOND = pl.Schema(
 )
 
 
-def dossiers(lake: Lake) -> pl.DataFrame:
+def _standings_now(lake: Lake, settings: Settings) -> defaultdict[str, Standing]:
+    """As they are published: with what the open alerts and the drills have lowered."""
+    current, now = standings(read_changes(lake.store)), datetime.now(UTC)
+    actions = in_force(lake, alerts_now(lake, now), remembered(lake, settings).alerts, now)
+    for (agent,), own in actions.filter(action=STANDING).group_by("agent"):
+        current[agent].lower(own.to_dicts())
+    return current
+
+
+def dossiers(lake: Lake, settings: Settings) -> pl.DataFrame:
     """Each agent with its standing now: in general, and for its lowest kind of task, which the `reason` is for."""
-    current, versions = standings(read_changes(lake.store)), read_annotations(lake.store, CONTRACT_VERSIONS)
+    current, versions = _standings_now(lake, settings), read_annotations(lake.store, CONTRACT_VERSIONS)
     worked = lake.scan("support").select(pl.col("agent").drop_nulls().unique()).collect()["agent"]
     since = {
         agent: contract_history(own, lake.today()).filter(state="in_force")["since"].max()
@@ -59,13 +72,13 @@ def dossier(scope: Scope, settings: Settings) -> Answer:
 
     With no agent, a line for each.
     """
-    lake, agents = scope.lake, dossiers(scope.lake)
+    lake, agents = scope.lake, dossiers(scope.lake, settings)
     if scope.agent is None:
         return Answer("Dossiers", {"agents": agents}, {"agents": AGENTS}, main="agents")
     if scope.agent not in agents["agent"].to_list():
         raise unknown_name("agent", scope.agent, agents["agent"])
     changes = read_changes(lake.store).filter(agent=scope.agent)
-    standing, support = Standing(changes.to_dicts()), scope.rows("support").collect()
+    standing, support = _standings_now(lake, settings)[scope.agent], scope.rows("support").collect()
     if agents.filter(agent=scope.agent)["standing"].item() == _NOT_ASSESSED.standing:
         standing.general = _NOT_ASSESSED
     findings = scope.rows("findings").filter(is_contract_finding).with_columns(grade=_grade)

@@ -66,6 +66,11 @@ class Standing:
             self.by_kind[kind] = new
         return before != (self.general, self.by_kind)
 
+    def lower(self, actions: Iterable[Mapping[str, Any]]) -> None:
+        """By alerts' actions, which hold on top of every demotion and decision."""
+        for action in actions:
+            self.apply({**action, "task_kind": None, "reason": action["cause"], "changed_at": action["started_at"]})
+
     def of_kinds(self, kinds: pl.Series) -> pl.DataFrame:
         """`standing`, `reason` and `changed_at`, for each in turn."""
         distinct = kinds.unique().alias("task_kind")

@@ -179,7 +179,7 @@ class LlmCall(Call):
 
 
 class LlmProbe(LlmCall):
-    """A failure is logged under the name that was asked for. A success under a dated one would not end its alert."""
+    """A failure is logged under the name that was asked for. If that is a deployment's, no reply bears it."""
 
     def __init__(self, session: Host, model: str | None, details: Mapping[str, Any]) -> None:
         self._model = model

@@ -220,13 +220,15 @@ class Recorder:
             _log.warning("The fallback of %s needs Recorder(standing=...) to be used.", _name_of(primary))
         by_name, stand_in, here = namer(primary), of_same_kind(backup, primary), self._places.here
 
+        is_model = getattr(primary, _RECORDED_AS) is None
+
         def avoidance(*args: Any, **kwargs: Any) -> Avoidance | None:
             subject = label(subject_of(by_name(args, kwargs)))
             # A rehearsal goes by its recording, not by today's alerts.
             if sandbox_link.FOLDER:
                 was_avoided = sandbox_link.ask("was_avoided", tool=subject, fallback=getattr(backup, _RECORDED_AS))
                 return Avoidance(subject=subject) if was_avoided else None
-            return self._standing.avoidance(self.agent, subject) if self._standing else None
+            return self._standing.avoidance(self.agent, subject, is_model) if self._standing else None
 
         def switch(cause: Avoidance, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             why = {"action_id": cause.action_id or None, "drill": cause.is_drill or None}

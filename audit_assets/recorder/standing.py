@@ -4,7 +4,6 @@ import json
 import logging
 import math
 import os
-import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,11 +12,11 @@ from typing import Any
 
 from audit_assets.common.contract_terms import AUTONOMOUS, FORMAT_VERSION, STANDINGS
 from audit_assets.common.faults import is_from_signal
+from audit_assets.common.names import model_family
 
 Fetch = Callable[[], str | bytes]
 
 _NO_KIND = "(none)"
-_DATE_OF_A_MODEL = re.compile(r"[-@](\d{8}|\d{4}-\d\d-\d\d)$")
 _log = logging.getLogger("audit_assets.recorder")
 
 
@@ -96,11 +95,13 @@ class StandingFile:
             published = published.afterwards[1]
         return published
 
-    def avoidance(self, agent: str, subject: str) -> Avoidance | None:
+    def avoidance(self, agent: str, subject: str, is_model: bool = False) -> Avoidance | None:
         """Why the agent is to avoid this tool or model now, if it is. It never raises."""
         self._look()
         for each in self._avoided:
-            is_named = subject in (each.subject, _DATE_OF_A_MODEL.sub("", each.subject))
+            # One route to a model may be avoided while another is not.
+            is_kin = is_model and "/" not in each.subject and model_family(each.subject) == model_family(subject)
+            is_named = is_kin or subject == each.subject
             if is_named and each.agent in (None, agent) and time.time() < each.expires_s:
                 return each
         return None

@@ -5,7 +5,7 @@ Slow answers are asked for last, so that they do not compete with the rest, and 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
@@ -109,15 +109,16 @@ def _alerts(asker: Asker, links: Links) -> Context:
 
 
 def _dossier(asker: Asker, links: Links) -> Context:
-    scope, agents = asker.scope, dossiers(asker.scope.lake)
+    scope, agents = asker.scope, dossiers(asker.scope.lake, asker.snapshot.settings)
     if scope.agent not in agents["agent"].to_list():
         return {"agents": agents}
     annotated = asker.within(scope, DOSSIER_ANNOTATIONS)
-    return {"agents": agents, "detail": annotated.ask_slow(_whole_dossier, asker.snapshot, scope.lake.today())}
+    now = (scope.lake.today(), *agents.filter(agent=scope.agent).row(0))
+    return {"agents": agents, "detail": annotated.ask_slow(_whole_dossier, asker.snapshot, now)}
 
 
-def _whole_dossier(scope: Scope, snapshot: Snapshot, _today: date) -> Answer:
-    """Which contract is in force depends on the day."""
+def _whole_dossier(scope: Scope, snapshot: Snapshot, _now: tuple[object, ...]) -> Answer:
+    """Which contract is in force depends on the day, and an alert's action may lower the standing for a time."""
     return dossier(scope, snapshot.settings)
 
 

@@ -8,9 +8,8 @@ import pytest
 
 from audit_assets.alerts.actions import called_for, changes
 from audit_assets.alerts.actions_inputs import failed_inputs
-from audit_assets.alerts.actions_table import ALERT_ACTIONS
 from audit_assets.alerts.responses import with_status
-from audit_assets.alerts.tables import ALERT_RESPONSES
+from audit_assets.alerts.tables import ALERT_ACTIONS, ALERT_RESPONSES
 from audit_assets.config import load_settings
 from audit_assets.config.alerts import Alerts
 from audit_assets.lake.lake import open_lake
@@ -60,6 +59,34 @@ def test_an_action_starts_once_and_ends_with_its_alert():
 
 
 @pytest.mark.parametrize(
+    ("asked", "replied", "family"),
+    [
+        ("gpt-4o", "gpt-4o-2024-08-06", "gpt-4o"),
+        ("openai/gpt-4", "gpt-4-0613", "gpt-4"),
+        ("claude-3-5-haiku-latest", "claude-3-5-haiku-20241022", "claude-3-5-haiku"),
+        ("models/gemini-1.5-pro", "gemini-1.5-pro-002", "gemini-1.5-pro"),
+    ],
+)
+def test_a_model_fails_and_recovers_under_all_its_names(asked, replied, family):
+    def named(rows):
+        return [row | {"model": asked if row["is_failure"] else replied} for row in rows]
+
+    own = {"owners": {replied: "ml"}, "rules": {"model_failing": {"subject": replied}}}
+    rows = named(calls(0, 60, 20, failing=0.02) + calls(60, 70, failing=1) + calls(70, 100))
+    [alert] = raised(own, llm_calls=rows).to_dicts()
+    assert (alert["subject"], alert["owner"], alert["ended_at"]) == (family, "ml", minute(70))
+    assert alert["started_at"] >= minute(59)
+
+
+def test_the_same_model_from_another_provider_shows_no_recovery():
+    served = [row | {"model": "gpt-4o-2024-08-06", "event_id": row["session_id"]} for row in calls(10, 40)]
+    events = [{"event_id": row["event_id"], "kind": "llm_call", "parent_id": "f"} for row in served]
+    events.append({"event_id": "f", "kind": "fallback", "name": "gpt-4o"})
+    found = raised(llm_calls=calls(0, 10, failing=1, model="gpt-4o") + served, events=events)
+    assert found.select("subject", "ended_at").rows() == [("gpt-4o", None)]
+
+
+@pytest.mark.parametrize(
     ("rules", "words"),
     [
         ({"task_success_down": {"avoid": True}}, "must name one"),
@@ -97,6 +124,9 @@ def test_a_webhook_gets_the_last_inputs_masked_and_only_once(audit, receiver, mo
     assert [each["action"] for each in before["actions"]] == ["avoid", "standing", "webhook"]
     assert StandingFile(audit.lake / "standing.json").of("shop").standing == "read_only"
     assert before["agents"]["shop"]["afterwards"]["standing"] == "autonomous"
+    shown = audit.ask("dossier", "shop")
+    assert (shown["summary"]["standing"], "pay" in shown["summary"]["reason"]) == ("read_only", True)
+    assert {row["standing"] for row in shown["by_task_kind"]} == {"read_only"}
 
     receiver.down.clear()
     audit.run().run()
@@ -107,8 +137,11 @@ def test_a_webhook_gets_the_last_inputs_masked_and_only_once(audit, receiver, mo
 
     audit.ask("alerts", "close", message["alert"]["alert_id"], "fixed")
     assert (published(audit)["actions"], published(audit)["agents"]) == ([], {})
+    assert audit.ask("dossier", "shop")["summary"]["standing"] == "not_assessed"
     audit.run()
     assert [(each["event"], "failed_inputs" in each) for _, each in receiver.received[1:]] == [("ended", False)]
+    recorded = audit.ask("sql", "SELECT event FROM alert_actions WHERE action = 'avoid' ORDER BY recorded_at")
+    assert [row["event"] for row in recorded] == ["started", "ended"]
 
 
 @pytest.mark.builds("dossiers")

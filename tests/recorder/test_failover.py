@@ -127,6 +127,18 @@ def test_a_model_fails_over_and_its_probes_keep_the_name_of_its_alert(audit):
     assert models == {"claude": 9, "gpt-4o": 1, "gpt-4o-2024-08-06": 1}
 
 
+def test_a_model_is_avoided_under_all_its_names_and_a_tool_under_one():
+    for avoided, asked, is_model, is_avoided in (
+        ("claude-3-5-haiku", "anthropic/claude-3-5-haiku-latest", True, True),
+        ("gpt-4o-2024-08-06", "gpt-4o", True, True),
+        ("gpt-4o", "gpt-4o-mini", True, False),
+        ("azure/gpt-4o", "openai/gpt-4o", True, False),
+        ("report", "report-latest", False, False),
+    ):
+        standing = StandingFile(lambda avoided=avoided: document(avoided))
+        assert bool(standing.avoidance("shop", asked, is_model)) == is_avoided
+
+
 def agent(standing, **more):
     terms = {"task_kinds": {}, "has_open_alert": True, "read_only_tools": [], "contracts": []}
     return {"shop": {"standing": standing, **terms, **more}}
