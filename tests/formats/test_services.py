@@ -200,19 +200,10 @@ def test_swe_agents_own_refusals_are_failed_calls(observation, status, error_typ
     assert (call.status, call.error_type) == (status, error_type)
 
 
-@pytest.mark.parametrize(
-    ("said", "tools"),
-    [
-        ("Missing required parameters for function 'str_replace_editor': {'path'}", ["str_replace_editor"]),
-        ('Missing required argument "command" in tool call execute_bash', ["execute_bash"]),
-        ("Failed to parse tool call arguments: {", [None]),
-        ("Agent reached maximum iteration", []),
-    ],
-)
-def test_a_call_that_openhands_could_not_parse_has_failed(said, tools):
+def test_a_call_that_openhands_could_not_parse_is_an_error_and_no_tool_call():
+    said = "Missing required parameters for function 'str_replace_editor': {'path'}"
     event = {"id": 4, "timestamp": at(0), "source": "agent", "observation": "error", "content": said, "extras": {}}
-    calls = only(read("openhands", [event]), "tool_call")
-    assert [(call.name, call.status) for call in calls] == [(tool, "error") for tool in tools]
+    assert [(each.kind, each.status, each.error) for each in read("openhands", [event])] == [("other", "error", said)]
 
 
 def test_reliability_shows_time_to_first_token_for_the_models_that_have_it(audit):

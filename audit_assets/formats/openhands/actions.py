@@ -29,12 +29,6 @@ _BOOKKEEPING = ("null", "agent_state_changed", "change_agent_state", "recall", "
 _NOT_ARGUMENTS = ("thought", "confirmation_state", "is_confirmed")
 _QUIET = "[The command has no new output after"
 _EDITOR_ERROR = re.compile(r"\s*ERROR:\s*")
-_MALFORMED_CALL = re.compile(
-    r"Missing required parameters for function '([^']+)'"
-    r"|Parameter '[^']*' is (?:not allowed for function '([^']+)'|expected to be)"
-    r"|(?:Missing required|Unexpected) argument .* in tool call ([\w-]+)|Function '([^']+)' not found in available"
-    r"|Tool (\S+) is not registered|Failed to parse tool call arguments|Invalid \w+ passed to '\w+' argument"
-)
 _COUNTS = ("prompt_tokens", "completion_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
@@ -183,14 +177,12 @@ class Actions:
     def _observation(self, event: dict[str, Any], kind: str, own_id: str) -> Iterator[Record]:
         content, extras = values.text(event.get("content")), values.object_at(event, "extras")
         cause = event.get("cause")
-        if kind == "error" and not _metadata(event) and (malformed := _MALFORMED_CALL.match(content or "")):
-            # No action was made of the call, so this is all that is logged of it.
-            name = next(filter(None, malformed.groups()), None)
-            yield self._run.record(Kind.TOOL_CALL, own_id, name=name, status=Status.ERROR, error=content)
-            return
         seems_result = cause is not None and kind in (*_TOOLS, "error") and word(event.get("source")) == "agent"
         if not _metadata(event) and (kind in _BOOKKEEPING or not self._is_call.get(values.label(cause), seems_result)):
-            if kind not in _BOOKKEEPING:
+            if kind == "error":
+                # Such as a call that could not be parsed. No tool ran.
+                yield self._run.record(Kind.OTHER, own_id, name=kind, status=Status.ERROR, error=content)
+            elif kind not in _BOOKKEEPING:
                 yield self._run.record(Kind.OTHER, own_id, name=kind, output=content)
             return
         end = self._run.record(Kind.TOOL_CALL, own_id, "end", output=content, call_id=_call_id(event, cause))
