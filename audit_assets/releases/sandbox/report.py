@@ -134,6 +134,11 @@ def _worth_a_look(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.filter(pl.col("is_blocking") | (pl.col("status") == "failed") | has_reason | (is_case & is_odd))
 
 
+def _behaviour(header: str, column: str) -> Column:
+    """All of them at once would not fit a terminal."""
+    return figure(header, column, shown_if=lambda rows: rows[column].sum())
+
+
 _HEADERS = ("Retried", "Fell back", "Told", "Hid", "Unclear", "Looped", "Crashed", "Hung")
 _CASES = Grid(
     "To look at",
@@ -149,7 +154,7 @@ _CASES = Grid(
 )
 _FAULTS = Grid(
     "Faults",
-    [name("Tool", "tool"), name("Fault", "fault"), figure("Runs", "attempts"), *map(figure, _HEADERS, BEHAVIOURS)],
+    [name("Tool", "tool"), name("Fault", "fault"), figure("Runs", "attempts"), *map(_behaviour, _HEADERS, BEHAVIOURS)],
 )
 _VARIANTS = Grid(
     "Adversarial variants",
