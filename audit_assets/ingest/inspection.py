@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import IO, Any, NamedTuple
 
@@ -24,7 +25,9 @@ from audit_assets.ingest.mapped_paths import mapping_of, noting_paths
 from audit_assets.ingest.reading import log_file
 from audit_assets.ingest.sources import SourceFile, list_sources, opened
 from audit_assets.lake.filesystems import wrap_storage_errors
+from audit_assets.lake.lake import find_lake
 from audit_assets.masking.masker import Masker
+from audit_assets.privacy.policy import Policy
 from audit_assets.tables.vocabulary import CALLS, FILE_SESSION, Kind
 
 _MOST_GROUPS = 50
@@ -215,7 +218,7 @@ def _inspect(file: SourceFile, stream: IO[bytes], settings: Settings, masker: Ma
         stated = pl.Series(texts, dtype=pl.String)
         return set(stated.filter(masker.mask(stated) == stated))
 
-    name = masker.mask_paths(pl.Series([url := file.url.encode(errors="replace").decode()]))[0]
+    name = _as_stored(url := file.url.encode(errors="replace").decode(), settings, masker)
     try:
         tally = Tally(found := detect(file.url, stream, settings), settings)
         entries = read_entries(found.reader.start(log_file(file, settings)), tally.entries(), settings.limits.tags)
@@ -258,6 +261,15 @@ def _inspect(file: SourceFile, stream: IO[bytes], settings: Settings, masker: Ma
         missing=[gap._asdict() for gap in tally.coverage.gaps()],
         **groups,
     )
+
+
+def _as_stored(url: str, settings: Settings, masker: Masker) -> str:
+    """As in `source_file`. A pseudonym takes the lake's key, so until there is a lake a marker stands for it."""
+    with suppress(AuditError):
+        if lake := find_lake(settings.lake):
+            policy = Policy.of(lake, settings)
+            return str(policy.masker.mask_paths(policy.eraser.erase_mentions(pl.Series([url])))[0])
+    return str(masker.mask_each_part(pl.Series([url]))[0])
 
 
 def _why(found: Detected, file: SourceFile, settings: Settings, keys: list[str]) -> str:

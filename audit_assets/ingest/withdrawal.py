@@ -1,9 +1,11 @@
 """`withdraw`: takes back all that some files gave."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
+from itertools import compress, takewhile
 
 import polars as pl
 
@@ -14,6 +16,7 @@ from audit_assets.ingest.versions import discount
 from audit_assets.lake.filesystems import locate
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.ledger import LedgerEntry, file_id, load_ledger
+from audit_assets.masking.masker import ANY_MARKER
 from audit_assets.privacy.enforcement import REPORT, enforce
 from audit_assets.sessions.batches import Revision, scan_records
 from audit_assets.sessions.sealing import is_sealed
@@ -63,13 +66,28 @@ def _entries_of(ledger: Sequence[LedgerEntry], patterns: Sequence[str]) -> list[
         exact, globs = file_id(url), (url, url.replace("**/", ""), f"{url}/*")
         found = {entry.file_id for entry in ledger if entry.file_id == exact} or {
             entry.file_id
-            for entry in ledger
-            if entry.source_file.startswith(f"{url}/") or any(_matches(entry.source_file, glob) for glob in globs)
+            for entry, path in zip(ledger, _unmasked(ledger, url), strict=True)
+            if path.startswith(f"{url}/") or any(_matches(path, glob) for glob in globs)
         }
         if not found:
             raise AuditError(f"The lake has read no file at {url}. The table source_files lists those that it has.")
         files |= found
     return [entry for entry in ledger if entry.file_id in files]
+
+
+def _unmasked(ledger: Sequence[LedgerEntry], url: str) -> list[str]:
+    """Each entry's path, with the true names of the folders that `url` begins with, if it is in them."""
+    named = list(takewhile(lambda part: not re.search("[*?]", part), url.split("/")))
+    paths = [entry.source_file.split("/") for entry in ledger]
+    stored = ["/".join(parts[: len(named)]) for parts in paths]
+    guesses = ["/".join([*named, *parts[len(named) :]]) for parts in paths]
+    is_right = [file_id(guess) == entry.file_id for guess, entry in zip(guesses, ledger, strict=True)]
+    # A pseudonym is one folder's, so it also places the files whose own names are masked. A marker may be any folder's.
+    known = {folder for folder in set(compress(stored, is_right)) if not re.search(ANY_MARKER, folder)}
+    return [
+        guess if is_it or folder in known else entry.source_file
+        for entry, folder, guess, is_it in zip(ledger, stored, guesses, is_right, strict=True)
+    ]
 
 
 def _matches(path: str, glob: str) -> bool:

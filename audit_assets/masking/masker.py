@@ -1,5 +1,6 @@
 """Takes credentials and personal data out of text."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from audit_assets.masking.replacing import MARKER_FOR_A_VALUE, Replacer
 from audit_assets.tables.events import TEXT_NAMES
 from audit_assets.tables.vocabulary import Kind
 
+_FOLDER = re.compile(r"(?<=[/=])[^/=]+(?=/)")
 _TAGS = ("tags", "session_tags")
 _TOOLS = "requested_tools"
 _OURS = (
@@ -46,6 +48,15 @@ class Masker:
         return [masked.slice(number * rows, rows).alias(column.name) for number, column in enumerate(known)]
 
     def mask_paths(self, paths: pl.Series) -> pl.Series:
+        """A folder whose whole name is sensitive gets the pseudonym of a user of that name, so that it has an owner."""
+        folders = pl.Series(list({name for path in paths for name in _FOLDER.findall(path)}), dtype=pl.String)
+        masked = self.mask(folders)
+        people = folders.filter((masked != folders) & masked.str.contains(f"^(?:{ANY_MARKER})$"))
+        pseudonyms = dict(zip(people, self.pseudonyms(people), strict=True))
+        named = [_FOLDER.sub(lambda folder: pseudonyms.get(folder[0], folder[0]), path) for path in paths]
+        return self.mask_each_part(pl.Series(paths.name, named, pl.String))
+
+    def mask_each_part(self, paths: pl.Series) -> pl.Series:
         """In other text, a number after a slash is taken for part of a URL or a date."""
         parts = self.mask(paths).str.split("/")
         distinct = parts.explode().drop_nulls().unique()

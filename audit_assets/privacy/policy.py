@@ -1,7 +1,6 @@
 """How much of each record's text the lake may keep, and for how long."""
 
 import hashlib
-import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import date
@@ -28,7 +27,6 @@ PRUNED_TABLES = ("payloads", "events")
 
 
 _LONGEST_NAME, _LONGEST_TAG = 1000, 300
-_FOLDER = re.compile(r"(?<=[/=])[^/=]+(?=/)")
 _NAMES = ("session_id", "task_id", "agent", "service", "agent_version", "subagent", "user_id", "intent", "model")
 
 
@@ -114,16 +112,6 @@ def as_hashes(is_chosen: pl.Expr) -> pl.Expr:
     return pl.when(is_chosen).then(_HASHES)
 
 
-class _KeyedMasker(Masker):
-    def mask_paths(self, paths: pl.Series) -> pl.Series:
-        """A folder that is named by an address or a phone gets that user's pseudonym, so that owners can name them."""
-        folders = pl.Series(list({name for path in paths for name in _FOLDER.findall(path)}), dtype=pl.String)
-        people = folders.filter(self.mask(folders).is_in(["[EMAIL]", "[PHONE]"]))
-        pseudonyms = dict(zip(people, self.pseudonyms(people), strict=True))
-        named = [_FOLDER.sub(lambda folder: pseudonyms.get(folder[0], folder[0]), path) for path in paths]
-        return super().mask_paths(pl.Series(paths.name, named, pl.String))
-
-
 @dataclass(frozen=True)
 class Policy:
     settings: Settings
@@ -135,7 +123,7 @@ class Policy:
 
     @cached_property
     def masker(self) -> Masker:
-        return _KeyedMasker(self.settings.masking, self.settings.text_key)
+        return Masker(self.settings.masking, self.settings.text_key)
 
     @cached_property
     def _credentials(self) -> Masker:

@@ -98,6 +98,19 @@ def test_a_folder_named_by_an_address_is_the_user_who_logs_that_address(audit):
     assert "anon-" not in all_text(audit)
 
 
+def test_a_folder_whose_name_is_masked_has_an_owner_and_is_withdrawn_alone(audit):
+    files = ("EMP-000001/log", "EMP-000001/cy@example.com", "EMP-000002/log", "pc EMP-000003/log", "pc EMP-000004/log")
+    for number, name in enumerate(files):
+        audit.write([llm(number, f"s{number}")], f"people/{name}.jsonl")
+    teams(audit, "user,team\nEMP-000001,ads").configure(OWNERS + "masking.patterns = ['EMP-\\d{6}']").run()
+    assert [owners_in(audit)[name] for name in ("s0", "s2", "s3")] == [("anon", "ads"), ("anon", None), (None, None)]
+    people = audit.logs / "people"
+    shown = audit.ask("inspect", str(people / "EMP-000002/log.jsonl"))["file"]
+    assert [shown] == audit.rows("events", "source_file", session_id="s2")
+    assert audit.cli("withdraw", str(people / "EMP-000001"), str(people / "pc EMP-000003/*.jsonl")).code == 0
+    assert set(owners_in(audit)) == {"s2", "s4"}
+
+
 @pytest.mark.parametrize(
     ("source", "path", "parts"),
     [
