@@ -24,17 +24,15 @@ FEES = "(fees)"
 # Each field's columns, best first: those of OpenAI, Anthropic and OpenRouter, and then what a person would write.
 _COLUMNS = {
     "date": (
-        "start_time_iso",
-        "start_time",
-        "usage_date_utc",
-        "starting_at",
-        "created_at",
-        "date",
-        "day",
-        "usage_date",
+        *("start_time_iso", "start_time", "usage_date_utc", "starting_at", "created_at", "created_at_day"),
+        *("date", "day", "usage_date"),
     ),
-    "model": ("model", "model_version", "model_permaslug", "model_name", "model_id"),
-    "cost": ("amount_value", "cost_usd", "cost_total", "cost", "total_cost", "amount", "amount_usd", "spend", "usage"),
+    "model": ("model", "model_version", "model_permaslug", "slug", "model_name", "model_id"),
+    "cost": (
+        *("amount_value", "cost_usd", "cost_total", "total_usage"),
+        *("cost", "total_cost", "total_usd", "amount", "amount_usd", "spend", "usage"),
+    ),
+    "own_key_cost": ("byok_usage_inference", "byok_usage"),
     "currency": ("amount_currency", "currency"),
     "requests": ("num_model_requests", "requests", "calls"),
     "all_input": ("input_tokens", "tokens_prompt", "prompt_tokens"),
@@ -53,12 +51,13 @@ _COLUMNS = {
 _SIGNS = {
     "openai": {"amount_value", "num_model_requests", "start_time_iso"},
     "anthropic": {"usage_date_utc", "starting_at"},
-    "openrouter": {"model_permaslug"},
+    "openrouter": {"model_permaslug", "byok_usage", "created_at_day"},
 }
 _KIND_NAMED = {"cache_write": "cache.*(writ|creation)", "cache_read": "cached input|cache_read"}
 _KIND_NAMED |= {"output": "output", "input": "input"}
 # As in `gpt-image-1 text, cached input`.
 _LINE_ITEM = re.compile(r"(?:.*\|)?\s*(?P<model>[^,|]+?)(?: (?:text|audio|image))?(?:,(?P<kind>.*))?")
+_MINUTES, _GENERATED_AT = re.compile(r"\d\d:\d\d[.,]\d"), re.compile(r"gen-(?:[a-z]+-)?(\d{10})-")
 
 
 class Invoice(NamedTuple):
@@ -76,6 +75,10 @@ def read_invoice(name: str, content: bytes) -> Invoice:
     if not chosen["date"] or not (chosen["cost"] or chosen["output"] or chosen["all_input"]):
         raise AuditError(f"{name} is no export of costs or usage. It needs the columns date, model and cost.")
     rows = {line: dict(zip(header, cells, strict=True)) for line, cells in sheet.rows.items()}
+    for row in rows.values():
+        # Excel saves a time that has milliseconds as `46:57.7`. OpenRouter's ids have the time too.
+        if _MINUTES.fullmatch(row[chosen["date"]]) and (made := _GENERATED_AT.match(row.get("generation_id", ""))):
+            row[chosen["date"]] = made[1]
     days = _days(sheet, {row[chosen["date"]] for row in rows.values() if _is_a_line(row, chosen)})
     lines = []
     for line, row in rows.items():
@@ -117,6 +120,8 @@ def _line(row: Mapping[str, str], chosen: Mapping[str, str], is_continental: boo
     cost = number("cost")
     # Anthropic's API counts in cents.
     cost = cost / 100 if cost is not None and "starting_at" in row and chosen["cost"] == "amount" else cost
+    # OpenRouter states apart what the user's own key was charged, which a logged call's cost includes.
+    cost = (cost or 0) + upstream if (upstream := number("own_key_cost")) else cost
     line = {"model": model, "cost_usd": cost, "requests": 1 if "generation_id" in row else number("requests")}
     if kind:
         quantity = number("quantity") if row.get("quantity_unit") == "tokens" else None

@@ -253,14 +253,21 @@ def _billed_rates(days: pl.DataFrame) -> dict[str, float]:
         kind: days[f"{kind}_billed"] * (days[f"{kind}_rate"] / standard[kind] if standard.get(kind) else 1e-6)
         for kind in used
     }
-    if used and all(days[f"billed_{kind}_cost_usd"].count() and millions[kind].sum() for kind in used):
-        return {kind: float(days[f"billed_{kind}_cost_usd"].sum()) / float(millions[kind].sum()) for kind in used}
     billed, ours = days["billed_usd"], days["at_our_rates_usd"]
     factor = float(billed.sum()) / (float(ours.sum()) or 1)
     scaled = {kind: rate * factor for kind, rate in standard.items() if kind in (*used, "input", "output")}
+    if used and all(days[f"billed_{kind}_cost_usd"].count() and millions[kind].sum() for kind in used):
+        return {kind: _rate(days[f"billed_{kind}_cost_usd"], millions[kind], scaled.get(kind)) for kind in used}
     is_uniform = (billed - ours * factor).abs().sum() <= float(billed.sum()) * _STEADY_WITHIN
     if (scaled and is_uniform) or not used or days["input_billed"].count() <= len(used):
         return scaled if ours.sum() else {}
     rates, residual = nnls(pl.DataFrame(millions).fill_null(0).to_numpy(), billed.to_numpy())
     fits = residual <= float((billed**2).sum()) ** 0.5 * _STEADY_WITHIN
     return dict(zip(used, map(float, rates), strict=True)) if fits else scaled if ours.sum() else {}
+
+
+def _rate(costs: pl.Series, millions: pl.Series, usual: float | None) -> float:
+    """Lines in whole cents say little of the rate of a few tokens, so `usual` stands unless they rule it out."""
+    cost, tokens_billed = float(costs.sum()), float(millions.sum())
+    rounding = _CENT * costs.count() if (costs.round(2) - costs).abs().lt(1e-9).all() else 0
+    return usual if usual is not None and abs(cost - usual * tokens_billed) <= rounding else cost / tokens_billed

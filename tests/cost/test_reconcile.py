@@ -11,7 +11,7 @@ import audit_assets
 from audit_assets.config import Price
 from audit_assets.cost.invoices import read_invoice
 from audit_assets.cost.layout import RECONCILIATION
-from audit_assets.cost.reconciliation import PARTS, billed_in, compared, logged_in
+from audit_assets.cost.reconciliation import ALL, PARTS, billed_in, compared, logged_in
 from audit_assets.errors import AuditError
 from audit_assets.pricing.rates import PriceList
 from tests.pricing.calls import NOVEMBER, priced_calls
@@ -43,6 +43,13 @@ OPENROUTER = (
         for n in range(10)
     )
 )
+OPENROUTER_BY_EXCEL = (
+    "generation_id,created_at,cost_total,byok_usage_inference,tokens_prompt,tokens_completion,model_permaslug\r\n"
+    + "gen-1794268860-a,01:00.9,0,0.16,200000,10000,anthropic/claude-4.5-haiku-20251001\r\n" * 10
+)
+OPENROUTER_DAILY = """Date,Slug,Usage,BYOK Usage,Requests,Prompt Tokens,Completion Tokens,Reasoning Tokens
+"2026-11-10 00:00:00","anthropic/claude-haiku-4.5","1.2","0.4","10","2000000","100000","0"
+"""
 
 
 def page(results, **time):
@@ -87,6 +94,9 @@ EXPORTS = {
         [ANTHROPIC_API],
         [OPENROUTER],
         [OPENROUTER_API],
+        [OPENROUTER_BY_EXCEL],
+        [OPENROUTER_DAILY],
+        ["created_at__day,model,total_usage\n2026-11-10,Claude Haiku 4.5,1.6"],
     ],
 }
 CALL = {"ts": NOVEMBER, "weight": 1.0, "input_tokens": 200_000, "cache_read_tokens": 100_000, "output_tokens": 10_000}
@@ -111,7 +121,8 @@ def gaps(frames):
 @pytest.mark.parametrize(("model", "texts"), [(model, texts) for model, each in EXPORTS.items() for texts in each])
 def test_each_export_matches_the_calls_that_it_bills(model, texts):
     frames = reconciled(texts, [{"model": model}] * 10)
-    assert (gaps(frames), frames["summary"]["is_matched"].item(), len(frames["by_model"])) == ({}, True, 1)
+    assert (gaps(frames), frames["summary"]["is_matched"].item()) == ({}, True)
+    assert frames["by_model"]["model"].to_list() == [ALL if texts == [OPENAI_API] else model]
 
 
 GPT = {"model": "gpt-4.1"}
@@ -167,6 +178,13 @@ def test_the_prices_that_are_printed_close_the_gap(bill, rates):
 def test_a_discount_shows_through_lines_that_are_rounded_to_the_cent():
     frames = reconciled(*daily("gpt-4.1", lambda i, o: round(1.7 * i + 6.8 * o, -4), with_tokens=False))
     assert frames["prices"]["input_mtok"].item() == pytest.approx(1.7, rel=0.01)
+
+
+def test_tokens_whose_cost_rounds_to_nothing_are_not_free():
+    costs = ANTHROPIC_COSTS.replace(",1.00,1.00", ",0.80,").replace(",0.10,0.10", ",0.08,").replace(",0.50,", ",0.00,")
+    usage = ANTHROPIC_USAGE.replace(",100000,", ",100,")
+    frames = reconciled([costs, usage], [{"model": "claude-haiku-4-5", "output_tokens": 10}] * 10)
+    assert frames["prices"].select("input_mtok", "output_mtok").row(0) == pytest.approx((0.8, 4), rel=0.01)
 
 
 @pytest.mark.parametrize(
