@@ -56,7 +56,7 @@ def backtest(world: str, day_asked: int, seed: int, months: int = MONTHS) -> tup
 
 
 def main(seed: int) -> None:
-    print(f"{MONTHS} months each. Median error (that of the run rate), and how often the 90% interval held.\n")
+    print(f"{MONTHS} months each. Median error (that of the run rate), and how often the likely range held.\n")
     print("| Spending |", " | ".join(f"On day {day}" for day in ASKED_ON), "|\n|---|---|---|---|")
     for world in WORLDS:
         cells = ("{:.1%} ({:.1%}), {:.0%}".format(*backtest(world, day, seed)) for day in ASKED_ON)

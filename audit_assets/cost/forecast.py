@@ -43,17 +43,21 @@ def forecast(history: Sequence[float], days: int) -> Forecast | None:
     if not expected:
         return Forecast(0, 0, 0)
 
-    # Errors are shares of the level. They come from the days ahead, the days behind, and the level's drift.
+    # Errors are shares of the level. They come from the days ahead, the days behind, and the level's drift and trend.
     weeks = spent[len(spent) % _WEEK :].reshape(-1, _WEEK)
     shape, totals = past[-_WEEK:], weeks.sum(axis=1, keepdims=True)
     freedom = (len(weeks) - 1) * (np.count_nonzero(shape) - 1)
-    misfit = ((weeks - totals * shape / _WEEK) ** 2).sum() / ((totals / _WEEK) ** 2).mean() / (shape**2).mean()
+    # The only spending may have come before the first whole week.
+    scale = ((totals / _WEEK) ** 2).mean() or level**2
+    misfit = ((weeks - totals * shape / _WEEK) ** 2).sum() / scale / (shape**2).mean()
     noise = (misfit * np.count_nonzero(shape) / _WEEK + _PRIOR_DAYS * _USUAL_NOISE**2) / (freedom + _PRIOR_DAYS)
     ahead, behind = (coming**2).sum() / coming.sum() ** 2, ((weights * past) ** 2).sum() / (weights @ past) ** 2
     totals = totals.ravel()
     steps = np.diff(totals) / np.maximum((totals[1:] + totals[:-1]) / 2, 1e-12)
     wandering = max((steps**2).sum() - len(steps) * 2 * noise * (shape**2).sum() / _WEEK**2, 0)
     drift = (wandering + _PRIOR_WEEKS * _USUAL_DRIFT**2) / (len(steps) + _PRIOR_WEEKS)
-    variance = noise * (ahead + behind) + drift * (_HALF_LIFE_DAYS / 1.4 + days / 3) / _WEEK
+    # A trend is not extended, since it may end. If it goes on, the level lags it by its own age and half the days.
+    trend = steps.sum() / (len(steps) + _PRIOR_WEEKS) * (_HALF_LIFE_DAYS / np.log(2) + days / 2) / _WEEK
+    variance = noise * (ahead + behind) + drift * (_HALF_LIFE_DAYS / 1.4 + days / 3) / _WEEK + trend**2
     margin = float(np.exp(stdtrit(freedom + _PRIOR_DAYS + 2, (1 + CONFIDENCE) / 2) * np.log1p(variance) ** 0.5))
     return Forecast(expected / margin, expected, expected * margin)

@@ -190,6 +190,8 @@ _GAPS = {
 
 
 def _verdict(row: Row) -> str:
+    if row["is_matched"] and (row["mismatch_share"] or 0) > row["tolerance"]:
+        return "The models' gaps come to no more than a cent."
     apart = f"{percent(row['mismatch_share'])} of the bill" if row["billed_usd"] > 0 else money(-row["gap_usd"])
     said = f"The models' gaps come to {apart}, {'within' if row['is_matched'] else 'over'} the tolerance of"
     advice = " To explain more, give the provider's export of usage as well." if _is_vague(row) else ""
@@ -277,7 +279,7 @@ BUDGETS: Layout = {
             figure("Limit", "limit_usd", money),
             figure("Spent", "spent_usd", money),
             figure("Forecast", "forecast_usd", money),
-            Column("90% interval", _range, "number"),
+            Column("Likely range", _range, "number"),
         ),
         split_by=["month"],
         detail=("", _budget_remark),

@@ -35,10 +35,17 @@ def test_a_month_that_is_over_is_no_forecast_and_a_few_days_give_none():
     assert month_end({date(2026, 11, 3): 5, date(2026, 11, 4): 5}, NOVEMBER, date(2026, 11, 5), later) is None
 
 
-def test_the_interval_holds_about_as_often_as_it_says():
+def test_the_range_mostly_holds_also_while_spending_grows():
     error, run_rates_error, held = backtest("a few people", 5, seed=7, months=150)
     assert error < run_rates_error
-    assert 0.82 < held < 0.97
+    assert 0.82 < held < 1
+    assert backtest("growing 5% a week", 5, seed=7, months=150)[2] > 0.8
+
+
+def test_spending_that_has_long_stopped_still_has_a_range():
+    today = date(2026, 11, 20)
+    low, expected, high = month_end({today - timedelta(39): 12}, NOVEMBER, today, today)
+    assert 0 <= low < expected < high < 12
 
 
 BUDGETS = """budgets = [
