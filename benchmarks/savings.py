@@ -37,6 +37,7 @@ _RATES = {
     "gpt-5.[23]": 1.75,
 }
 _FILE = re.compile(r"""(?:"file_path": ?"|\b(?:cat|nl -ba|sed -n \S+) )([^\s"|;&]+)""")
+_EDIT = re.compile(r'"(?:old_string|edits|content)":|\*\*\* Begin Patch|\b(?:sed|perl) -\w*i')
 
 Line = dict[str, Any]
 
@@ -117,11 +118,17 @@ def _codex(lines: list[Line], totals: set[str]) -> list[list[Call]]:
             elif usage["input_tokens"]:
                 totals.add(total)
                 call = Call(model, usage["input_tokens"], usage["cached_input_tokens"], None, 0, usage["output_tokens"])
-                call.results, waiting = [(each.get("arguments", ""), each["call_id"]) for each in waiting], []
+                call.results = [(each.get("arguments") or each.get("input", ""), each["call_id"]) for each in waiting]
+                waiting = []
                 contexts[-1].append(call)
     for call in (call for calls in contexts for call in calls):
         call.results = [(arguments, asked.get(call_id, "")) for arguments, call_id in call.results]
     return contexts
+
+
+def _edited(arguments: str) -> set[str]:
+    named = re.findall(r'(?:"file_path": ?"|File: )([^\s"\\]+)', arguments)
+    return {Path(name).name for name in named or re.split(r"""[\s"']""", arguments)}
 
 
 def _replay(calls: list[Call], usd: defaultdict[str, float], found: Counter[str]) -> None:
@@ -146,6 +153,8 @@ def _replay(calls: list[Call], usd: defaultdict[str, float], found: Counter[str]
             seen = set()
         grown, length = call.size - before.size - before.output, sum(len(text) for _, text in before.results)
         for arguments, text in before.results:
+            if _EDIT.search(arguments):
+                seen = {(name, line) for name, line in seen if Path(name).name not in _edited(arguments)}
             tokens = min(grown * len(text) / (length or 1), len(text) / 2)
             lines = [(file[1], each) for each in text.split("\n")] if (file := _FILE.search(arguments)) else []
             share = sum(len(each[1]) + 1 for each in lines if each in seen) / (len(text) + 1)

@@ -112,13 +112,14 @@ def results(steps: Steps) -> pl.DataFrame:
     first had it.
 
     What a prompt grew by, less the model's own reply, is shared among the results and messages that came between by
-    their length. With no text, it is shared equally among `sharers`, and only if all of them merely looked.
+    their length. With no text, it counts only if all of them merely looked. Which of several `sharers` brought it is
+    then not known, so they have one row, with the step of the model call that asked for them.
     """
     calls = steps.shared(prompts).lazy().with_row_index("call")
     # What was read from the cache is not new, even if a side call came between.
     grown = _size - pl.max_horizontal(pl.col("size_before") + pl.col("output_before"), _read)
     calls = calls.select(
-        *("step", "thread", "call"),
+        *("step", "thread", "call", "related_step"),
         grown=pl.when("follows").then(grown),
         same_model=pl.col("model") == pl.col("model_before"),
     )
@@ -139,11 +140,12 @@ def results(steps: Steps) -> pl.DataFrame:
         .with_columns(length=own.fill_null(0) + pl.col("sent"))
     )
     by_length = pl.min_horizontal(pl.col("grown") * own / length.sum().over("call"), own / _FEWEST_BYTES_A_TOKEN)
-    equally = pl.when("same_model", pl.col("is_look").all().over("call")).then(pl.col("grown") / pl.len().over("call"))
+    is_sized = pl.col("same_model") & (pl.col("is_look") & own.is_null()).all().over("call")
+    sharers = pl.when(own.is_null()).then(pl.len().over("call")).otherwise(1)
     return (
-        between.with_columns(tokens=pl.when(own > 0).then(by_length).when(own.is_null()).then(equally))
-        .with_columns(sharers=pl.when(own.is_null()).then(pl.len().over("call")).otherwise(1))
+        between.with_columns(tokens=pl.when(own > 0).then(by_length).when(is_sized).then("grown"), sharers=sharers)
         .filter("is_result", pl.col("tokens") > 0)
-        .select("step", "call", "tokens", "sharers")
+        .select("call", "tokens", "sharers", step=pl.when(pl.col("sharers") > 1).then("related_step").otherwise("step"))
+        .unique("step", keep="first", maintain_order=True)
         .collect()
     )

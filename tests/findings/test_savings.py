@@ -72,6 +72,11 @@ BIG = [FIRST, read(0, 800), claude(10_000, 8000), claude(18_000, 100)]
 TWICE = [FIRST, read(0, 100), claude(10_000, 1000)]
 UNCACHED = [claude(plain=size) for size in (10_000, 11_000, 12_000)]
 SAME = [read(0, 100), claude(10_000, 1000), read(0, 100), claude(11_000, 1000), claude(12_000, 0)]
+EDITS = {
+    "edit": lambda path: {"file_path": path, "new": "# as in a.py"},
+    "apply_patch": lambda path: {"input": f"*** Update File: {path}\n+x"},
+    "bash": lambda path: {"cmd": f"sed -i s/x/y/ {path}"},
+}
 
 # The steps, and what each rule that fires is charged.
 CASES = {
@@ -127,6 +132,18 @@ CASES = {
     "reread and oversized": (
         [*BIG[:3], read(700, 800), read(600, 1400, "b.py"), claude(18_000, 9000), read(0, 900), claude(27_000, 9000)],
         {"reread": 1000 * (WRITE + READ) + 8000 * WRITE, "oversized_result": 3000 * (2 * WRITE + 3 * READ)},
+    ),
+    **{
+        f"read after {name} of {path}": (
+            [*TWICE, call(name, arguments(path), "ok"), claude(11_000), read(25, 125), claude(11_000, 1000)],
+            charges,
+        )
+        for name, arguments in EDITS.items()
+        for path, charges in (("/src/a.py", {}), ("data.py", {"reread": 750 * WRITE}))
+    },
+    "read after a search": (
+        [*TWICE, call("bash", {"cmd": "grep x a.py 2>&1"}, "x"), claude(11_000), read(25, 125), claude(11_000, 1000)],
+        {"reread": 750 * WRITE},
     ),
     "other lines": ([*TWICE, read(90, 190), claude(11_000, 1000)], {}),
     "another file": ([*TWICE, read(0, 100, "b.py"), claude(11_000, 1000)], {}),
@@ -206,9 +223,8 @@ def test_token_counts_are_enough_for_all_but_reread(audited):
 
 def test_without_text_calls_that_ran_together_are_named_together(audited):
     assert charged(audited, "hashed pair") == pytest.approx({"oversized_result": 4000 * WRITE})
-    assert (
-        "with 1 more beside it, added about 14.0k" in audited.rows("findings", "evidence", session_id="hashed pair")[0]
-    )
+    [(evidence, tool)] = audited.rows("findings", "evidence", "tool", session_id="hashed pair")
+    assert (evidence, tool) == ("2 calls that ran together added about 14.0k tokens to the prompt", None)
 
 
 def test_a_log_that_says_nothing_of_the_cache_is_not_checked(audited):

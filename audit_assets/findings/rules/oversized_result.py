@@ -12,7 +12,7 @@ class OversizedResult(Rule, frozen=True):
 
     The waste is what the tokens past `max_tokens` cost those calls. The size is told from how much the prompt grew, so
     a result that the agent cut short before the model saw it is let be. In a lake without text, calls that ran
-    together are judged by their mean.
+    together have one finding, on the model call that asked for them, for what they brought past `max_tokens` each.
     """
 
     category = Category.WASTE
@@ -27,11 +27,11 @@ class OversizedResult(Rule, frozen=True):
         return steps.shared(prompts).filter("follows")["session"]
 
     def find(self, steps: Steps) -> pl.DataFrame:
-        large = steps.shared(results).filter(pl.col("tokens") > self.max_tokens)
-        sharers, total = pl.col("sharers"), in_thousands(pl.col("tokens") * pl.col("sharers"))
-        others = pl.when(sharers > 1).then(pl.format(", with {} more beside it,", sharers - 1)).otherwise(pl.lit(""))
-        return large.join(steps.tool_calls.select("step", "name", "input"), on="step").select(
+        excess = pl.col("tokens") - pl.col("sharers") * self.max_tokens
+        large = steps.shared(results).filter(excess > 0)
+        calls = pl.when(sharers=1).then(call_in_words).otherwise(pl.format("{} calls that ran together", "sharers"))
+        return large.join(steps.tool_calls.select("step", "name", "input"), on="step", how="left").select(
             "step",
-            wasted_tokens=pl.col("tokens") - self.max_tokens,
-            evidence=pl.format("{}{} added about {} tokens to the prompt", call_in_words, others, total),
+            wasted_tokens=excess,
+            evidence=pl.format("{} added about {} tokens to the prompt", calls, in_thousands(pl.col("tokens"))),
         )

@@ -10,6 +10,8 @@ from audit_assets.tables.vocabulary import Category
 
 _NAMED = r'"(?:\w*_?[pP]ath|file(?:_?name)?|target_file|ur[il])": ?"([^"]+)"'
 _PRINTED = r"""(?:["&;] ?|^)(?:cat|nl|sed -n|head|tail) (?:(?:-\w+|'?[\d,$]+p?'?) )*'?([^\s"'|;&<>\\]+)"""
+_EDITS_IN_A_SHELL = r"apply_patch|\b(?:sed|perl) (?:-\w+ )*-\w*i|\btee |[^\d&=-]> ?[\w.'~]|--(?:write|fix)|fmt |\.write"
+_FILE_NAME = r"[\w.@+-]+"
 _LEAST_SHARE = 0.5
 # An agent may clear old results without a word, which shows only as a shorter prompt.
 _LEAST_SURVIVAL = 0.9
@@ -20,6 +22,7 @@ class Reread(Rule, frozen=True):
 
     The waste is what the repeated lines cost later calls. A line counts only if it is the very same, with its number if
     it has one. Nothing counts from before a compaction, from before the prompt shrank by a tenth, or from a subagent.
+    Nor does anything from before an edit of the file, which calls for another look.
     """
 
     category = Category.WASTE
@@ -42,15 +45,15 @@ class Reread(Rule, frozen=True):
         reads = (
             steps.tool_calls.lazy()
             .filter(is_ok, ~pl.col("is_write") | runs_shell)
-            .select("step", "name", "input", "output", source=source)
+            .select("step", "session", "name", "input", "output", source=source)
             .drop_nulls()
             .join(sizes.lazy(), on="step", maintain_order="left")
-            .with_columns(source=pl.struct("context", "source").hash())
-            .filter(pl.col("source").is_duplicated())
+            .filter(pl.struct("context", "source").is_duplicated())
             .collect()
         )
         if reads.is_empty():
             return pl.DataFrame()
+        reads = _with_last_edit(reads, steps).with_columns(source=pl.struct("context", "source", "edit").hash())
         step, length = pl.col("step"), pl.col("length")
         before = pl.col("line", "source")
         is_repeat = pl.all_horizontal(
@@ -81,3 +84,20 @@ class Reread(Rule, frozen=True):
                 )
             )
         )
+
+
+def _with_last_edit(reads: pl.DataFrame, steps: Steps) -> pl.DataFrame:
+    """Add the step of the `edit`. Files go by their names, since a path may be full or relative."""
+    stated = pl.col("input")
+    changed = pl.when(runs_shell).then(stated).otherwise(pl.coalesce(stated.str.extract(_NAMED), stated))
+    edits = (
+        steps.tool_calls.lazy()
+        .filter("is_write", pl.col("session").is_in(reads["session"].implode()))
+        .filter(~runs_shell | stated.str.contains(_EDITS_IN_A_SHELL))
+        .select("step", "session", edit="step", file=changed.str.extract_all(_FILE_NAME).list.unique())
+        .explode("file")
+        .collect()
+    )
+    return reads.with_columns(file=pl.col("source").str.extract(f"({_FILE_NAME})$")).join_asof(
+        edits, on="step", by=["session", "file"], check_sortedness=False
+    )
