@@ -169,8 +169,10 @@ def _sample(row: Row) -> dict[str, str]:
     if not (row["sampled"] or row["requests"]):
         return {}
     parts = (f"{count(row[status])} {words}" for status, words in _STATUSES.items() if row[status])
-    return {
-        "Sample": ", ".join([counted(row["sampled"], "session"), *parts]),
+    sample = {"Sample": ", ".join([counted(row["sampled"], "session"), *parts])}
+    if row["requests"] is None:
+        return sample
+    return sample | {
         "Requests": f"{count(row['requests'])}, of which {count(row['failed_requests'])} failed",
         "Tokens": f"{count(row['input_tokens'])} in, {count(row['output_tokens'])} out",
         "The judge's cost": total_cost(row),

@@ -36,6 +36,13 @@ def test_values_of_one_dimension_add_and_dimensions_narrow(sample):
     assert cost("tag:project=(none)")["llm_calls"] == 252
 
 
+def test_the_metrics_for_prometheus_are_narrowed_too(sample):
+    def costs(*flags):
+        return [line for line in sample.cli("metrics", *flags).out.splitlines() if "cost" in line and "{" in line]
+
+    assert costs("--where", "tag:project=travel") == costs("--agent", "trip-planner") != []
+
+
 def test_an_incident_is_of_those_whose_calls_failed_in_it(sample):
     def incidents(where):
         return len(audit_assets.scan("incidents", lake=sample.lake, where=where).collect())

@@ -53,6 +53,9 @@ def test_verdicts_are_masked_cached_priced_apart_and_compared_with_people(audit,
         ("s1", "unknown", "unusable", None, "model"),
     ]
     assert audit.ask("verdicts")["summary"]["cost_usd"] == pytest.approx(2 * 0.036)
+    narrowed = audit.ask("verdicts", "--where", "agent=clinic")["summary"]
+    assert (narrowed["sampled"], narrowed["cost_usd"]) == (1, None)
+    assert "1 session" in audit.cli("verdicts", "--where", "agent=clinic").out
     assert audit.table("llm_calls")["cost_usd"].sum() == pytest.approx(3 * 0.03)
     assert "Ask [EMAIL]" in audit.cli("verdicts", "--session", "s0").out
 

@@ -48,7 +48,7 @@ def serve(request: Request, host: str, port: int, unmasked: bool) -> None:
 
 
 @commands.command()
-@takes(*SCOPE)
+@takes(*QUESTION)
 def metrics(request: Request) -> None:
     """Print the main figures as Prometheus text."""
     from audit_assets.cli.views.metrics import show

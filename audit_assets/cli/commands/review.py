@@ -4,6 +4,7 @@ from click import Group, argument, get_current_context, option
 
 from audit_assets.cli.request import (
     JSON,
+    QUESTION,
     ROWS,
     SCOPE,
     SECTIONS,
@@ -60,7 +61,7 @@ def import_labels(request: Request, file: str, encoding: str | None) -> None:
 
 @review.command()
 @option("--history", is_flag=True, help="Include those that later ones replaced.")
-@takes(*SCOPE, *ROWS)
+@takes(*QUESTION, *ROWS)
 def labels(request: Request, history: bool) -> None:
     """List the labels."""
     from audit_assets.cli.views.labels import show_labels
@@ -81,7 +82,7 @@ def agreement(request: Request) -> None:
 @commands.command()
 @option("--session", metavar="ID", help="List only this session's.")
 @option("--verdict", metavar="NAME", help="List only pass, fail or unknown.")
-@takes(*SCOPE, *SECTIONS)
+@takes(*QUESTION, *SECTIONS)
 def verdicts(request: Request, session: str | None, verdict: str | None) -> None:
     """What the judge made of its sample, and what that cost."""
     from audit_assets.cli.opening import lake_of, stored_id

@@ -1,5 +1,7 @@
 """What did the judge say, and what did that cost?"""
 
+from dataclasses import replace
+
 import polars as pl
 
 from audit_assets.answers import Answer, side_by_side
@@ -22,7 +24,7 @@ def verdicts(scope: Scope, verdict: str | None = None, session_id: str | None = 
         listed = listed if wanted is None else listed.filter(pl.col(column) == wanted)
     order = [pl.col("verdict") == "fail", pl.col("status") == "judged", "date", "session_id", "criterion"]
     frames = {
-        "summary": side_by_side(_progress(rows), _spending(scope.rows("judge_calls"))),
+        "summary": side_by_side(_progress(rows), _spending(scope)),
         "waiting": waiting(scope),
         "by_criterion": _by_criterion(rows),
         "verdicts": listed.sort(order, descending=[True, True, True, False, False]),
@@ -51,16 +53,22 @@ def _progress(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _spending(calls: pl.LazyFrame) -> pl.LazyFrame:
+def _spending(scope: Scope) -> pl.LazyFrame:
+    """A request does not name its session, so what the judge spent on those that meet a condition is unknown."""
     billed = pl.col("status") != "failed"
-    return calls.select(
-        requests=pl.len(),
-        failed_requests=(pl.col("status") != "answered").sum(),
-        input_tokens=known_sum("input_tokens"),
-        output_tokens=known_sum("output_tokens"),
-        cost_usd=pl.when(billed.any()).then(known_sum(pl.col("cost_usd").filter(billed))).otherwise(0.0),
-        unpriced_calls=pl.col("cost_usd").null_count(),
+    totals = (
+        replace(scope, where=())
+        .rows("judge_calls")
+        .select(
+            requests=pl.len(),
+            failed_requests=(pl.col("status") != "answered").sum(),
+            input_tokens=known_sum("input_tokens"),
+            output_tokens=known_sum("output_tokens"),
+            cost_usd=pl.when(billed.any()).then(known_sum(pl.col("cost_usd").filter(billed))).otherwise(0.0),
+            unpriced_calls=pl.col("cost_usd").null_count(),
+        )
     )
+    return totals.clear(1) if scope.where else totals
 
 
 def _by_criterion(rows: pl.DataFrame) -> pl.DataFrame:
