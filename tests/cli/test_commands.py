@@ -130,7 +130,7 @@ def test_filters_narrow_every_answer(sample):
         (["sql", "COPY sessions TO 'out.csv'"], "one query that reads"),
         (["sql", f"FROM read_text('{__file__}')"], "disabled"),
         (["run", "no/such/logs"], "Check the path"),
-        (["run", "gs://bucket"], "s3://"),
+        (["run", "ftp://bucket"], "s3://"),
     ],
     ids=lambda value: value if isinstance(value, str) else value[0],
 )
