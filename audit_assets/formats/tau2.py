@@ -18,6 +18,7 @@ from audit_assets.tables.vocabulary import Kind
 
 # The orchestrator opens every conversation with this, in the agent's name.
 _GREETING = "Hi! How can I help you today?"
+_NO_ACTIONS = "No actions to evaluate"
 
 
 def _read(value: Any) -> Records:
@@ -37,18 +38,39 @@ def _trial(info: Row, simulation: Row) -> Trial:
     return Trial(required(simulation, "id", label), "tau2-bench", label(object_at(info, "agent_info").get("llm")))
 
 
+def _actions_of(task: Row) -> list[Any]:
+    return list_in(object_at(task, "evaluation_criteria"), "actions")
+
+
+def _task_of(simulation: Row, tasks: dict[str | None, Row]) -> tuple[str | None, Row, list[Any]]:
+    """The id, the task and its actions. Some submissions state no id or a wrong one, but their checks show the task."""
+
+    def said(actions: list[Any]) -> list[Any]:
+        return [[action.get(key) for key in ("action_id", "name", "arguments")] for action in actions]
+
+    task_id, judged = label(simulation.get("task_id")), object_at(simulation, "reward_info")
+    named = tasks.get(task_id, {}) if task_id else {}
+    checked = [object_at(check, "action") for check in list_in(judged, "action_checks")]
+    if not checked and object_at(judged, "info", "action").get("note") != _NO_ACTIONS:
+        return task_id, named, _actions_of(named)
+    if not tasks or said(checked) == said(_actions_of(named)):
+        return task_id, named, checked
+    fitting = [key for key, task in tasks.items() if said(_actions_of(task)) == said(checked)]
+    if checked and len(fitting) == 1:
+        return fitting[0], tasks[fitting[0]], checked
+    return None if fitting else task_id, {}, checked
+
+
 def _start(info: Row, tasks: dict[str | None, Row], simulation: Row) -> Record:
-    task_id, environment = label(simulation.get("task_id")), object_at(info, "environment_info")
+    (task_id, task, actions), environment = _task_of(simulation, tasks), object_at(info, "environment_info")
     start = _trial(info, simulation).record(Kind.TASK_START, "start", task_id=task_id, position=0)
-    # Some submissions name no task, and are not in the tasks' order.
-    task = tasks.get(task_id, {}) if task_id else {}
     start.ts = field_of(simulation, "start_time", values.timestamp)
     # Every domain numbers its tasks from zero.
     start.intent = label(environment.get("domain_name"))
     start.case_hash = start.intent if task_id else None
     start.session_tags = values.tags({"domain": start.intent})
     start.goal = text(object_at(task, "user_scenario").get("instructions") or task.get("ticket"))
-    start.reference_actions = text(object_at(task, "evaluation_criteria").get("actions"))
+    start.reference_actions = text(actions or object_at(task, "evaluation_criteria").get("actions"))
     start.context = text(simulation.get("policy") or environment.get("policy"))
     start.tool_definitions = text(environment.get("tool_defs"))
     return start

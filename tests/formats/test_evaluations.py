@@ -171,3 +171,18 @@ def test_an_archive_is_read_within_the_limits():
     assert isinstance(last_value(with_zstandard(large, stated_size=100)), BadRecord)
     with pytest.raises(NotALogError, match="cut short"):
         last_value(archive({})[:-30])
+
+
+@pytest.mark.parametrize(
+    ("stated", "checked", "found"),
+    [("0", "a", "0"), ("0", "b", "1"), (None, "b", "1"), ("0", "", None), ("2", "", "2"), ("0", None, "0")],
+)
+def test_a_tau2_simulation_is_of_the_task_whose_actions_were_checked(stated, checked, found):
+    actions = {"0": [{"name": "a"}], "1": [{"name": "b"}], "2": [], "3": []}
+    tasks = [{"id": key, "ticket": key, "evaluation_criteria": {"actions": each}} for key, each in actions.items()]
+    judged = {"action_checks": [{"action": {"name": name}} for name in checked or ""]}
+    judged["info"] = {"action": {"note": "No actions to evaluate"}} if checked == "" else None
+    trial = simulation("s", 1.0, task_id=stated, reward_info=judged)
+    start = read(tau2, {"info": {"agent_info": {}}, "tasks": tasks, "simulations": [trial]})[0]
+    assert (start.task_id, start.goal) == (found, found)
+    assert json.loads(start.reference_actions or "null") == actions.get(found)
