@@ -13,6 +13,8 @@ RECENT = timedelta(days=3)
 _BETWEEN_WHOLE_LISTINGS = timedelta(days=7)
 _PARTS = {"{year}": "%Y", "{month}": "%m", "{day}": "%d"}
 _PART = re.compile("|".join(map(re.escape, _PARTS)))
+# Spark and Hive write a month or a day that is a number with no zero in front.
+_OWN_FOLDER = re.compile(r"(?<=[=/])\{(month|day)\}(?=/|$)")
 
 
 def is_dated(source: str) -> bool:
@@ -21,13 +23,17 @@ def is_dated(source: str) -> bool:
 
 def of_any_day(source: str) -> str:
     """As a glob."""
-    return _PART.sub(lambda part: "[0-9]" * (4 if part[0] == "{year}" else 2), source)
+    return _PART.sub(lambda part: "[0-9]" * (4 if part[0] == "{year}" else 2), _OWN_FOLDER.sub("[0-9]*", source))
 
 
 def of_each_day(source: str, since: date) -> list[str]:
     """Up to tomorrow, which has begun somewhere."""
     days = (since + timedelta(number) for number in range((date.today() - since).days + 2))  # noqa: DTZ011
-    return list(dict.fromkeys(_on(day, source) for day in days))
+    return list(dict.fromkeys(_on(day, each) for day in days for each in (source, _without_zeros(day, source))))
+
+
+def _without_zeros(day: date, source: str) -> str:
+    return _OWN_FOLDER.sub(lambda part: str(getattr(day, part[1])), source)
 
 
 def _on(day: date, source: str) -> str:
