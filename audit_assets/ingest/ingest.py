@@ -121,7 +121,7 @@ def _warnings(new: Sequence[LedgerEntry], ledger: Sequence[LedgerEntry], setting
 
     unreadable = sum((Counter(entry.unreadable) for entry in new if entry.unreadable), Counter[str]())
     named = "; ".join(f"{problem} ({count:,})" for problem, count in unreadable.most_common(_MOST_FIELDS_NAMED))
-    warning = f"some fields could not be read, and are null: {named}. See `unreadable_fields` in table source_files."
+    warning = f"some of the logs' content was not read: {named}. See `unreadable_fields` in table source_files."
     return [*unfound_fields(new, ledger, settings), *([warning] if unreadable else [])]
 
 

@@ -46,6 +46,7 @@ class Tracked(io.BufferedIOBase):
 
     def __init__(self, stream: IO[bytes], start: Bookmark = Bookmark(), end: int | None = None) -> None:  # noqa: B008
         self._stream, self._start, self._end = stream, start.offset, end
+        self.name = getattr(stream, "name", None)
         self._position = stream.seek(start.offset)
         self._utf8 = codecs.getincrementaldecoder("utf-8")()
         self.reached: Bookmark | None = start

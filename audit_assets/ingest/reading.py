@@ -19,6 +19,7 @@ from audit_assets.config import Settings
 from audit_assets.engine.workers import Unit
 from audit_assets.errors import AuditError
 from audit_assets.formats import fields
+from audit_assets.formats.agents.opencode_store import is_database
 from audit_assets.formats.claude_code import is_side_file
 from audit_assets.formats.detection import detect, in_range, readers_digest
 from audit_assets.formats.json_text.decoding import Entry
@@ -29,7 +30,7 @@ from audit_assets.ingest.batching import Batcher, BatchWriter, in_background
 from audit_assets.ingest.mapped_paths import mapping_of, noting_paths
 from audit_assets.ingest.outdated import custom_readers
 from audit_assets.ingest.ranges import Range, Tracked
-from audit_assets.ingest.sources import SourceFile, exists, opened
+from audit_assets.ingest.sources import SourceFile, exists, is_part_of_database, opened
 from audit_assets.ingest.versions import Earlier, is_still, witness
 from audit_assets.lake.filesystems import scheme_of, wrap_storage_errors
 from audit_assets.lake.ledger import LedgerEntry, file_id
@@ -74,7 +75,7 @@ def read_unit(unit: ReadUnit, store: Store) -> list[LedgerEntry]:
                 continue
             with wrap_storage_errors("read", file.url):
                 _compare(entry, earlier, stream, unit.policy.settings.hash_key)
-                if earlier and earlier.entry.status == "withdrawn" and entry.has_only_grown:
+                if earlier and _stays_withdrawn(earlier.entry, entry, stream):
                     kept.append(replace(earlier.entry, version=file.version, is_refused=False))
                     continue
                 try:
@@ -122,6 +123,8 @@ def _why_unread(file: SourceFile, reason: str) -> tuple[str, str]:
     """A status and a reason. Only a file that might hold a log is worth the user's attention."""
     if is_side_file(file.url):
         return "ignored", "a side file of Claude Code"
+    if is_part_of_database(file.url):
+        return "ignored", "a side file of SQLite"
     return "ignored" if reason == EMPTY else "skipped", reason
 
 
@@ -129,8 +132,15 @@ def _compare(entry: LedgerEntry, earlier: Earlier | None, stream: IO[bytes], key
     entry.witness = witness(stream, entry.size_bytes, key)
     if earlier and (old := earlier.entry).size_bytes <= entry.size_bytes:
         is_unchanged = old.version == entry.version
-        entry.has_only_grown = is_unchanged or witness(stream, old.size_bytes, key) == old.witness
+        has_same_ends = witness(stream, old.size_bytes, key) == old.witness
+        # Rows leave a database without a trace at its ends.
+        entry.has_only_grown = is_unchanged or (has_same_ends and not is_database(stream))
         entry.is_correction = is_unchanged and earlier.is_misread
+
+
+def _stays_withdrawn(old: LedgerEntry, new: LedgerEntry, stream: IO[bytes]) -> bool:
+    """A database is still the same one after a change. To undo a withdrawal clears the version."""
+    return old.status == "withdrawn" and (new.has_only_grown or (bool(old.version) and is_database(stream)))
 
 
 def _read_into(batcher: Batcher, entry: LedgerEntry, file: SourceFile, stream: IO[bytes], settings: Settings) -> None:

@@ -27,6 +27,7 @@ _FETCHED_WHOLE_BYTES = 8 * 2**20
 _BUFFER_BYTES = 64 * 2**10
 _PARALLEL_FETCHES = 16
 _PAGE = 1000
+_DATABASES = (".db", ".sqlite", ".sqlite3")
 # Logs are rotated away while we look, and links may lead nowhere.
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
@@ -156,8 +157,9 @@ def _list_local(path: str, lake_url: str) -> Iterator[SourceFile]:
         try:
             about = os.stat(real)
             if stat.S_ISREG(about.st_mode):
-                modified_at = datetime.fromtimestamp(about.st_mtime, UTC)
-                yield SourceFile(real, about.st_size, modified_at, f"{about.st_size} {about.st_mtime_ns}")
+                yield SourceFile(
+                    real, about.st_size, datetime.fromtimestamp(about.st_mtime, UTC), _version(real, about)
+                )
             elif stat.S_ISDIR(about.st_mode):
                 url = f"{real}/"
                 # Without the right to enter it, a folder can be listed, though nothing in it can be reached.
@@ -166,6 +168,21 @@ def _list_local(path: str, lake_url: str) -> Iterator[SourceFile]:
         except OSError as error:
             if error.errno not in _NOT_THERE:
                 yield SourceFile(url, 0, datetime.now(UTC), "", refusal_in(error, url) or error.strerror)
+
+
+def _version(path: str, about: os.stat_result) -> str:
+    """A database's latest rows are in its write-ahead log, and leave its own file as it was."""
+    parts = [about]
+    if path.endswith(_DATABASES):
+        with suppress(OSError):
+            parts.append(os.stat(f"{path}-wal"))
+    return " ".join(f"{part.st_size} {part.st_mtime_ns}" for part in parts)
+
+
+def is_part_of_database(url: str) -> bool:
+    """It is read with the database. In a bucket it is not, since the two may have been copied at different times."""
+    database, _, part = url.rpartition("-")
+    return part in ("wal", "shm") and database.endswith(_DATABASES) and not scheme_of(url)
 
 
 def _closed_folders(pattern: str) -> Iterator[str]:

@@ -11,6 +11,10 @@ from audit_assets.formats.json_text.framing import NotALogError
 from tests.formats.values import only, read, usage_of
 
 NOON = 1_784_030_400_000
+STORE = (
+    "PRAGMA journal_mode = WAL; CREATE TABLE session (id, parent_id, directory, version);"
+    "CREATE TABLE message (id, session_id, time_created, data); CREATE TABLE part (id, message_id, data);"
+)
 PARENT = "24da33f5-30b1-4747-8d61-4aa091c9bd16"
 
 
@@ -94,6 +98,18 @@ def test_a_pi_fork_leaves_its_history_to_its_parent_and_a_stopped_reply_runs_no_
     call, _, end = original
     assert (usage_of(call), call.duration_ms, call.reported_cost_usd) == ((430, 400, 20, 9), 1500, None)
     assert end.error_type == "exit_code_1"
+
+
+def test_openclaws_repaired_reply_is_the_same_call_and_its_file_needs_no_header():
+    def failed(*content):
+        entry = pi_entry(
+            1, role="assistant", content=list(content), api="a", provider="p", stopReason="error", usage={}
+        )
+        return read("pi", [entry | {"parentId": "u"}], f"/backup/agents/main/sessions/{PARENT}.jsonl.bak-1")
+
+    [call] = failed()
+    assert (call.agent, call.session_id, call.status) == ("openclaw", PARENT, "error")
+    assert failed({"type": "text", "text": "[assistant turn failed before producing content]"}) == [call]
 
 
 def copilot_events(*events):
@@ -200,10 +216,7 @@ def test_opencodes_completed_tools_may_have_failed():
 def test_opencodes_store_is_read_with_its_latest_rows_and_left_as_it_is(tmp_path):
     message = opencode_message({"input": 7, "output": 1})["info"]
     with closing(sqlite3.connect(path := tmp_path / "opencode.db", isolation_level=None)) as store:
-        store.executescript(
-            "PRAGMA journal_mode = WAL; CREATE TABLE session (id, parent_id, directory, version);"
-            "CREATE TABLE message (id, session_id, time_created, data); CREATE TABLE part (id, message_id, data);"
-        )
+        store.executescript(STORE)
         sessions = [("ses_1", None), ("ses_2", "ses_1"), ("ses_3", "ses_2")]
         store.executemany("INSERT INTO session VALUES (?, ?, '/srv/shop', '1.17')", sessions)
         store.execute("INSERT INTO message VALUES ('m', 'ses_3', 1, ?)", [json.dumps(message)])
@@ -222,3 +235,39 @@ def test_another_programs_database_is_skipped():
     for content, reason in ((stored, "no table 'message'"), (stored[:200], "cannot be read")):
         with pytest.raises(NotALogError, match=reason):
             list(opencode_store.CONTAINER.entries(io.BytesIO(content), Limits()))
+
+
+@pytest.mark.parametrize("is_opencodes", [True, False])
+def test_a_big_database_is_copied_only_if_it_has_opencodes_tables(is_opencodes, monkeypatch):
+    with closing(sqlite3.connect(":memory:")) as store:
+        store.executescript("".join(f"CREATE TABLE message_{number} (id);" for number in range(200)))
+        store.executescript("CREATE TABLE session (id, parent_id, directory, version); CREATE TABLE part (id);")
+        store.executescript("CREATE TABLE message (id, session_id, time_created, data)" * is_opencodes)
+        entries = opencode_store.CONTAINER.entries(io.BytesIO(store.serialize()), Limits())
+    monkeypatch.setattr(opencode_store, "_SMALL_BYTES", 0)
+    if is_opencodes:
+        assert list(entries) == []
+    else:
+        monkeypatch.delattr(opencode_store, "TemporaryDirectory")
+        with pytest.raises(NotALogError, match="no table 'message'"):
+            list(entries)
+
+
+@pytest.mark.builds("events")
+def test_opencodes_rows_are_read_from_the_write_ahead_log_and_outlive_their_deletion(audit):
+    def tokens_after(change):
+        store.executescript(change)
+        return sorted(audit.run().rows("events", "input_tokens"))
+
+    def insert(tokens):
+        info = json.dumps(opencode_message({"input": tokens})["info"])
+        return f"INSERT INTO message VALUES ('m{tokens}', 'ses_{tokens}', 1, '{info}');"
+
+    audit.logs.mkdir(exist_ok=True)
+    with closing(sqlite3.connect(audit.logs / "opencode.db", isolation_level=None)) as store:
+        store.executescript(STORE)
+        assert tokens_after(insert(1)) == [1]
+        assert tokens_after(insert(2) + "DELETE FROM message WHERE id = 'm1'") == [1, 2]
+        assert set(audit.rows("source_files", "status")) == {"read", "ignored"}
+        assert audit.cli("withdraw", audit.logs / "opencode.db").code == 0
+        assert tokens_after(insert(3)) == []

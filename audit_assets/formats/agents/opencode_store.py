@@ -1,5 +1,6 @@
 """OpenCode's SQLite store, as an export for each message. Its other tables, which hold credentials, are not read."""
 
+import io
 import shutil
 import sqlite3
 from collections.abc import Iterator
@@ -18,12 +19,50 @@ from audit_assets.formats.record import BadRecord
 
 _MAGIC = b"SQLite format 3\0"
 _TABLES = {"session", "message", "part"}
+_SMALL_BYTES = 16 * MB
+"""A database of up to this size is just copied: a new one may have its tables only in the write-ahead log."""
+_HEADER_BYTES, _INTERIOR_PAGE, _MOST_SCHEMA_PAGES = 100, 5, 10_000
+
+
+def is_database(stored: IO[bytes]) -> bool:
+    stored.seek(0)
+    magic = stored.read(len(_MAGIC))
+    stored.seek(0)
+    return magic == _MAGIC
+
+
+def _tables_in_place(stored: IO[bytes]) -> set[str]:
+    """Those of ours that the schema has. It is a B-tree with its root on page 1: see sqlite.org/fileformat2.html."""
+    stored.seek(len(_MAGIC))
+    stated = int.from_bytes(stored.read(2))
+    page_bytes, waiting, found = 2**16 if stated == 1 else stated, [1], set[str]()
+    for _ in range(_MOST_SCHEMA_PAGES):
+        if not waiting:
+            break
+        stored.seek(max(waiting[-1] - 1, 0) * page_bytes)
+        page = stored.read(page_bytes)
+        header = page[_HEADER_BYTES * (waiting.pop() == 1) :]
+        if header[:1] == bytes([_INTERIOR_PAGE]):
+            pointers = range(12, min(12 + 2 * int.from_bytes(header[3:5]), len(header)), 2)
+            cells = (int.from_bytes(header[at : at + 2]) for at in pointers)
+            waiting += map(int.from_bytes, (header[8:12], *(page[cell : cell + 4] for cell in cells)))
+        else:
+            # A row begins with its type, its name and its table's name.
+            found |= {name for name in _TABLES if f"table{name}{name}".encode() in page}
+    return found
+
+
+def _require_ours(tables: set[str]) -> None:
+    if missing := sorted(_TABLES - tables):
+        raise NotALogError(f"SQLite, but not OpenCode's store: it has no table '{missing[0]}'")
 
 
 def _entries(stored: IO[bytes], limits: Limits) -> Iterator[Entry]:
     """From a copy, since SQLite takes locks and writes files beside a database even to read it."""
-    if stored.read(len(_MAGIC)) != _MAGIC:
+    if not is_database(stored):
         raise NotALogError("SQLite inside gzip or zstd: decompress it")
+    if stored.seek(0, io.SEEK_END) > _SMALL_BYTES:
+        _require_ours(_tables_in_place(stored))
     stored.seek(0)
     with TemporaryDirectory(prefix="agent-audit-") as folder:
         copy = Path(folder, "store.db")
@@ -47,9 +86,7 @@ def _entries(stored: IO[bytes], limits: Limits) -> Iterator[Entry]:
 
 def _exports(database: sqlite3.Connection, limits: Limits) -> Iterator[Any]:
     # A view of the same name could run without end.
-    tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
-    if missing := sorted(_TABLES - tables):
-        raise NotALogError(f"SQLite, but not OpenCode's store: it has no table '{missing[0]}'")
+    _require_ours({name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")})
     rows = database.execute("SELECT id, parent_id, directory, version FROM session")
     sessions = {row[0]: dict(zip(("id", "parentID", "directory", "version"), row, strict=True)) for row in rows}
     messages = database.execute("SELECT id, session_id, data FROM message ORDER BY time_created, id")

@@ -13,17 +13,20 @@ from audit_assets.formats.transcript import CANCELLED, Transcript, end_at, fail,
 from audit_assets.formats.values import label, object_at
 from audit_assets.tables.vocabulary import Convention, Kind, Sign, Status
 
-_is_openclaws = re.compile(r"[/.](openclaw|clawdbot|moltbot)/").search
-_ID_IN_NAME = re.compile(r"([0-9a-f]{8}-[0-9a-f-]{27})\.jsonl$")
+_is_openclaws = re.compile(r"[/.](openclaw|clawdbot|moltbot)/|/agents/[^/]+/sessions/[^/]+$").search
+_ID_IN_NAME = re.compile(r"([0-9a-f]{8}-[0-9a-f-]{27})\.jsonl[^/\\]*$")
 _EXIT_CODE = re.compile(r"Command exited with code (-?\d+)\)?\s*$")
 # OpenClaw copies what it has sent to a channel into the transcript, in the assistant's name.
 _NOT_MODELS = ("delivery-mirror", "gateway-injected")
+_NO_REPLY = {"type": "text", "text": "[assistant turn failed before producing content]"}
+"""OpenClaw later writes this into a reply that was empty."""
 
 
 class _Session:
     def __init__(self, file: LogFile) -> None:
         self._transcript = Transcript("openclaw" if _is_openclaws(file.path) else "pi")
-        self._own_id: str | None = None
+        # OpenClaw may go on in a file that has lost its header.
+        self._own_id = named[1] if (named := _ID_IN_NAME.search(file.path)) else None
         self._parent_id: str | None = None
         self._forked_at = 0
 
@@ -36,6 +39,8 @@ class _Session:
         ts = required(entry, "timestamp", values.timestamp)
         transcript.session_id = self._parent_id if ts < self._forked_at else self._own_id
         message = object_at(entry, "message")
+        if message.get("content") == [_NO_REPLY]:
+            message = message | {"content": []}
         # Version 1 has no ids, and gets random ones when it is next opened.
         marks = (message.get(key) for key in ("role", "timestamp", "toolCallId", "usage"))
         own_id = values.content_hash([ts, *marks, message.get("role") != "toolResult" and message.get("content")])
@@ -96,7 +101,16 @@ class _Session:
 
 
 def _recognises(value: Any) -> bool:
-    return isinstance(value, dict) and value.get("type") == "session" and {"id", "timestamp", "cwd"} <= value.keys()
+    kind = value.get("type") if isinstance(value, dict) else None
+    if kind == "message":
+        return "parentId" in value and {"api", "provider", "stopReason", "usage"} <= object_at(value, "message").keys()
+    return kind == "session" and {"id", "timestamp", "cwd"} <= value.keys()
 
 
-READER = Reader("pi", _recognises, _Session, can_log=(Sign.FAILED_MODEL_CALL,))
+def _near_miss(value: Any) -> str | None:
+    if isinstance(value, dict) and value.get("traceSchema") == "openclaw-trajectory":
+        return "it is OpenClaw's trace of a session, whose calls are in the session's own file"
+    return None
+
+
+READER = Reader("pi", _recognises, _Session, near_miss=_near_miss, can_log=(Sign.FAILED_MODEL_CALL,))
