@@ -9,8 +9,9 @@ from typing import IO, Any, cast
 
 import msgspec
 
-from audit_assets.config import Limits, LogMapping, Settings
+from audit_assets.config import LogMapping, Settings
 from audit_assets.formats import native
+from audit_assets.formats.chat import transcripts
 from audit_assets.formats.chat.transcripts import opens_run
 from audit_assets.formats.custom import mapping
 from audit_assets.formats.custom.paths import matching_pattern
@@ -20,7 +21,7 @@ from audit_assets.formats.envelopes.unwrapping import reader_inside, through_env
 from audit_assets.formats.json_text.decoding import Entry
 from audit_assets.formats.json_text.framing import NotALogError, entries_of
 from audit_assets.formats.json_text.lines import Lines, TextFile
-from audit_assets.formats.reader import ENTRIES_TO_RECOGNISE, Container, Reader, UnknownFormatError, recognise
+from audit_assets.formats.reader import ENTRIES_TO_RECOGNISE, Choice, Container, Reader, UnknownFormatError, recognise
 from audit_assets.formats.record import READERS_REVISION
 from audit_assets.formats.registry import CONTAINERS, READERS
 from audit_assets.formats.spans import console
@@ -28,6 +29,7 @@ from audit_assets.formats.tabular import csv_rows, native_rows
 from audit_assets.formats.tabular.cells import of_rows
 
 _READERS_OF_ROWS = tuple(native_rows.READER if reader is native.READER else of_rows(reader) for reader in READERS)
+_READERS_IN_ENVELOPES = tuple(transcripts.LOGGED if reader is transcripts.READER else reader for reader in READERS)
 _OF_TEXT = (console.CONTAINER, csv_rows.CONTAINER)
 
 
@@ -52,30 +54,33 @@ def detect(url: str, stream: IO[bytes], settings: Settings) -> Detected:
     of_text = [reader_of(plugin) for plugin in installed_plugins() if plugin.loaded.reads_text]
     if of_text and (found := _as_text(start, stream, of_text, settings)):
         return found
-    return _Search(stream, container, _mappings_for(url, settings), settings.limits).detected()
+    return _Search(url, stream, container, settings).detected()
 
 
 class _Search:
     """For the reader of a file's values, as they are or inside envelopes."""
 
-    def __init__(
-        self, stream: IO[bytes], container: Container | None, mappings: dict[str, LogMapping], limits: Limits
-    ) -> None:
-        self._stream, self._container, self._mappings, self._limits = stream, container, mappings, limits
+    def __init__(self, url: str, stream: IO[bytes], container: Container | None, settings: Settings) -> None:
+        self._stream, self._container, self._limits = stream, container, settings.limits
+        self._mappings = _mappings_for(url, settings)
         self._own = [
-            *(mapping.reader_for(*named) for named in mappings.items()),
+            *(mapping.reader_for(*named) for named in self._mappings.items()),
             *(reader_of(plugin) for plugin in installed_plugins() if not plugin.loaded.reads_text),
         ]
         self._shapes, self._stored_as = list(READERS), _stored_as(container)
+        self._inside = Choice([*self._own, *_READERS_IN_ENVELOPES])
 
     def detected(self) -> Detected:
         entries, head = self._entries(), list[Any]()
         try:
             found = self._bare(chain(self._noted_in(head, entries), entries))
-        except NotALogError:
+        except NotALogError as error:
             # An agent's lines may be few among an application's, so the whole file is searched.
             if any(map(looks_wrapped, head)) and (inside := self._wrapped(None)):
                 return inside
+            if why := self._inside.near_miss:
+                values = error.values if isinstance(error, UnknownFormatError) else []
+                raise UnknownFormatError(why, values, self._stored_as, why) from None
             raise
         is_bare = shipped(head.pop()) is None and not any(map(looks_wrapped, head))
         # A mapping or a plugin that takes the envelope itself was written for it.
@@ -107,17 +112,17 @@ class _Search:
             )
         except UnknownFormatError as error:
             why = _why_unknown(error, self._stored_as, self._mappings)
-            raise UnknownFormatError(why, error.values, self._stored_as) from None
+            raise UnknownFormatError(why, error.values, self._stored_as, error.near_miss) from None
         # A record may quote a document of another format, and must not be cut as if it were one.
         self._shapes[:] = [reader]
         return Detected(reader, entries, evidence, self._stored_as)
 
     def _wrapped(self, most_entries: int | None) -> Detected | None:
-        readers = [*self._own, *READERS]
-        if not (found := reader_inside(islice(self._entries(keeps_text=True), most_entries), readers, self._limits)):
+        readers, entries = self._inside.readers, islice(self._entries(keeps_text=True), most_entries)
+        if not (found := reader_inside(entries, self._inside, self._limits)):
             return None
-        reader, entries = through_envelopes(*found, self._entries(keeps_text=True), readers, self._limits)
-        return Detected(reader, entries, found[1], self._stored_as)
+        reader, inner = through_envelopes(*found, self._entries(keeps_text=True), readers, self._limits)
+        return Detected(reader, inner, found[1], self._stored_as)
 
 
 def in_range(log_format: str, lines: IO[bytes], first_line: int, settings: Settings) -> tuple[Reader, Iterator[Entry]]:
@@ -159,4 +164,4 @@ def _why_unknown(error: UnknownFormatError, stored_as: str, mappings: dict[str, 
     for name, each in mappings.items() if records else ():
         paths = min((mapping.lacking(each, record) for record in records), key=len)
         return f"the mapping '{name}' is for this file, but finds no {' and no '.join(paths)}"
-    return f"{stored_as} of no known log format"
+    return error.near_miss or f"{stored_as} of no known log format"

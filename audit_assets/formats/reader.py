@@ -79,28 +79,40 @@ class UnknownFormatError(NotALogError):
         """A sentence on what the file resembles, and why it is not read as that."""
 
 
+class Choice:
+    """Finds the reader for a file's values. One that has met a lookalike of its format is not asked again."""
+
+    def __init__(self, readers: Sequence[Reader]) -> None:
+        self.readers = self._left = readers
+        self.near_miss: str | None = None
+
+    def reader_of(self, value: Any) -> Reader | None:
+        for reader in self._left:
+            if reader.near_miss and (why := reader.near_miss(value)):
+                self._left = [other for other in self._left if other is not reader]
+                self.near_miss = self.near_miss or why
+            elif reader.recognises(value):
+                return reader
+        return None
+
+
 def recognise(
     entries: Iterator[Entry], readers: Sequence[Reader], is_table: bool = False
 ) -> tuple[Reader, Entry, Iterator[Entry]]:
     """The reader for a file, the entry that it recognised, and all of the file's entries."""
     head: list[Entry] = []
-    misses: dict[str, str] = {}
+    choice = Choice(readers)
     for entry in islice(entries, ENTRIES_TO_RECOGNISE):
         head.append(entry)
-        for reader in readers:
-            if reader.name in misses:
-                continue
-            if reader.near_miss and (why := reader.near_miss(entry[1])):
-                misses[reader.name] = why
-            elif reader.recognises(entry[1]):
-                return reader, entry, chain(head, entries)
+        if reader := choice.reader_of(entry[1]):
+            return reader, entry, chain(head, entries)
     if not head:
         raise NotALogError(EMPTY)
     if all(isinstance(value, BadRecord) for _, value in head):
         is_one_document = (len(head) == 1 and head[0][1].excerpt.startswith(("{", "["))) or not head[0][1].excerpt
         raise NotALogError(head[0][1].reason if is_one_document or is_table else "not JSON")
     stated = [value for _, value in head if not isinstance(value, BadRecord)]
-    raise UnknownFormatError("no known log format", stated, near_miss=next(iter(misses.values()), None))
+    raise UnknownFormatError("no known log format", stated, near_miss=choice.near_miss)
 
 
 def read_entries(

@@ -17,7 +17,7 @@ from audit_assets.formats.record import BadRecord
 from audit_assets.ingest.reading import read_file
 from audit_assets.ingest.sources import SourceFile
 from tests.harness import jsonl
-from tests.logs import at, chat, event, llm, request, span, tool
+from tests.logs import at, chat, event, llm, request, span, tool, typed
 
 TIME, TIME_MS = at(500).isoformat(), round(at(500).timestamp() * 1000)
 EVENTS = [event("SESSION_START", 0, tags={"service": "own"}), llm(1, prompt='né "x" }{'), tool("search", 2), llm(3)]
@@ -192,3 +192,59 @@ def test_objects_with_no_line_ends_are_read_up_to_where_they_were_cut(whole_byte
 def test_prose_and_code_that_quote_an_event_are_no_log(text):
     with pytest.raises(NotALogError):
         read(jsonl(["At 10:00:00 it began.", text.format(json.dumps(llm(0)))]))
+
+
+ASKED = [{"role": role, "content": "Hi"} for role in ("user", "assistant", "user")]
+IFLOW = {"uuid": "u", "parentUuid": None, "sessionId": f"session-{'0' * 36}", "type": "user", "message": ASKED[0]}
+
+
+@pytest.mark.parametrize("wrap", [ENVELOPES["CRI"][0], ENVELOPES["Lambda"][0], lambda lines: jsonl(lines[-1:])])
+@pytest.mark.parametrize(("value", "named"), [(IFLOW, "iFlow"), ({"messages": ASKED, "stream": True}, "a request")])
+def test_a_lookalike_is_skipped_with_what_it_is_wherever_it_lies(wrap, value, named):
+    with pytest.raises(NotALogError, match=named):
+        read(wrap(among_noise([value])))
+
+
+def test_the_requests_that_an_application_logs_are_no_chats():
+    body, run = {"model": "gpt-4", "messages": ASKED}, {"messages": ASKED[:2]}
+    with pytest.raises(NotALogError, match="a request"):
+        read(ENVELOPES["CRI"][0](among_noise([body])))
+    assert told(read(ENVELOPES["CRI"][0](among_noise([run, body])))[1])[-1][0] == "response"
+    assert read(ENVELOPES["Lambda"][0]([json.dumps(run), *NOISE * 400, json.dumps(llm(0))]))[0] == "native"
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda line: docker(f"[audit] {line}", "stdout", True),
+        lambda line: {"source_type": "file", "message": f"audit {line}"},
+        lambda line: {"source_type": "file", "message": json.loads(line)},
+        lambda line: {"level": "info", "msg": f"agent event: {line}"},
+        lambda line: {"log.level": "info", "log": {"logger": "app"}, "message": line},
+        lambda line: f"info: {line}",
+        lambda line: f"\x1b[32minfo\x1b[39m: {line}",
+        lambda line: {"topic": "of several partitions", "offset": 0, "value": line},
+    ],
+)
+def test_no_line_of_the_agents_is_taken_for_another(wrap):
+    assert told(read(jsonl(wrap(json.dumps(each)) for each in EVENTS))[1]) == told(read(jsonl(EVENTS))[1])
+
+
+def test_a_merged_events_own_message_may_be_json():
+    said = {"event_type": "AGENT_RESPONSE", "timestamp": TIME, "session_id": "s"}
+    own, kept = said | {"message": '{"total": 3}'}, said | {"message": json.dumps(said)}
+    records = read(jsonl(each | {"source_type": "file"} for each in (own, kept)))[1]
+    assert [record.output for record in records] == ['{"total": 3}', None]
+
+
+def test_our_events_are_read_from_otlp_log_bodies_beside_spans():
+    untimed = {"event_type": "LLM_CALL_END", "session_id": "s", "prompt_tokens": 7}
+    texts = (*NOISE, json.dumps(EVENTS[1]), json.dumps(llm(9))[:-9])
+    bodies = [*({"stringValue": text} for text in texts), {"kvlistValue": {"values": typed(untimed)}}]
+    logs = [{"timeUnixNano": "0", "observedTimeUnixNano": str(TIME_MS * 10**6), "body": body} for body in bodies]
+    resource = {"attributes": typed({"k8s.pod.name": "desk-1", "service.name": "desk"})}
+    batch = {"resourceLogs": [{"resource": resource, "scopeLogs": [{"logRecords": logs}]}]}
+    log_format, (of_span, as_text, cut, as_pairs) = read(jsonl([request(span("a", 0, 1, chat(100))), batch]))
+    assert (log_format, of_span.input_tokens, type(cut)) == ("otlp_json", 100, BadRecord)
+    assert told([as_text]) == told(read(jsonl(EVENTS[1:2]))[1], {"log.pod": "desk-1", "log.service": "desk"})
+    assert (as_pairs.ts, as_pairs.input_tokens) == (TIME_MS * 1000, 7)

@@ -14,15 +14,18 @@ _CLINES_OPENING = re.compile(r"<(task|user_message)>\n")
 _HISTORY = "so its messages are a model's input, not calls"
 
 
-def why_no_chat(holder: Row, messages: list[Any]) -> str | None:
-    """`holder` is the object around the messages, or the line that is itself the only one."""
+def why_no_chat(holder: Row, messages: list[Any], is_logged: bool = False) -> str | None:
+    """`holder` is the object around the messages, or the line that is itself the only one.
+
+    What `is_logged` among an application's lines is far more often a request than a transcript.
+    """
     first, last = object_at(messages[0]) if messages else {}, object_at(messages[-1]) if messages else {}
     if "messages" in holder and not {"response", "choices"}.isdisjoint(holder):
         return f"is the log of one request and its response, {_HISTORY}"
     if "messages" in holder and _is_about_a_call(word(holder.get("type"))):
         return f"is an event about one request, {_HISTORY}"
     is_unanswered = "messages" in holder and word(last.get("role")) in ("user", "tool")
-    if is_unanswered and holder.keys() & _REQUEST_KEYS and not holder.keys() & _RUN_KEYS:
+    if is_unanswered and (is_logged or holder.keys() & _REQUEST_KEYS) and not holder.keys() & _RUN_KEYS:
         return f"is the body of a request, {_HISTORY}"
     if "raw" in holder and holder.keys() & {"expected_output", "agent_role"}:
         return "is CrewAI's output, which lacks the calls' usage and writes tool calls as text"

@@ -3,6 +3,7 @@
 tau-bench adds a reward and the reference actions. mini-SWE-agent adds each response's usage and the run's cost.
 """
 
+import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -302,12 +303,14 @@ def _recognises(value: Any) -> bool:
     return is_alike and not _near_miss(value)
 
 
-def _near_miss(value: Any) -> str | None:
+def _near_miss(value: Any, is_logged: bool = False) -> str | None:
     messages = [value] if is_message(value) else _messages_of(value) or []
     if not isinstance(value, dict | list) or (messages and not is_message(messages[0])):
         return None
     holder = value if isinstance(value, dict) and not is_message(value) else {}
-    return (why := why_no_chat(holder, messages)) and f"it resembles a chat transcript, but {why}"
+    return (why := why_no_chat(holder, messages, is_logged)) and f"it resembles a chat transcript, but {why}"
 
 
 READER = Reader("chat", _recognises, _ChatLog, can_log=(Sign.UNKNOWN_INTENT,), near_miss=_near_miss)
+LOGGED = dataclasses.replace(READER, near_miss=lambda value: _near_miss(value, is_logged=True))
+"""For what is inside envelopes."""

@@ -17,7 +17,8 @@ POD, SERVICE, GROUP = "log.pod", "log.service", "log.group"
 _CRI = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d)) (stdout|stderr) ([PF])(?::\S*)?(?: |$)")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?")
 # Prose and source code quote events too, so what comes before one must look like the start of a log line.
-_LOG_PREFIX = re.compile(r"\d\d:\d\d:\d\d|\b(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|CRITICAL)\b|^[\w.-]+ +\| ")
+_LEVEL = "(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|CRITICAL)"
+_LOG_PREFIX = re.compile(rf"\d\d:\d\d:\d\d|\b{_LEVEL}\b|^\[?{_LEVEL.lower()}[]:]|^[\w.-]+ +\| |^\x1b\[")
 _LONGEST_PREFIX = 300
 _OPENS_OBJECT = re.compile(r'\{\s*"')
 _DOCKER_KEYS = {"log", "stream", "time", "attrs"}
@@ -39,6 +40,8 @@ class Parcel(Struct):
     stream: object = None
     goes_on: bool = False
     """The line was cut, and the stream's next parcel has more of it."""
+    merged: Row | None = None
+    """The record itself, where the content may be just a field of the application's own."""
 
 
 def _cloudwatch(batch: Row) -> Iterator[Parcel] | None:
@@ -94,7 +97,7 @@ def _is_whole(text: str) -> bool:
 
 
 def _node_agent(record: Row) -> list[Parcel] | None:
-    """Fluent Bit, Fluentd and Vector keep the line as text, or merge its fields with their own."""
+    """Fluent Bit, Fluentd and Vector keep the line as text or as an object, or merge its fields with their own."""
     has_marks = record.keys() & {"source_type", "_p", "logtag"} or {"log", "container_id"} <= record.keys()
     if not (has_marks or isinstance(record.get("kubernetes"), dict)):
         return None
@@ -104,10 +107,12 @@ def _node_agent(record: Row) -> list[Parcel] | None:
     goes_on = "P" in (record.get("_p"), record.get("logtag")) or record.get("partial_last") == "false"
     # Beside merged fields, a `message` is the application's own.
     key = "log" if "log" in record else "message"
-    is_text = isinstance(record.get(key), str) and (key == "log" or goes_on or _holds_json(record[key]))
-    content = record[key] if is_text else record.get("log_processed", own)
+    line = record.get(key)
+    is_text = isinstance(line, str) and (key == "log" or goes_on or _opening(line))
+    content = line if is_text else record.get("log_processed", line if isinstance(line, dict) else own)
     stream = (pod, container, record.get("stream", record.get("source")))
-    return [Parcel(content, _first(record, _TIME_KEYS), {POD: pod, SERVICE: container}, None, stream, goes_on)]
+    tags, merged = {POD: pod, SERVICE: container}, None if goes_on or (is_text and key == "log") else own
+    return [Parcel(content, _first(record, _TIME_KEYS), tags, None, stream, goes_on, merged)]
 
 
 _SHIPPERS: tuple[Callable[[Row], Any], ...] = (_cloudwatch, _cloud_logging, _datadog, _kafka, _docker, _node_agent)
@@ -124,19 +129,21 @@ def shipped(value: Any) -> list[Parcel] | None:
     return None
 
 
-def logged(value: Any) -> list[Parcel] | None:
-    """The same for what a logging library adds: text before the JSON, or an object with the JSON as its message."""
+def logged(value: Any, is_log: bool = False) -> list[Parcel] | None:
+    """The same for what a logging library adds: text before the JSON, or an object with the JSON as its message.
+
+    What `is_log`, since it came out of an envelope, may have any text before the JSON.
+    """
     if isinstance(value, dict):
-        message = _first(value, _MESSAGE_KEYS)
+        has_level = _has_level(value)
+        messages = [value[key] for key in _MESSAGE_KEYS if key in value]
+        held: list[Any] = [each for each in messages if isinstance(each, str) and _opening(each, is_log or has_level)]
         # Many transcripts have an object under `message` too, which is only a part of their record.
-        is_held = _holds_json(message) if isinstance(message, str) else isinstance(message, dict) and _has_level(value)
-        return [Parcel(message, _first(value, _TIME_KEYS))] if is_held else None
-    if not isinstance(value, str) or not (opening := _OPENS_OBJECT.search(value, 0, _LONGEST_PREFIX)):
+        held += [each for each in reversed(messages) if has_level and isinstance(each, dict)]
+        return [Parcel(held[0], _first(value, _TIME_KEYS))] if held else None
+    if not isinstance(value, str) or not (opening := _opening(value, is_log)):
         return None
-    prefix = value[: opening.start()]
-    if prefix.strip() and not _LOG_PREFIX.search(prefix):
-        return None
-    time = _TIME.search(prefix)
+    time = _TIME.search(value, 0, opening.start())
     return [Parcel(each, time and time[0]) for each in objects_in(value[opening.start() :])]
 
 
@@ -156,9 +163,11 @@ def _is_log_line(text: str) -> bool:
     return _LOG_PREFIX.search(text, 0, _LONGEST_PREFIX) is not None
 
 
-def _holds_json(text: str) -> bool:
+def _opening(text: str, is_log: bool = True) -> re.Match[str] | None:
+    """Of the JSON in a line."""
     opening = _OPENS_OBJECT.search(text, 0, _LONGEST_PREFIX)
-    return bool(opening and (not text[: opening.start()].strip() or _is_log_line(text[: opening.start()])))
+    prefix = text[: opening.start()].strip(" \t\r\n") if opening and not is_log else ""
+    return None if prefix and not _is_log_line(f"{prefix} ") else opening
 
 
 def _first(record: Row, keys: tuple[str, ...]) -> Any:

@@ -13,7 +13,14 @@ from audit_assets.formats import fields, native, values
 from audit_assets.formats.envelopes.shippers import POD, Parcel, logged, shipped
 from audit_assets.formats.json_text.decoding import Entry
 from audit_assets.formats.json_text.lines import MB
-from audit_assets.formats.reader import ENTRIES_TO_RECOGNISE, SHAPE_ERRORS, LogFile, Reader, ReadValue
+from audit_assets.formats.reader import (
+    ENTRIES_TO_RECOGNISE,
+    SHAPE_ERRORS,
+    Choice,
+    LogFile,
+    Reader,
+    ReadValue,
+)
 from audit_assets.formats.record import BadRecord, Record
 from audit_assets.tables.vocabulary import FILE_SESSION
 
@@ -31,17 +38,21 @@ class Unwrapping:
         self.label, self.depth = Parcel(None), 0
 
     def entries(self, outer: Iterable[Entry]) -> Iterator[Entry]:
-        """None stands for a line that holds no JSON."""
+        """None stands for a line that holds no JSON. A `Parcel` is out of an envelope that the caller opened."""
         for line, value in outer:
-            yield from self._opened(line, Parcel(value), 0)
+            is_opened = type(value) is Parcel
+            yield from self._opened(line, value if is_opened else Parcel(value), is_opened)
         while self._unfinished:
             yield from self._opened(*self._joined(next(iter(self._unfinished))), 1)
 
     def _opened(self, line: int, parcel: Parcel, depth: int) -> Iterator[Entry]:
         content = parcel.content
+        if parcel.merged is not content and self._is_known(parcel.merged):
+            holds_line = any(self._is_known(each.content) for each in logged(content, True) or ())
+            content = content if holds_line else parcel.merged
         inner = shipped(content) if depth < _DEEPEST else []
         if inner is None and not self._is_known(content):
-            inner = logged(content)
+            inner = logged(content, is_log=depth > 0)
         if not inner:
             self.label, self.depth = parcel, depth
             yield line, content if inner is None and isinstance(content, dict | BadRecord) else None
@@ -56,10 +67,10 @@ class Unwrapping:
         return isinstance(value, dict) and any(reader.recognises(value) for reader in self._readers)
 
     def _is_delivered_again(self, parcel: Parcel) -> bool:
-        """Events with no id of their own would else be counted twice."""
+        """Events with no id of their own would else be counted twice. Some shippers' ids are not unique."""
         seen = len(self._delivered)
         if parcel.id:
-            self._delivered.add(hash(repr(parcel.id)))
+            self._delivered.add(hash(repr((parcel.id, parcel.content))))
         return bool(parcel.id) and len(self._delivered) == seen
 
     def _whole(self, line: int, parcel: Parcel, stream: str) -> tuple[int, Parcel] | None:
@@ -78,20 +89,22 @@ class Unwrapping:
         return line, first
 
 
-def reader_inside(outer: Iterable[Entry], readers: Sequence[Reader], limits: Limits) -> tuple[Reader, Entry] | None:
+def reader_inside(outer: Iterable[Entry], choice: Choice, limits: Limits) -> tuple[Reader, Entry] | None:
     """The reader for what the envelopes hold, and an entry that it recognised.
 
-    An application may log a request before its first event, so the most particular reader of the lines nearby is taken.
+    An application may log a request before its first event, so the most particular reader of the lines nearby is taken,
+    and the last and least particular one only if the file has nothing else.
     """
-    unwrapping, found, room = Unwrapping(readers, limits), list[tuple[int, bool, Entry]](), ENTRIES_TO_RECOGNISE
+    readers = choice.readers
+    unwrapping, room = Unwrapping(readers, limits), ENTRIES_TO_RECOGNISE
+    found: dict[tuple[int, bool], Entry] = {}
     for entry in unwrapping.entries(outer):
-        if isinstance(entry[1], dict):
-            ranks = [rank for rank, reader in enumerate(readers) if reader.recognises(entry[1])]
-            found += [(rank, not unwrapping.depth, entry) for rank in ranks[:1]]
-        if (room := room - bool(found)) == 0:
+        if isinstance(entry[1], dict) and (reader := choice.reader_of(entry[1])):
+            found.setdefault((readers.index(reader), not unwrapping.depth), entry)
+        if (room := room - any(rank < len(readers) - 1 for rank, _ in found)) == 0:
             break
-    rank, is_bare, evidence = min(found, key=lambda each: each[:2], default=(0, True, (0, None)))
-    return None if is_bare else (readers[rank], evidence)
+    rank, is_bare = min(found, default=(0, True))
+    return None if is_bare else (readers[rank], found[rank, is_bare])
 
 
 def through_envelopes(
@@ -118,6 +131,22 @@ def through_envelopes(
     return replace(reader, start=start, reads_in_ranges=False), entries()
 
 
+class EventsInside:
+    """Reads our own events out of the envelopes that another format's reader opens, such as OTLP's log records."""
+
+    def __init__(self, file: LogFile) -> None:
+        self._read, self._unwrapping = native.READER.start(file), Unwrapping([native.READER], Limits())
+
+    def __call__(self, parcel: Parcel) -> list[Record | BadRecord]:
+        records: list[Record | BadRecord] = []
+        for _, value in self._unwrapping.entries([(0, parcel)]):
+            if not isinstance(value, BadRecord):
+                records += _read(native.READER, self._read, (), self._unwrapping, {}, value)
+            elif '"event_type"' in value.excerpt:
+                records.append(value)
+        return records
+
+
 def _read(
     reader: Reader, read: ReadValue, readers: Sequence[Reader], unwrapping: Unwrapping, tags: dict[str, str], value: Any
 ) -> Sequence[Record | BadRecord]:
@@ -128,6 +157,8 @@ def _read(
         ts = values.timestamp(label.time)
     if reader.name == native.READER.name and ts and not _states_time(value):
         value = value | {"timestamp": ts}
+    if reader.near_miss and reader.near_miss(value):
+        return []
     records = read(value) if reader.recognises(value) else _if_the_agents(read, value, readers)
     added = values.tags(tags | label.tags)
     for record in records:

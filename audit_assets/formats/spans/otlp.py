@@ -5,6 +5,8 @@ from itertools import count
 from typing import Any
 
 from audit_assets.formats import values
+from audit_assets.formats.envelopes.shippers import GROUP, POD, SERVICE, Parcel
+from audit_assets.formats.envelopes.unwrapping import EventsInside
 from audit_assets.formats.fields import Records, read_each
 from audit_assets.formats.json_text.pieces import Level
 from audit_assets.formats.reader import LogFile, Reader
@@ -53,7 +55,7 @@ def _is_unread_signal(request: Any) -> bool:
 
 class _Requests:
     def __init__(self, file: LogFile) -> None:
-        self._file, self._positions = file, count()
+        self._file, self._positions, self._events = file, count(), EventsInside(file)
 
     def __call__(self, request: Any) -> Records:
         batches = _batches_of(request)
@@ -70,7 +72,7 @@ class _Requests:
         instrumentor = values.label(library.get("name")) or ""
         if logs := scope.get("logRecords") or scope.get("log_records"):
             self._file.needs_whole = True
-            return read_each(_read_log, logs, instrumentor, resource, self._positions)
+            return read_each(_read_log, logs, instrumentor, resource, self._positions, self._events)
         return read_each(_read_span, scope.get("spans"), instrumentor, resource)
 
 
@@ -111,11 +113,22 @@ def _time_of(event: dict[str, Any]) -> Any:
     return event.get("timeUnixNano") or event.get("time_unix_nano")
 
 
-def _read_log(log: dict[str, Any], instrumentor: str, resource: Resource, positions: Iterator[int]) -> Records:
+def _origin(resource: Resource) -> dict[str, Any]:
+    stated = resource.attributes
+    groups = stated.get("aws.log.group.names") or stated.get("cloudwatch.log.group.name")
+    tags = {POD: stated.get("k8s.pod.name"), GROUP: groups[0] if groups and isinstance(groups, list) else groups}
+    tags[SERVICE] = resource.stated[0].service or stated.get("k8s.container.name")
+    return {name: each for name, each in tags.items() if each}
+
+
+def _read_log(
+    log: dict[str, Any], instrumentor: str, resource: Resource, positions: Iterator[int], events: EventsInside
+) -> Records:
     attributes, body = attributes_of(log.get("attributes")), plain_value(log.get("body"))
-    if not (name := event_name(log.get("eventName") or log.get("event_name"), attributes, body)):
-        return []
     observed = log.get("observedTimeUnixNano") or log.get("observed_time_unix_nano")
+    if not (name := event_name(log.get("eventName") or log.get("event_name"), attributes, body)):
+        time = next((each for each in (_time_of(log), observed) if each not in (None, 0, "0")), None)
+        return events(Parcel(body, time, _origin(resource)))
     decoded = Log(
         name=name,
         trace_id=hex_id(log.get("traceId") or log.get("trace_id"), TRACE_ID_BYTES),
