@@ -1,4 +1,4 @@
-"""Masks what stands under a heading such as `password`, in CSV and in tables drawn with bars or tabs."""
+"""Masks what stands under a heading such as `password`, in CSV, in tables drawn with bars or tabs, and in SQL."""
 
 import re
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ CUES = ("passw", "passphrase")
 _NAME = "(?i-u:pass(?:word|wd|phrase))"
 HEADING = rf"""(?:[,;|\t]|\\t) *(?:\\*")?(?:[A-Za-z]+[_ ])?{_NAME}(?:\\*")? *(?:[,;|\t\r\n]|\\+[nrt])""" + (
     rf"""|{_NAME}(?:\\*")?(?:(?:[,;\t]|\\+t)(?:\\*")?[A-Za-z]| +\|)"""
+    rf"|(?i-u:insert into) [^\s(]+ ?\([^()]*{_NAME}"
 )
 """In every text with such a heading. Valid in Polars."""
 
@@ -22,8 +23,15 @@ _RULE = r"[-+=|: ]+"
 _VALUE = r"""( *(?:\\*")?)((?:[^"\\]|\\+[^"\\]|""|\\"\\")*)"""
 _NO_PASSWORD = r"(?i)\W*(?:null|none|nan|n/a|yes|no|true|false|required|optional|\[secret\])?\W*"
 
+_SPACE = r"(?:\s|\\+[nrt])*+"
+_LITERAL = r"""'(?:[^'"\\]|\\.|'')*+'"""
+_CELL = rf"""(?:{_LITERAL}|\((?:{_LITERAL}|[^'"()]|\([^"()]*+\))*+\)|[^'"(),])++"""
+_ROW = rf"\((?:{_CELL},?)++\)"
+_INSERT = rf"(?i)(insert into [^\s(]++ ?\(([^()]*+)\){_SPACE}values)((?:{_SPACE},?{_SPACE}{_ROW})++)"
+
 
 def mask_columns(text: str) -> str:
+    text = re.sub(_INSERT, _masked_insert, text)
     for line_break in _LINE_BREAKS:
         parts = re.split(line_break, text)
         for separator in _SEPARATORS:
@@ -31,6 +39,20 @@ def mask_columns(text: str) -> str:
                 parts[::2] = _masked_lines(parts[::2], ["", *parts[1::2]], separator)
         text = "".join(parts)
     return text
+
+
+def _masked_insert(statement: re.Match[str]) -> str:
+    is_secret = [re.fullmatch(_SECRET_HEADING, re.sub(_SPACE, "", name[:200])) for name in statement[2].split(",")]
+
+    def masked_row(row: re.Match[str]) -> str:
+        secrets = iter(is_secret)
+
+        def masked_cell(cell: re.Match[str]) -> str:
+            return re.sub(f"(?!''(?!')){_LITERAL}", "'[SECRET]'", cell[0], count=1) if next(secrets, None) else cell[0]
+
+        return f"({re.sub(_CELL, masked_cell, row[0][1:-1])})"
+
+    return statement[1] + re.sub(_ROW, masked_row, statement[3])
 
 
 def _masked_lines(lines: list[str], breaks: list[str], separator: str) -> Iterator[str]:

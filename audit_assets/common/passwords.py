@@ -178,12 +178,14 @@ _COMMANDS = {
 _COMMAND_NAMES = "|".join(_COMMANDS)
 _COMMAND_START = rf"(?:^|{ESCAPE}|[^A-Za-z0-9_-])"
 _NET_USER = "(?:net user|NET USER) "
+_NET_USE = "(?:net use|NET USE) "
+_SHARE = r"""(?:[^\s"'\\]|\\+[^\s"'\\])+"""
 # Where a command begins, for those whose words also occur in sentences.
 _PROMPT = r"""(?:^|[\n"'`]|\\n|[>$#&;] |/[cC] )"""
 _TO_PASSWORD = "{}(?:{})|{}".format(
     _COMMAND_START,
     "|".join(rf"(?:{names})(?:\.exe)?{between}" for names, between in _COMMANDS.items()),
-    rf"{_PROMPT}{_NET_USER}{_ARGUMENT} ",
+    rf"{_PROMPT}(?:{_NET_USER}{_ARGUMENT} |{_NET_USE}(?:[A-Z*]:? )?\\+{_SHARE}(?: /{_SHARE})* )",
 )
 # Not a variable, a placeholder, a path or the next option.
 _LITERAL = r"""[^\s"'\\/$<>%{(\[*|&;`,:}\]-]"""
@@ -209,6 +211,14 @@ _IN_A_SETTING = (
     rf"""((?:^|[\n"]|\\n) *(?:bindpw|rootpw|masterauth)(?:[ \t]|\\t)+)[^\s"'\\$<,:}}\]-][^\s"'\\]*({_LINE_END})""",
     rf"((?:bindpw|rootpw|masterauth|[.-]psk) +){NO_WORD}()",
 )
+
+# As in `define('DB_PASSWORD', ...)`. In a list, what follows such a name is the next name.
+_SETS = rf"(?:define|setenv|setProperty|[Ss]etEnv(?:ironmentVariable)?)\( ?{QUOTE}"
+_SET_BY_A_CALL = (rf"({_SETS}[A-Za-z0-9_.]*{SECRET_NAME}{QUOTE}, ?{QUOTE}){QUOTED_TEXT}()",)
+
+# A token may be any word to Vault, and its older ones have a point in them.
+_VAULT = "(?i-u:vault[_-]token)"
+_FOR_VAULT = (rf"""({_VAULT}{TO_VALUE}(?:{QUOTE})?)(?:[sbr]\.[A-Za-z0-9]{{20,}}|[a-z]+-[a-z0-9-]+)()""",)
 
 
 class Rule(NamedTuple):
@@ -254,14 +264,16 @@ RULES = (
             "--body",
             "htpassw",
             " /p",
-            "net user ",
+            "net use",
             "rabbitmq",
             "wpa_",
             "-securestring",
         ),
-        rf"{_COMMAND_START}(?:{_COMMAND_NAMES})[ .]|{_NET_USER}",
+        rf"{_COMMAND_START}(?:{_COMMAND_NAMES})[ .]|{_NET_USER}|{_NET_USE}",
         _GIVEN_TO_A_COMMAND,
     ),
+    Rule(("define(", "setenv", "setproperty("), _SETS, _SET_BY_A_CALL),
+    Rule(("_token", "-token"), _VAULT, _FOR_VAULT),
     Rule(("auth ", 'auth"', "auth'", "auth\\"), _AUTH_HINT, _IN_REDIS),
     Rule(("psk", "dpw", "tpw", "masterauth", "dkey", "d_key", "d-key"), f"{_SETTING}[^A-Za-z0-9+/]", _IN_A_SETTING),
 )
