@@ -126,3 +126,10 @@ def test_the_pages_commands_and_settings_work(audit, sample):
         config=str(audit.configure("\n".join(blocks("docs/releases.md", "toml"))).config)
     ).compare.measures
     assert set(Compare.__struct_fields__) <= set(re.findall(r"\w+", read("docs/releases.md")))
+
+
+def test_a_condition_narrows_both_sides(sample):
+    sides = ("--agent", "helpdesk", "--baseline", "1.4.0", "--candidate", "1.5.0")
+    summary = json.loads(sample.cli("compare", *sides, "--where", "intent=refund", "--json").out)["summary"]
+    versions = sample.rows("sessions", "agent_version", agent="helpdesk", intent="refund")
+    assert (summary["baseline_sessions"], summary["candidate_sessions"]) == tuple(map(versions.count, sides[3::2]))

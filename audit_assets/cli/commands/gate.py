@@ -4,7 +4,7 @@ from typing import Any
 
 from click import FLOAT, BadParameter, Group, argument, option
 
-from audit_assets.cli.request import JSON, SCOPE, SECTIONS, Request, WholeNumber, takes
+from audit_assets.cli.request import JSON, QUESTION, SECTIONS, Request, WholeNumber, takes
 
 commands = Group()
 
@@ -33,7 +33,7 @@ def _seconds(text: str) -> float:
 @option("--junit", metavar="FILE", help="Write JUnit XML here; - prints it.")
 @option("--unpaired", is_flag=True, help="Use all sessions, not only shared tasks.")
 @option("--strict", is_flag=True, help="Exit with 2 if a metric is unclear.")
-@takes(*SCOPE, *SECTIONS)
+@takes(*QUESTION, *SECTIONS)
 def compare(
     request: Request,
     baseline: tuple[str, ...],
@@ -55,7 +55,7 @@ def compare(
 @option("--must-pass", metavar="ID", multiple=True, help=_MUST_PASS)
 @option("--held-out", metavar="SHARE", type=_share, default=0.2, help="Of new cases, to hold out: 0 to 1.")
 @option("--adversarial", is_flag=True, help="Add variants with injected instructions and boundary arguments.")
-@takes(*SCOPE, *JSON)
+@takes(*QUESTION, *JSON)
 def export_cases(request: Request, out: str, must_pass: tuple[str, ...], held_out: float, adversarial: bool) -> None:
     """Turn failures and thumbs-downs into an evaluation set."""
     from audit_assets.cli.views.export_cases import show
