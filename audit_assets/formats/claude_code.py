@@ -16,7 +16,7 @@ from audit_assets.formats.reader import Reader
 from audit_assets.formats.record import Phase, Record
 from audit_assets.formats.runs import stated_cost
 from audit_assets.formats.usage import set_usage
-from audit_assets.tables.vocabulary import IdKind, Kind, Status
+from audit_assets.tables.vocabulary import NAMING, IdKind, Kind, Status
 
 _BOOKKEEPING_KEYS = {"summary": "leafUuid", "file-history-snapshot": "snapshot"}
 _INJECTED_IF = ("isMeta", "isCompactSummary", "isSidechain")
@@ -31,6 +31,7 @@ is_side_file = re.compile(
     r"|telemetry|ide|backups|file-history|shell-snapshots|session-env|paste-cache|history\.jsonl$|[^/]+\.(json|md)$)"
 ).search
 """Whether a path is one of those that it keeps beside its transcripts."""
+_ABOUT_SUBAGENT = re.compile(r"/([^/]+)/subagents/(?:.+/)?agent-([^/]+)\.meta\.json$")
 _NOT_TYPED_BY_THE_USER = re.compile(
     r"\s*(<(local-command-|bash-std|system-reminder|task-notification|teammate-message)|\[Request interrupted)"
 )
@@ -168,21 +169,38 @@ def _place(records: list[Record], line: dict[str, Any]) -> None:
         raise ValueError(f"timestamp {error}") from None
     if session_id is None or ts is None:
         raise ValueError("no sessionId" if session_id is None else "no timestamp")
-    version, project, branch = _context(line.get("version"), line.get("cwd"), line.get("gitBranch"))
-    subagent = values.label(line.get("agentId")) or "sidechain" if values.flag(line.get("isSidechain")) else None
+    is_subagent = values.flag(line.get("isSidechain"))
+    own_id = values.label(line.get("agentId")) if is_subagent else None
+    version, project, tags = _context(line.get("version"), line.get("cwd"), line.get("gitBranch"), own_id)
+    subagent = own_id or "sidechain" if is_subagent else None
     for record in records:
         record.session_id, record.ts = session_id, ts
         if record.request_id in (PROMPT, LAST_ATTEMPT):
             record.request_id = f"{record.request_id} {session_id}"
         record.agent, record.agent_version = "claude-code", version
-        record.subagent, record.session_tags, record.tags = subagent, project, branch
+        record.subagent, record.session_tags, record.tags = subagent, project, tags
 
 
 @lru_cache(maxsize=256, typed=True)
-def _context(version: Any, folder: str | None, branch: Any) -> tuple[str | None, str | None, str | None]:
+def _context(version: Any, folder: str | None, branch: Any, subagent_id: str | None) -> tuple[str | None, ...]:
     """The version, the session's tags and the line's, which seldom change from one line to the next."""
     project = re.split(r"[/\\]", folder or "")[-1]
-    return values.label(version), values.tags({"project": project}), values.tags({"git_branch": branch})
+    tags = values.tags({"git_branch": branch, "subagent_id": subagent_id})
+    return values.label(version), values.tags({"project": project}), tags
+
+
+def readers_of_side_file(path: str) -> list[Reader]:
+    """For the one that names a subagent. Only its path says which, and of what session."""
+    if not (place := _ABOUT_SUBAGENT.search(path)):
+        return []
+
+    def read(about: dict[str, Any]) -> list[Record]:
+        naming = _record(Kind.OTHER, f"{place[1]}\t{place[2]}")
+        naming.session_id, naming.subagent = place.groups()
+        naming.name, naming.operation, naming.agent = values.label(about["agentType"]), NAMING, "claude-code"
+        return [naming]
+
+    return [Reader(READER.name, lambda about: isinstance(about, dict) and "agentType" in about, lambda _: read)]
 
 
 def _recognises(line: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import IO, Any, cast
 import msgspec
 
 from audit_assets.config import LogMapping, Settings
-from audit_assets.formats import native
+from audit_assets.formats import claude_code, native
 from audit_assets.formats.chat import transcripts
 from audit_assets.formats.chat.transcripts import opens_run
 from audit_assets.formats.custom import mapping
@@ -66,6 +66,7 @@ class _Search:
         self._own = [
             *(mapping.reader_for(*named) for named in self._mappings.items()),
             *(reader_of(plugin) for plugin in installed_plugins() if not plugin.loaded.reads_text),
+            *claude_code.readers_of_side_file(url),
         ]
         self._shapes, self._stored_as = list(READERS), _stored_as(container)
         self._inside = Choice([*self._own, *_READERS_IN_ENVELOPES])

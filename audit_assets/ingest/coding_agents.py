@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _EDITORS = ("Code", "Code - Insiders", "VSCodium", "Cursor", "Windsurf")
+_PROJECTS = "projects/**/*.jsonl projects/**/agent-*.meta.json"
 _TASKS = "tasks/*/ui_messages.json"
 
 
@@ -38,7 +39,7 @@ def _places(home: Path, environment: Mapping[str, str]) -> Iterator[tuple[str, l
     def of_extension(name: str) -> list[Path]:
         return [editor / "User/globalStorage" / name for editor in editors]
 
-    yield "Claude Code", named("CLAUDE_CONFIG_DIR", ".claude", ".config/claude"), "projects/**/*.jsonl"
+    yield "Claude Code", named("CLAUDE_CONFIG_DIR", ".claude", ".config/claude"), _PROJECTS
     yield "Codex", named("CODEX_HOME", ".codex"), "sessions/**/*.jsonl archived_sessions/**/*.jsonl"
     yield "Gemini CLI", [folder / ".gemini" for folder in named("GEMINI_CLI_HOME", "")], "tmp/*/chats/**/*.json*"
     yield "Qwen Code", named("QWEN_RUNTIME_DIR") or named("QWEN_HOME", ".qwen"), "projects/*/*/**/*.jsonl"

@@ -24,7 +24,7 @@ from audit_assets.sessions.sealing import after_sealed, is_sealed
 from audit_assets.sessions.usage import billable, split_iterations
 from audit_assets.tables.events import TEXT_NAMES
 from audit_assets.tables.expressions import is_failed, is_kind, is_span
-from audit_assets.tables.vocabulary import Kind
+from audit_assets.tables.vocabulary import NAMING, Kind
 
 _DAY = re.compile(r"(?<![0-9A-Za-z])(?:year=)?(20\d\d)([-/_]?)(?:month=)?(\d\d)\2(?:day=)?(\d\d)(?![0-9a-z])")
 # Results are often named after a model, whose own name ends in the day of its release.
@@ -97,12 +97,16 @@ def described(events: pl.DataFrame, settings: Settings) -> pl.DataFrame:
 def sessionize(records: pl.DataFrame, settings: Settings, timezone: str) -> Sessionized:
     is_excluded = (pl.col("day") < (settings.first_day or date.min)) & ~is_sealed
     considered = records.filter(~is_excluded, ~pl.col("is_late")).with_columns(first_day="day")
+    is_naming = pl.col("operation").eq_missing(NAMING)
+    if not (names := considered.filter(is_naming)).is_empty():
+        considered = considered.filter(~is_naming)
     superseded = considered.filter("is_superseded", ~is_sealed)
     numbered = number_records(considered.filter(~pl.col("is_superseded") | is_sealed))
     kept, copies = drop_copies(numbered)
     live, remarks = after_sealed(kept)
     events = (
         pair_calls(live)
+        .pipe(_name_subagents, names)
         .pipe(name_sellers)
         .pipe(in_order)
         .pipe(number_sessions, settings.sessions.max_days, timezone)
@@ -118,7 +122,7 @@ def sessionize(records: pl.DataFrame, settings: Settings, timezone: str) -> Sess
     others = [
         *(("used", kept.filter(is_sealed)), ("duplicates", copies), ("too_early", records.filter(is_excluded))),
         *(("duplicates", late.filter(is_known)), ("too_late", late.filter(~is_known)), ("too_late", remarks)),
-        ("duplicates", superseded),
+        *(("duplicates", superseded), ("used", names)),
     ]
     return Sessionized(events, numbered, others)
 
@@ -133,6 +137,17 @@ def number_records(records: pl.DataFrame) -> pl.DataFrame:
         .pipe(match_by_content)
         .pipe(split_by_user)
     )
+
+
+def _name_subagents(events: pl.DataFrame, names: pl.DataFrame) -> pl.DataFrame:
+    """Until then, a subagent goes by its id."""
+    if names.is_empty():
+        return events
+    key = ["conversation", "subagent"]
+    named = events.select(key).join(
+        names.group_by(key).agg(pl.col("name").min()), on=key, how="left", maintain_order="left"
+    )
+    return events.with_columns(subagent=pl.coalesce(named["name"], "subagent"))
 
 
 def _measure_skew(events: pl.DataFrame) -> pl.DataFrame:

@@ -11,9 +11,15 @@ from audit_assets.sessions.overlaps import during
 from audit_assets.sessions.usage import OPTIONS, USAGE
 from audit_assets.tables.columns import TOKEN_NAMES
 from audit_assets.tables.expressions import is_kind, is_span, plain_model
-from audit_assets.tables.vocabulary import FETCH, Kind, Tie
+from audit_assets.tables.vocabulary import FETCH, REMOVED_CALLS, REMOVED_CALLS_AND_SUMS, Kind, Tie
 
-_LENT = [*USAGE, "model", "provider", *OPTIONS, "prompt_version", "requested_tools", "input_hash"]
+_LENT = [
+    *(*USAGE, "model", "provider", *OPTIONS),
+    *("prompt_version", "requested_tools", "input_hash", "time_to_first_token_ms"),
+]
+
+_COST_DIGITS = 10
+"""What a subtraction leaves beyond these is its own error."""
 
 _is_model_span = is_span & is_kind(Kind.LLM_CALL)
 _is_fetch = pl.col("operation").eq_missing(FETCH)
@@ -23,7 +29,7 @@ _has_usage = pl.any_horizontal(pl.col("input_tokens", "output_tokens", "reported
 
 def count_once(events: pl.DataFrame) -> pl.DataFrame:
     """Turn repeated calls into `chain` events, leave usage only where it counts, and add `is_aggregate`."""
-    events = events.with_columns(is_aggregate=_is_sole_total_of_run())
+    events = _less_known_calls(events).with_columns(is_aggregate=_is_sole_total_of_run())
     if events.select(is_span.any()).item():
         ancestors = ancestry(events, _rows_where(events, _is_model_span | (is_span & _has_usage)))
         events = _merge_wrappers(events, ancestors)
@@ -49,6 +55,28 @@ def count_once(events: pl.DataFrame) -> pl.DataFrame:
 def _rows_where(events: pl.DataFrame, condition: pl.Expr) -> pl.Series:
     """Filtering the events themselves would copy every column."""
     return events.select(pl.col("row").filter(condition)).to_series()
+
+
+def _less_known_calls(events: pl.DataFrame) -> pl.DataFrame:
+    """A sum of calls that have left their log keeps only what those that were read in time do not account for."""
+    is_sum = pl.col("operation").is_in([REMOVED_CALLS, REMOVED_CALLS_AND_SUMS]).fill_null(False)
+    if not events.select(is_sum.any()).item():
+        return events
+    amounts = [*TOKEN_NAMES, "reported_cost_usd"]
+    stating = events.select("row", "run", "ts", "ended_at", "kind", "operation", *amounts).filter(_has_usage)
+    known = (
+        stating.filter(is_kind(Kind.LLM_CALL, Kind.CHAIN))
+        .join(stating.filter(is_sum).select("run", "row", "ts", "ended_at", "operation"), on="run", suffix="_sum")
+        .filter(pl.col("ts") >= pl.col("ts_sum"), pl.coalesce("ended_at", "ts") < pl.col("ended_at_sum"))
+        # Each was removed once, by the first sum after it.
+        .filter(pl.col("ended_at_sum") == pl.col("ended_at_sum").min().over("row"))
+        .filter(~is_sum | (pl.col("operation_sum") == REMOVED_CALLS_AND_SUMS))
+        .group_by(row="row_sum")
+        .agg(pl.col(amounts).sum())
+    )
+    known = events.select("row").join(known, on="row", how="left", maintain_order="left")
+    rest = {name: (pl.col(name) - known[name]).clip(0).round(_COST_DIGITS) for name in amounts}
+    return events.with_columns(pl.coalesce(left, name).alias(name) for name, left in rest.items())
 
 
 def _is_sole_total_of_run() -> pl.Expr:

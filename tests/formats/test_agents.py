@@ -271,3 +271,23 @@ def test_opencodes_rows_are_read_from_the_write_ahead_log_and_outlive_their_dele
         assert set(audit.rows("source_files", "status")) == {"read", "ignored"}
         assert audit.cli("withdraw", audit.logs / "opencode.db").code == 0
         assert tokens_after(insert(3)) == []
+
+
+@pytest.mark.builds("events")
+def test_calls_count_once_whether_or_not_they_were_read_before_a_restore_removed_them(audit):
+    def row(second, kind, tokens):
+        return cline_rows((kind, {"tokensIn": tokens, "cost": tokens / 10}), began_at=NOON + second * 1000)[0]
+
+    kept = [row(0, "task", 0), row(1, "api_req_started", 1)]
+    # Each restores twice. Only Cline's second sum includes its first.
+    kinds = {"cline": ("deleted_api_reqs", 2 + 4 + 8), "roo": ("api_req_deleted", 8)}
+    for stage in range(3):
+        for task, (kind, second_sum) in kinds.items():
+            versions = ([row(2, "api_req_started", 2)], [row(4, kind, 2 + 4), row(5, "api_req_started", 8)])
+            rows = [*kept, *(*versions, [row(6, kind, second_sum)])[stage]]
+            audit.write([[kept[0] | {"text": task}, *rows[1:]]], f"tasks/{task}/ui_messages.json")
+        audit.run()
+    charged = audit.table("events").drop_nulls("input_tokens").sort("input_tokens")
+    for task in kinds:
+        rows = charged.filter(session_id=task).select("input_tokens", "reported_cost_usd", "is_aggregate").rows()
+        assert rows == [(1, 0.1, False), (2, 0.2, False), (4, 0.4, True), (8, 0.8, False)]

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.logs import at, claude, claude_reply
@@ -79,3 +81,21 @@ def test_a_tool_id_that_a_gateway_reuses_is_a_new_call_each_time_but_not_when_re
         ("resumed", 1, 0),
     ]
     assert audit.rows("tool_calls", "duration_ms") == [3000] * 5
+
+
+@pytest.mark.parametrize("is_named_first", [True, False])
+def test_subagents_get_their_names_from_the_side_files_whenever_those_arrive(audit, is_named_first):
+    def names():
+        for own_id in "ab":
+            audit.write([{"agentType": "Explore"}], f"c/subagents/agent-{own_id}.meta.json")
+
+    def transcripts():
+        copy = claude("progress", 3, {}, data={"agentId": "b", "message": claude_reply(3, "m3")})
+        audit.write([claude_reply(1, "m1"), copy], "c.jsonl")
+        audit.write([claude_reply(2, "m2", isSidechain=True, agentId="a")], "c/subagents/agent-a.jsonl")
+
+    for write in (names, transcripts) if is_named_first else (transcripts, names):
+        write()
+        audit.run()
+    calls = [(name, json.loads(tags).get("subagent_id")) for name, tags in audit.rows("events", "subagent", "tags")]
+    assert calls == [(None, None), ("Explore", "a"), ("Explore", "b")]

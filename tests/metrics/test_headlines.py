@@ -27,7 +27,7 @@ CHAT = [
 def mixed(audit):
     """Ten days of one agent that states outcomes, one that does not, and an undated chat."""
     audit.write(json.dumps(CHAT).encode(), "chat.json").write(b"", "empty.jsonl")
-    audit.write(b'{"agentType": "Explore"}', "s/subagents/agent-1.meta.json")
+    audit.write(b'{"entries": []}', "s/sessions-index.json")
     errors = ("HTTP 503", "Exit code 1", "Rejected by user")
     audit.run(
         *(llm(n * DAY, f"d{n}", agent="coder", tokens=(10_000, 0)) for n in range(10)),

@@ -11,12 +11,14 @@ from audit_assets.formats.record import Record
 from audit_assets.formats.runs import stated_cost
 from audit_assets.formats.transcript import CANCELLED, Transcript, fail, fail_on_exit, take_counts
 from audit_assets.formats.values import label, object_at
-from audit_assets.tables.vocabulary import Convention, Kind, Sign, Status
+from audit_assets.tables.vocabulary import REMOVED_CALLS, REMOVED_CALLS_AND_SUMS, Convention, Kind, Sign, Status
 
 _TASK_FOLDER = re.compile(r"/tasks/([^/]+)/ui_messages\.json")
 _EXTENSIONS = {"claude-dev": "cline", "roo-cline": "roo-code", "kilo-code": "kilo-code"}
 # 31 October 2025. Since then, Roo's `tokensIn` includes the cache for every provider.
 _ROO_COUNTS_ALL_INPUT = 1_761_868_800_000_000
+# What Cline and Roo leave of the rows that a restored checkpoint removes.
+_RESTORES = {"deleted_api_reqs": REMOVED_CALLS_AND_SUMS, "api_req_deleted": REMOVED_CALLS}
 _TOOLS = ("tool", "command", "use_mcp_server", "browser_action_launch", "browser_action")
 _TOOL_ERRORS = ("error", "diff_error", "clineignore_error", "rooignore_error", "command_permission_denied")
 _RESULT = re.compile(r"(?m)^\[\w+(?: for (?s:.{0,2000}?))?\] Result:\s*")
@@ -30,6 +32,8 @@ class _Task:
         agent = next((name for folder, name in _EXTENSIONS.items() if f".{folder}/" in file.path), None)
         self._transcript = Transcript(agent, folder[1] if (folder := _TASK_FOLDER.search(file.path)) else None)
         self._opening: str | None = None
+        self._protocol: Any = None
+        self._last_ts: int | None = None
         self._running: list[tuple[str, str | None]] = []
         """The id and name of each tool call since the last request."""
 
@@ -41,7 +45,8 @@ class _Task:
             transcript.session_id = transcript.session_id or f"task-{self._opening}"
             transcript.agent = transcript.agent or ("cline" if "conversationHistoryIndex" in row else "roo-code")
             kind = "task" if kind == "text" else kind
-        return list(self._read(kind, f"{self._opening}:{ts}:{kind}", ts, text, row))
+        records, self._last_ts = list(self._read(kind, f"{self._opening}:{ts}:{kind}", ts, text, row)), ts
+        return records
 
     def _read(self, kind: str | None, own_id: str, ts: int, text: str | None, row: Row) -> Iterator[Record]:
         transcript = self._transcript
@@ -51,9 +56,11 @@ class _Task:
             case "api_req_started":
                 yield from self._results(ts, values.text(object_at(text).get("request")) or "")
                 yield from self._request(own_id, ts, object_at(text), object_at(row, "modelInfo"))
-            case "deleted_api_reqs" | "subagent_usage":
-                # The sum of calls whose rows a restored checkpoint removed, or that never had any.
+            case _ if kind in (*_RESTORES, "subagent_usage"):
+                # The sum of calls that have no rows.
                 total = transcript.record(Kind.CHAIN, own_id, ts, name=kind, instrumentor="", trace_id=own_id)
+                if kind in _RESTORES and self._last_ts and self._last_ts < ts:
+                    total.operation, total.ts, total.ended_at = _RESTORES[kind], self._last_ts + 1, ts
                 yield self._with_usage(total, object_at(text), object_at(row, "modelInfo"))
             case "text" | "completion_result" | "plan_completion_result" if text:
                 yield transcript.record(Kind.RESPONSE, own_id, ts, output=text)
@@ -87,7 +94,9 @@ class _Task:
         if any(stated.get(key) for key in ("tokensIn", "tokensOut", "cacheReads", "cacheWrites")):
             take_counts(record, stated, input="tokensIn", output="tokensOut")
             take_counts(record, stated, cache_read="cacheReads", cache_write="cacheWrites")
-            is_as_anthropic = (record.ts or 0) < _ROO_COUNTS_ALL_INPUT and stated.get("apiProtocol") != "openai"
+            # A sum does not state its calls' protocol.
+            self._protocol = stated.get("apiProtocol", self._protocol)
+            is_as_anthropic = (record.ts or 0) < _ROO_COUNTS_ALL_INPUT and self._protocol != "openai"
             is_apart = self._transcript.agent == "cline" or is_as_anthropic
             record.convention = Convention.CACHE_APART.value if is_apart else None
         return record
