@@ -103,9 +103,7 @@ INCIDENTS = Grid(
         name(
             "Tool or model",
             "name",
-            link=lambda row: _failed_calls(
-                row, after=row["started_at"], before=row["last_failure_at"], since=None, until=None
-            ),
+            link=lambda row: _failed_calls(row, after=row["started_at"], before=row["last_failure_at"]),
         ),
         name("Class", "error_class", "term"),
         when("Started", "started_at"),

@@ -106,6 +106,7 @@ SUPPORT: Layout = {
             figure("All succeed", "pass_k", percent),
             figure("Tasks", "tasks"),
         ),
+        note=lambda rows: "pass^k is the chance that all of k attempts at the same task succeed.",
     ),
     "milestones": Grid(
         "Milestones",

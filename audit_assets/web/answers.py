@@ -3,22 +3,23 @@
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakSet
 
 import polars as pl
 
-from audit_assets.api import stale_notice
+from audit_assets.api import scope_from, stale_notice
 from audit_assets.config import Masking, Settings
 from audit_assets.engine.settings import given_or_remembered
 from audit_assets.lake.annotations import annotation_files
 from audit_assets.lake.lake import Lake, open_lake
 from audit_assets.lake.manifest import MANIFEST
-from audit_assets.lake.scope import Scope
+from audit_assets.lake.scope import NarrowingError, Scope
 from audit_assets.masking.masker import Masker
 from audit_assets.tables.columns import QUOTE_NAMES
 from audit_assets.tables.declaration import Table
@@ -35,12 +36,30 @@ class Snapshot:
     """A lake as one manifest describes it. Every change to a table ends with a new manifest, so answers stay true."""
 
     def __init__(self, lake: Lake, given: Settings) -> None:
+        self._given = given
         self.lake, self.settings = lake, given_or_remembered(lake, given)
         # `personal_data` may be off only because the text is kept whole.
         self.masker = Masker(Masking(True, self.settings.masking.patterns), self.settings.text_key)
         self._answers: OrderedDict[Hashable, Future[Any]] = OrderedDict()
         self._lock = threading.Lock()
         self._slow: WeakSet[Future[Any]] = WeakSet()
+
+    def scope(self, since: date, until: date, agent: str | None, where: Sequence[str]) -> Scope:
+        """Under conditions, a table of totals is built again from the calls. A page's queries share that work."""
+        scope = scope_from(self.lake, self._given, since, until, None, agent, where)
+
+        def summarize(part: Scope, table: str) -> pl.LazyFrame | None:
+            mine: Future[pl.LazyFrame | None] = Future()
+            key = ("totals", table, part.since, part.until, part.where)
+            if (answer := self.answer(key, lambda: mine)) is mine:
+                try:
+                    mine.set_result(scope.summarize(part, table))
+                except Exception as error:
+                    self.forget(key)
+                    mine.set_exception(error)
+            return answer.result()
+
+        return replace(scope, summarize=summarize)
 
     def stale_notice(self, scope: Scope) -> str | None:
         return stale_notice(self.lake, self.settings, scope.since, scope.until)
@@ -120,6 +139,13 @@ class Asker:
         key, answer = self._start(_QUICK.submit, query, arguments)
         return self._result(key, answer)
 
+    def ask_of_sessions(self, query: Callable[..., T], *arguments: Hashable) -> T | None:
+        """None if the query needs whole sessions, and the scope has only some of their calls."""
+        try:
+            return self.ask(query, *arguments)
+        except NarrowingError:
+            return None
+
     def ask_slow(self, query: Callable[..., T], *arguments: Hashable) -> T | None:
         """None if the answer is not ready by the deadline. The work goes on, for the page's next load."""
         key, answer = self._start(self.snapshot.in_background, query, arguments)
@@ -136,7 +162,7 @@ class Asker:
         self, submit: Callable[..., Future[T]], query: Callable[..., T], arguments: tuple[Hashable, ...]
     ) -> tuple[Hashable, Future[T]]:
         scope = self.scope
-        key = (query, scope.since, scope.until, scope.agent, arguments, self.annotations)
+        key = (query, scope.since, scope.until, scope.agent, scope.where, arguments, self.annotations)
         # A scope of its own, since threads must not share the open files of one.
         return key, self.snapshot.answer(key, lambda: submit(partial(query, replace(scope), *arguments)))
 

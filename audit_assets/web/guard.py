@@ -60,13 +60,15 @@ def _is_same_origin() -> bool:
 
 
 def harden(response: Response) -> Response:
+    policy = content_policy(has_scripts=True)
     response.headers.update(
         {
-            "Content-Security-Policy": f"{content_policy()}; form-action 'self'; frame-ancestors 'none'",
+            "Content-Security-Policy": f"{policy}; form-action 'self'; frame-ancestors 'none'",
             "X-Content-Type-Options": "nosniff",
             "Referrer-Policy": "same-origin",
             "Cross-Origin-Resource-Policy": "same-origin",
-            "Cache-Control": "no-store",
         }
     )
+    if request.blueprint != "assets":
+        response.headers["Cache-Control"] = "no-store"
     return response

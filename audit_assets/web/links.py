@@ -1,8 +1,8 @@
-"""The addresses of pages. Filters live in the URL, and the dates and the agent follow a reader from page to page."""
+"""The addresses of pages. Filters live in the URL, and those of the bar follow a reader from page to page."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
@@ -13,7 +13,9 @@ from audit_assets.tables.vocabulary import NONE, Kind
 from audit_assets.web.trends import Steps
 from audit_assets.wording import Row
 
-SCOPE = ("since", "until", "agent")
+SCOPE = ("since", "until", "agent", "where")
+QUEUE = ("review", "order", "all")
+"""Where a reviewer is in the queue."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,8 @@ class Links:
     timezone: str = "UTC"
     path: str | None = None
     """That of this page. A report has none, and no links."""
-    arguments: Mapping[str, str] = field(default_factory=dict)
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """Each is a text, but `where` is a list of them."""
 
     def to(self, page: str, **arguments: object) -> str | None:
         return self._url(f"/{page}", {name: self.arguments.get(name) for name in SCOPE} | arguments)
@@ -31,9 +34,13 @@ class Links:
 
     def session(self, session_id: str | None, step: int | None = None, **arguments: object) -> str | None:
         # A reviewer keeps their place in the queue while they read.
-        kept = {name: self.arguments.get(name) for name in (*SCOPE, "review")}
+        place = QUEUE if "review" in self.arguments or "review" in arguments else ()
+        kept = {name: self.arguments.get(name) for name in (*SCOPE, *place)}
         url = session_id and self._url("/session", {"id": session_id, "step": step} | kept | arguments)
         return f"{url}#step-{step}" if url and step else url
+
+    def label(self) -> str | None:
+        return self.to("label", **{name: self.arguments.get(name) for name in (*QUEUE, "view")})
 
     def failures(self, call: Row | None = None, **arguments: object) -> str | None:
         """To the sessions in which a call failed: that of the row's `kind` and `name`, else any."""
@@ -51,12 +58,16 @@ class Links:
 
     @staticmethod
     def during(steps: Steps, step: int) -> dict[str, object]:
-        return dict(zip(("since", "until"), steps.days_of(step), strict=True))
+        days: dict[str, object] = dict(zip(("since", "until"), steps.days_of(step), strict=True))
+        if steps.size >= timedelta(1):
+            return days
+        last = steps.start_of(step + 1) - timedelta.resolution
+        return days | {"after": steps.start_of(step).isoformat(), "before": last.isoformat()}
 
     def _url(self, path: str | None, arguments: Mapping[str, object]) -> str | None:
         if self.path is None:
             return None
-        query = urlencode({name: self._word(value) for name, value in arguments.items() if value not in (None, "")})
+        query = urlencode({name: self._word(it) for name, it in arguments.items() if it not in (None, "")}, doseq=True)
         return f"{path}?{query}" if query else path
 
     def _word(self, value: object) -> object:

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from importlib.resources import files
@@ -13,11 +13,16 @@ from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
 from audit_assets import wording
+from audit_assets.answers import Column
 from audit_assets.engine.checks import in_words
 from audit_assets.oversight.layout import AGENTS, LABELS
 from audit_assets.reliability.layout import INCIDENTS
 from audit_assets.web import text
+from audit_assets.web.assets import plotly_facts
+from audit_assets.web.drawings import drawing
+from audit_assets.web.filters import presets
 from audit_assets.web.links import Links
+from audit_assets.web.tables import MOST_ROWS, Tables, cell_of, terms_in
 
 ROWS = 15
 
@@ -37,16 +42,19 @@ _FIGURES = (
 )
 
 
-def render(template: str, links: Links, **context: object) -> str:
-    shared = {"links": links, "zone": links.timezone, "now": datetime.now(UTC), "limit": ROWS}
+def render(template: str, links: Links, tables: Tables, **context: object) -> str:
+    shared = {"links": links, "tables": tables, "zone": links.timezone, "now": datetime.now(UTC)}
     return _environment().get_template(template).render(shared | context)
 
 
 @cache
-def content_policy() -> str:
-    """No script runs, nothing is fetched, and the one style sheet is known by its hash."""
-    digest = base64.b64encode(hashlib.sha256(_style_sheet().encode()).digest()).decode()
-    return f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; base-uri 'none'"
+def content_policy(has_scripts: bool) -> str:
+    """The style sheet is known by its hash. A page runs only this server's script files, and the report none."""
+    # Plotly makes an empty sheet, and adds its rules by script.
+    sheets = (_style_sheet(), "") if has_scripts else (_style_sheet(),)
+    hashes = " ".join(f"'sha256-{base64.b64encode(hashlib.sha256(it.encode()).digest()).decode()}'" for it in sheets)
+    scripts = "; script-src 'self'; connect-src 'self'" if has_scripts else ""
+    return f"default-src 'none'; style-src {hashes}; img-src data:; base-uri 'none'{scripts}"
 
 
 @cache
@@ -68,6 +76,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "clip": text.clip,
         "web_address": text.web_address,
+        "markdown": text.markdown,
         "time": _time,
         "words": _words,
         "code": _code,
@@ -78,7 +87,15 @@ def _environment() -> jinja2.Environment:
         "layouts": {"incidents": INCIDENTS, "agents": AGENTS, "labels": LABELS},
         "timedelta": timedelta,
         "style_sheet": _style_sheet(),
-        "content_policy": content_policy(),
+        "content_policy": content_policy,
+        "limit": ROWS,
+        "most_rows": MOST_ROWS,
+        "cell_of": cell_of,
+        "text_in": _text_in,
+        "terms_in": terms_in,
+        "drawing": drawing,
+        "plotly": plotly_facts,
+        "presets": presets,
     }
     return environment
 
@@ -86,6 +103,10 @@ def _environment() -> jinja2.Environment:
 @jinja2.pass_context
 def _time(context: Context, moment: datetime | None, pattern: str = wording.MINUTE) -> str:
     return wording.local_time(moment, context["zone"], pattern)
+
+
+def _text_in(columns: Sequence[Column]) -> Callable[[wording.Row, int], object]:
+    return lambda row, column: columns[column].text(row)
 
 
 def _words(name: str | None) -> str:

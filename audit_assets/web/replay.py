@@ -10,7 +10,7 @@ from audit_assets.findings.rules.context_pressure import ContextPressure, with_w
 from audit_assets.tables.expressions import is_kind, known_sum, ratio, seconds
 from audit_assets.tables.vocabulary import Kind
 
-_DEEPEST = 12
+_LONGEST_PAUSE_S = 30
 _WRAPPERS = (Kind.CHAIN, Kind.AGENT, Kind.OTHER)
 # A tool may run a subagent's model calls, and a model call may have spans of its own for HTTP.
 _MOST_TELLING_FIRST = (*dict.fromkeys([Kind.LLM_CALL, *(kind for kind in Kind if kind not in _WRAPPERS)]), *_WRAPPERS)
@@ -42,7 +42,7 @@ def as_tree(events: pl.DataFrame) -> pl.DataFrame:
     last = pl.Series([ends[place] - 1 for place in depths], dtype=pl.Int64)
     return events[list(depths)].with_columns(
         *(_of_branch(name, last) for name in _SUMMED),
-        depth=pl.Series(list(depths.values()), dtype=pl.Int64).clip(upper_bound=_DEEPEST),
+        depth=pl.Series(list(depths.values()), dtype=pl.Int64),
     )
 
 
@@ -58,10 +58,16 @@ def _of_branch(name: str, last: pl.Series) -> pl.Expr:
 
 def on_time_axis(events: pl.DataFrame) -> pl.DataFrame:
     """With `offset_s` from the first of them, and as shares of their whole time, `start_share` and `length_share`."""
-    offset = seconds(pl.col("ts") - pl.col("ts").min())
     length = pl.col("duration_ms") / 1000
+    start = seconds(pl.col("ts") - pl.col("ts").min())
+    # A session may be resumed days later, which would leave every step a dot.
+    idle = (start - (start + length.fill_null(0)).cum_max().shift()).fill_null(0)
+    skipped = (idle - _LONGEST_PAUSE_S).clip(0).cum_sum()
+    events = events.with_row_index("row").sort("ts", nulls_last=True).with_columns(offset_s=start, skipped=skipped)
+    offset = pl.col("offset_s") - pl.col("skipped")
     whole = (offset + length.fill_null(0)).max()
-    return events.with_columns(offset_s=offset, start_share=ratio(offset, whole), length_share=ratio(length, whole))
+    placed = events.with_columns(start_share=ratio(offset, whole), length_share=ratio(length, whole))
+    return placed.sort("row").drop("row", "skipped")
 
 
 def time_by_kind(events: pl.DataFrame) -> pl.DataFrame:
@@ -103,13 +109,8 @@ def fullest_context(growth: pl.DataFrame) -> dict[str, Any] | None:
 
 def turns(events: pl.DataFrame) -> pl.DataFrame:
     return events.group_by("turn").agg(
-        known_sum("cost_usd"), pl.col("unpriced_calls").sum(), span_s=seconds(pl.max("ended_at") - pl.min("ts"))
+        known_sum("cost_usd"),
+        pl.col("unpriced_calls").sum(),
+        pl.min("seq"),
+        span_s=seconds(pl.max("ended_at") - pl.min("ts")),
     )
-
-
-def troubles(events: pl.DataFrame, findings: pl.DataFrame) -> pl.DataFrame:
-    """The steps that failed or have findings, in order, with the `rules` that fired at each."""
-    rules = findings.group_by("event_id").agg(rules="rule")
-    steps = events.select("event_id", "seq", "kind", "name", "status", "error_class", "template", "is_failed")
-    marked = steps.join(rules, on="event_id", how="left").filter(pl.col("is_failed") | pl.col("rules").is_not_null())
-    return marked.sort("seq")

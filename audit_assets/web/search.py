@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 
 import polars as pl
 
+from audit_assets.cost.attribution import DIMENSIONS
 from audit_assets.errors import unknown_name
+from audit_assets.lake.conditions import TAG, value_of
 from audit_assets.lake.scope import Scope
 from audit_assets.masking.masker import Masker
-from audit_assets.sessions.questions import chosen, in_order, masked, readable_payloads, rows_of
+from audit_assets.sessions.questions import ORDERS, chosen, rows_of
 from audit_assets.tables.columns import TASK_KEY
-from audit_assets.tables.events import TEXT_NAMES
-from audit_assets.tables.expressions import is_kind
+from audit_assets.tables.expressions import hour_of_day, is_kind
 from audit_assets.tables.vocabulary import NONE, OUTCOMES, Kind
+from audit_assets.web.filters import distinct
+from audit_assets.web.reading import HITS, hits_in
 
 ANY = "*"
 """As a tool, a model or a rule, it matches every one."""
@@ -33,12 +36,20 @@ _LISTED = (
     ),
     *("llm_calls", "tool_calls", "failures", "cost_usd", "unpriced_calls"),
 )
+_OF_A_STEP = (*TASK_KEY, "seq", "ts")
 _TEXTS_AT_ONCE = 100_000
+SORTS = ORDERS | {
+    "session": pl.col("session_id"),
+    "outcome": pl.col("outcome"),
+    "agent": pl.col("agent"),
+    "user": pl.col("user_id"),
+    "calls": pl.col("llm_calls") + pl.col("tool_calls"),
+}
 
 
 @dataclass(frozen=True)
 class Search:
-    """A session must meet every condition. One task must meet those on tasks, and one call in it those on calls."""
+    """A session must meet every condition. One task must meet those on tasks, and calls in it those on calls."""
 
     session: str | None = None
     """Any part of its id."""
@@ -55,10 +66,14 @@ class Search:
     error_class: str | None = None
     template: str | None = None
     rule: str | None = None
+    spent_on: str | None = None
+    """A dimension of cost and its value, as in `tag:team=ads`. A model call or a paid tool call must have it."""
     text: str | None = None
+    within: str = "messages"
     after: datetime | None = None
     before: datetime | None = None
     sort: str = "time"
+    is_reversed: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,7 +81,7 @@ class Found:
     sessions: pl.DataFrame
     """Each with the `seq` of its first step that matched, if the search is about steps.
 
-    After a search for text, `has_full_text` says that it was found in text that is kept as `full`.
+    After a search for text, each has its snippet, and `has_full_text` if that is of text kept as `full`.
     """
     count: int
     unsearched_until: date | None = None
@@ -77,23 +92,33 @@ def search(
     scope: Scope, wanted: Search, page: slice, masker: Masker | None, has_time: Callable[[], bool] = lambda: True
 ) -> Found:
     """With a masker, text is matched as it would be shown. It is read from the latest day back, while there is time."""
+    if wanted.sort not in SORTS:
+        raise unknown_name("order", wanted.sort, SORTS)
+    # A condition on calls, such as a model, picks the sessions that have such a call.
+    of_calls, of_sessions = scope, [pair for pair in scope.where if replace(scope, where=(pair,)).has_whole_sessions]
+    scope = replace(scope, where=tuple(of_sessions))
     tasks = _tasks(scope, wanted)
-    steps = [each for each in (_calls(scope, wanted, tasks), _findings(scope, wanted)) if each is not None]
+    narrowed = None if of_calls.has_whole_sessions else _all_calls(of_calls)
+    found = (narrowed, _spending(of_calls, wanted), *_calls(of_calls, wanted, tasks), _findings(scope, wanted))
+    steps = [each for each in found if each is not None]
     matches = [each.group_by("session_id").agg(pl.min("seq")).collect() for each in steps]
     # A step or a task in scope may belong to a session that began before it, or with another agent.
     among, unsearched_until = Scope(scope.lake, until=scope.until) if steps or tasks is not None else scope, None
-    if wanted.text:
-        texts, unsearched_until = _texts(scope, wanted.text, masker, has_time)
-        matches.append(texts)
-        among = replace(scope, since=unsearched_until + timedelta(1)) if unsearched_until else scope
-
     rows = chosen(among, wanted.outcome, wanted.user).filter(True, *_of_session(wanted))
     for each in matches if tasks is None else (tasks, *matches):
         rows = rows.join(each.lazy(), on="session_id", how="semi")
-    listed = in_order(rows.select(_LISTED), wanted.sort).head(page.stop).collect()[page]
+    if wanted.text:
+        hits, unsearched_until = _texts(scope, rows, wanted, masker, has_time)
+        matches.append(hits)
+        rows = rows.join(hits.lazy(), on="session_id", how="semi")
+
+    descending = [not wanted.is_reversed, True, False]
+    ordered = rows.select(_LISTED).sort(
+        SORTS[wanted.sort], "date", "session_id", descending=descending, nulls_last=True
+    )
+    listed = (ordered if page.stop is None else ordered.head(page.stop)).collect()[page]
     if matches:
-        firsts = _places(scope, listed, matches[-1]) if wanted.text else matches[-1]
-        listed = listed.join(firsts, on="session_id", how="left", maintain_order="left")
+        listed = listed.join(matches[-1], on="session_id", how="left", maintain_order="left")
     elif tasks is not None and (wanted.handoff or wanted.task_outcome == "failure"):
         firsts = _turning_points(scope, listed, tasks, wanted.handoff)
         listed = listed.join(firsts, on="session_id", how="left", maintain_order="left")
@@ -130,23 +155,49 @@ def _tasks(scope: Scope, wanted: Search) -> pl.DataFrame | None:
     return tasks.filter(not wanted.handoff or pl.col("handoffs") > 0).select(TASK_KEY).collect()
 
 
-def _calls(scope: Scope, wanted: Search, tasks: pl.DataFrame | None) -> pl.LazyFrame | None:
-    names = {Kind.TOOL_CALL: None if wanted.rule else wanted.tool, Kind.LLM_CALL: wanted.model}
-    conditions = [is_kind(kind) & _is("name", name) for kind, name in names.items() if name]
-    conditions += [pl.col("error_class") == wanted.error_class] if wanted.error_class else []
-    conditions += [_is("template", wanted.template)] if wanted.template else []
-    conditions += [pl.col("is_failure")] if wanted.failed and not wanted.error_class else []
-    if not conditions:
-        return None
+def _calls(scope: Scope, wanted: Search, tasks: pl.DataFrame | None) -> list[pl.LazyFrame]:
+    """A session needs a row in each: a call of the model, one of the tool, and one of those that failed as asked."""
+    names = {Kind.LLM_CALL: wanted.model, Kind.TOOL_CALL: None if wanted.rule else wanted.tool}
+    named = {kind: name for kind, name in names.items() if name}
+    failure = [pl.col("error_class") == wanted.error_class] if wanted.error_class else []
+    failure += [_is("template", wanted.template)] if wanted.template else []
+    failure += [pl.col("is_failure")] if wanted.failed and not wanted.error_class else []
+    found = [_named(scope, kind, name) for kind, name in named.items() if len(named) > 1 or not failure]
+    if failure:
+        is_named = [is_kind(kind) & _is("name", name) for kind, name in named.items()]
+        found.append(scope.calls().filter(*failure, pl.any_horizontal(is_named or [True])))
+    found = [calls.filter(_in_time(wanted)) for calls in found]
+    return found if tasks is None else [calls.join(tasks.lazy(), on=TASK_KEY, how="semi") for calls in found]
+
+
+def _named(scope: Scope, kind: Kind, name: str) -> pl.LazyFrame:
     # Usage that is stated for a whole run is no call, yet it is in the model's cost.
-    is_only_model = wanted.model and len(conditions) == 1
-    calls = (
-        scope.rows("llm_calls").filter(_is("model", wanted.model))
-        if is_only_model
-        else scope.calls().filter(conditions)
-    )
-    calls = calls.filter(_in_time(wanted))
-    return calls if tasks is None else calls.join(tasks.lazy(), on=TASK_KEY, how="semi")
+    if kind == Kind.LLM_CALL:
+        return scope.rows("llm_calls").filter(_is("model", name)).select(_OF_A_STEP)
+    calls = scope.rows("tool_calls").filter(_is("tool", name)).select(_OF_A_STEP)
+    if name in (ANY, NONE):
+        return calls
+    # A search that the provider ran is logged as a retrieval, and people know it as a tool.
+    return pl.concat([calls, scope.rows("events").filter(is_kind(Kind.RETRIEVAL), name=name).select(_OF_A_STEP)])
+
+
+def _all_calls(scope: Scope) -> pl.LazyFrame:
+    return pl.concat(scope.rows(table).select(_OF_A_STEP) for table in ("llm_calls", "tool_calls"))
+
+
+def _spending(scope: Scope, wanted: Search) -> pl.LazyFrame | None:
+    """The calls that cost is attributed to under the value."""
+    if not wanted.spent_on:
+        return None
+    dimension, _, value = wanted.spent_on.partition("=")
+    known = {*DIMENSIONS, "subagent", "service_tier"}
+    if dimension not in known and not dimension.startswith(TAG):
+        raise unknown_name("dimension", dimension, known)
+    models = scope.rows("llm_calls").with_columns(tool="requested_tools")
+    tools = scope.rows("tool_calls").drop_nulls("cost_usd").with_columns(tool=pl.concat_list("tool"))
+    calls = pl.concat([models, tools], how="diagonal").with_columns(hour=hour_of_day(scope.lake.timezone))
+    calls = calls.explode("tool", empty_as_null=True) if dimension == "tool" else calls
+    return calls.filter(value_of(dimension) == value, *_in_time(wanted))
 
 
 def _findings(scope: Scope, wanted: Search) -> pl.LazyFrame | None:
@@ -156,36 +207,17 @@ def _findings(scope: Scope, wanted: Search) -> pl.LazyFrame | None:
 
 
 def _texts(
-    scope: Scope, text: str, masker: Masker | None, has_time: Callable[[], bool]
+    scope: Scope, sessions: pl.LazyFrame, wanted: Search, masker: Masker | None, has_time: Callable[[], bool]
 ) -> tuple[pl.DataFrame, date | None]:
-    """The events that have the text, and the last day left unsearched."""
-    has_text = pl.any_horizontal(pl.col(TEXT_NAMES).str.contains(f"(?i){pl.escape_regex(text)}"))
-    manifest = scope.lake.manifest
-    days = (day for day, built in manifest.of("payloads").items() if built.rows and scope.since <= day <= scope.until)
-    groups = list(manifest.in_groups("payloads", days, _TEXTS_AT_ONCE))
-    found = [pl.DataFrame(schema={"session_id": pl.String, "event_id": pl.String, "kept_as": pl.String})]
+    """The first hit in each of the sessions, and the last day left unsearched."""
+    manifest, candidates = scope.lake.manifest, sessions.select("date", "session_id").collect()
+    days = set(candidates["date"].unique()).intersection(manifest.of("payloads"))
+    groups = list(manifest.in_groups("payloads", sorted(days), _TEXTS_AT_ONCE))
+    found = [pl.DataFrame(schema=HITS)]
     while groups and (len(found) == 1 or has_time()):
-        hits = readable_payloads(scope.lake, groups.pop()).filter(has_text).collect()
-        # Whether a session is listed must not give away what its page would hide.
-        visible = _as_shown(scope, hits, masker).filter(has_text) if masker else hits
-        found.append(visible.select("session_id", "event_id", "kept_as"))
+        theirs = candidates.filter(pl.col("date").is_in(groups.pop()))
+        found.append(hits_in(scope.lake, theirs, str(wanted.text), wanted.within, masker, is_first_only=True))
     return pl.concat(found), groups[-1][-1] if groups else None
-
-
-def _as_shown(scope: Scope, texts: pl.DataFrame, masker: Masker) -> pl.DataFrame:
-    if not (texts["kept_as"] == "full").any():
-        return texts
-    events = scope.lake.scan("events", texts["date"].unique()).select("event_id", "kind", "name")
-    return masked(texts.lazy().join(events, on="event_id", how="left").collect(), masker)
-
-
-def _places(scope: Scope, listed: pl.DataFrame, texts: pl.DataFrame) -> pl.DataFrame:
-    """Text knows only its events' ids. Their places are looked up for the listed sessions alone."""
-    return (
-        texts.join(rows_of(scope.lake, "events", listed).select("event_id", "seq").collect(), on="event_id")
-        .group_by("session_id")
-        .agg(pl.min("seq"), has_full_text=(pl.col("kept_as") == "full").any())
-    )
 
 
 def _turning_points(scope: Scope, listed: pl.DataFrame, tasks: pl.DataFrame, is_handoff: bool) -> pl.DataFrame:
@@ -204,15 +236,13 @@ def _turning_points(scope: Scope, listed: pl.DataFrame, tasks: pl.DataFrame, is_
 
 
 def choices(scope: Scope) -> dict[str, list[str]]:
-    """The names that the lake has, to offer in a form."""
+    """The names that the lake has, besides those of the filter bar."""
     whole = Scope(scope.lake)
-    calls = whole.rows("call_health").select("kind", "name").unique().collect()
+    tools = whole.rows("call_health").filter(kind="tool_call").select("name")
+    retrievals = whole.rows("events").filter(is_kind(Kind.RETRIEVAL)).select("name")
     names = {
-        "tool": calls.filter(kind="tool_call").select("name"),
-        "model": calls.filter(kind="llm_call").select("name"),
-        "rule": whole.rows("findings").select("rule").unique().collect(),
-        "error_class": whole.rows("error_distribution").select("error_class").unique().collect(),
+        "tool": pl.concat([tools, retrievals]),
+        "rule": whole.rows("findings").select("rule"),
+        "error_class": whole.rows("error_distribution").select("error_class"),
     }
-    return {"agent": whole.agents()} | {
-        name: values.to_series().drop_nulls().sort().to_list() for name, values in names.items()
-    }
+    return {name: distinct(values.unique().collect()) for name, values in names.items()}

@@ -6,24 +6,30 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from http import HTTPStatus
+from urllib.parse import urlencode
 
 import polars as pl
 import waitress
-from flask import Flask, Response, request
+from flask import Flask, Response, redirect, request
+from werkzeug import Response as AnyResponse
 from werkzeug.exceptions import HTTPException
 
 from audit_assets.config import Settings
 from audit_assets.errors import AuditError, as_damage
 from audit_assets.prometheus import CONTENT_TYPE, exposition
-from audit_assets.web import guard
+from audit_assets.web import assets, guard
 from audit_assets.web.answers import LiveLake
+from audit_assets.web.filters import as_conditions
 from audit_assets.web.guard import is_loopback
 from audit_assets.web.links import Links
-from audit_assets.web.pages import alert, compare, review, search, session
+from audit_assets.web.pages import alert, compare, month, review, search, session
 from audit_assets.web.rendering import render
+from audit_assets.web.tables import Tables
 from audit_assets.web.topics import TOPICS
-from audit_assets.web.visit import Site, Visit
+from audit_assets.web.visit import Site, Visit, as_narrowed_as_can_be, asked
 
 _LARGEST_FORM = 100_000
 
@@ -36,11 +42,12 @@ def create_app(settings: Settings, token: str | None = None, is_unmasked: bool =
     app.config["MAX_CONTENT_LENGTH"] = _LARGEST_FORM
     app.extensions["site"] = Site(LiveLake(settings), is_unmasked, by)
     app.before_request(partial(guard.admit, token))
+    app.before_request(_to_plain_url)
     app.after_request(guard.harden)
     for name in TOPICS:
         app.add_url_rule("/" if name == "overview" else f"/{name}", name, partial(_topic, name))
     app.add_url_rule("/metrics", "metrics", _metrics)
-    for module in (search, session, alert, review, compare):
+    for module in (assets, search, session, alert, review, compare, month):
         app.register_blueprint(module.pages)
     app.register_error_handler(HTTPException, _refused)
     app.register_error_handler(AuditError, lambda error: _problem(400, "That cannot be shown", str(error)))
@@ -48,10 +55,22 @@ def create_app(settings: Settings, token: str | None = None, is_unmasked: bool =
     return app
 
 
+def _to_plain_url() -> AnyResponse | None:
+    """A form sends all of its fields. The address that people share should have only those that they filled in."""
+    if request.method != "GET" or not request.url_rule or not any(name.startswith("where:") for name in request.args):
+        return None
+    query = urlencode(as_conditions(request.args.items(multi=True)))
+    return redirect(f"{request.path}?{query}" if query else request.path)
+
+
 def _topic(name: str) -> Response:
-    visit, topic = Visit(), TOPICS[name]
-    gathered = topic.gather(visit.asker, visit.links) if visit.scope.has_events() or not topic.needs_events else None
-    return visit.page("topic.html", name=name, topic=topic, it=gathered)
+    def page(visit: Visit) -> Response:
+        is_answerable = visit.scope.has_events() or not topic.needs_events
+        gathered = topic.gather(visit.asker, visit.links) if is_answerable else None
+        return visit.page("topic.html", name=name, topic=topic, it=gathered)
+
+    topic = TOPICS[name]
+    return as_narrowed_as_can_be(page, topic.ignores)
 
 
 def _metrics() -> Response:
@@ -71,7 +90,13 @@ def _unreadable(error: Exception) -> Response:
 
 
 def _problem(status: int, title: str, message: str) -> Response:
-    return Response(render("problem.html", Links(path=request.path), title=title, message=message), status)
+    """With the filter bar as it was filled in, so that a slip can be put right. A stranger learns no name from it."""
+    offered: dict[str, list[str]] = {}
+    if status == HTTPStatus.BAD_REQUEST:
+        with suppress(AuditError, pl.exceptions.PolarsError):
+            offered = Visit().choices
+    links, tables = Links(path=request.path if request.url_rule else "/", arguments=asked()), Tables({}, lambda it: it)
+    return Response(render("problem.html", links, tables, title=title, message=message, choices=offered), status)
 
 
 def serve(

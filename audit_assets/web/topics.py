@@ -4,8 +4,8 @@ Slow answers are asked for last, so that they do not compete with the rest, and 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime
 from typing import Any
 
 import polars as pl
@@ -13,10 +13,12 @@ import polars as pl
 from audit_assets.alerts.questions import alerts
 from audit_assets.answers import Answer, Frames
 from audit_assets.cost.attribution import DIMENSIONS, TAG
+from audit_assets.cost.budgets import last_day, standing
 from audit_assets.cost.questions import cost, cost_summary
 from audit_assets.errors import unknown_name
 from audit_assets.findings import questions
 from audit_assets.findings.catalog import catalog
+from audit_assets.findings.savings import savings
 from audit_assets.lake.scope import Scope
 from audit_assets.oversight.questions import dossier, dossiers
 from audit_assets.oversight.tables import DOSSIER_ANNOTATIONS
@@ -39,6 +41,8 @@ class Topic:
     title: str
     gather: Callable[[Asker, Links], Context]
     needs_events: bool = True
+    ignores: tuple[str, ...] = ()
+    """What it cannot be narrowed by."""
 
 
 def _overview(asker: Asker, links: Links) -> Context:
@@ -51,25 +55,35 @@ def _overview(asker: Asker, links: Links) -> Context:
         "cost": _row(asker.ask(cost_summary, today)),
         "useful": _row(asker.ask(trends.task_totals)),
         "incidents": _incidents(asker),
-        "alerts": alerts(asker.scope, datetime.now(UTC)).filter("is_active"),
+        "alerts": alerts(replace(asker.scope, where=()), datetime.now(UTC)).filter("is_active"),
+        "findings": _row(asker.ask(questions.summary)),
         "failure_chart": trend_charts.failures_of_kind(asker, links, kind),
         "cost_stack": trend_charts.cost_by(asker, links, "agent"),
         "success_chart": trend_charts.task_success(asker, links),
         "change": asker.ask_slow(trends.change, today),
+        "budgets": asker.ask_slow(_budgets, asker.snapshot, today),
+        "savings": asker.ask_slow(savings_of, asker.snapshot, today),
         "status": asker.ask_slow(_status, asker.snapshot),
     }
 
 
 def _reliability(asker: Asker, links: Links) -> Context:
     calls = trend_charts.failures_of_each(asker, links)
+    summary = asker.ask_of_sessions(reliability_summary)
     return {
-        "row": _row(asker.ask(reliability_summary)),
+        "row": None if summary is None else _row(summary),
+        "traffic": trend_charts.traffic(asker, links),
         "calls": calls,
         "uncharted": len(asker.ask(trends.failures_by_name)) - len(calls),
         "has_hours": not asker.ask(trends.failures_by_hour).is_empty(),
         "incidents": _incidents(asker),
-        "detail": asker.ask_slow(reliability),
+        "detail": None if summary is None else asker.ask_slow(reliability),
+        "latency": trend_charts.latency(asker, links),
     }
+
+
+def _errors(asker: Asker, links: Links) -> Context:
+    return {"detail": asker.ask(errors), "chart": trend_charts.errors(asker, links)}
 
 
 def _cost(asker: Asker, links: Links) -> Context:
@@ -78,10 +92,12 @@ def _cost(asker: Asker, links: Links) -> Context:
     if chosen and chosen not in dimensions and not chosen.startswith(TAG):
         raise unknown_name("dimension", chosen, dimensions)
     shown = dict.fromkeys(filter(None, [chosen, "model", "tool", *tags[:_CHARTED_TAGS]]))
+    waste = asker.ask_of_sessions(questions.summary)
     return {
         "row": _row(asker.ask(cost_summary, today)),
-        "waste": _row(asker.ask(questions.summary)),
-        "stacks": [stack for name in shown if (stack := trend_charts.cost_by(asker, links, name))],
+        "waste": None if waste is None else _row(waste),
+        "stacks": {name: stack for name in shown if (stack := trend_charts.cost_by(asker, links, name))},
+        "tokens": trend_charts.tokens(asker, links),
         "dimensions": dimensions,
         "has_tags": bool(tags),
         "detail": asker.ask_slow(cost, (), today),
@@ -122,6 +138,19 @@ def _whole_dossier(scope: Scope, snapshot: Snapshot, _now: tuple[object, ...]) -
     return dossier(scope, snapshot.settings)
 
 
+def _budgets(scope: Scope, snapshot: Snapshot, today: date) -> pl.DataFrame:
+    """Those of the month in which the period ends."""
+    return standing(scope.lake, snapshot.settings, budget_month(scope, today), today)
+
+
+def budget_month(scope: Scope, today: date) -> date:
+    return (scope.until if scope.until < today else last_day(scope.lake, today) or today).replace(day=1)
+
+
+def savings_of(scope: Scope, snapshot: Snapshot, today: date) -> Answer:
+    return savings(scope, snapshot.settings, today)
+
+
 def _status(scope: Scope, snapshot: Snapshot) -> Frames:
     return status(scope.lake, snapshot.settings, datetime.now(UTC))
 
@@ -141,10 +170,10 @@ def _row(summary: pl.DataFrame) -> Row:
 TOPICS = {
     "overview": Topic("Overview", _overview),
     "reliability": Topic("Is it reliable?", _reliability),
-    "errors": Topic("What goes wrong?", lambda asker, _: {"detail": asker.ask(errors)}),
+    "errors": Topic("What goes wrong?", _errors),
     "cost": Topic("What does it cost?", _cost),
     "support": Topic("Does it help?", _support),
     "findings": Topic("What did the rules find?", _findings),
-    "alerts": Topic("Alerts", _alerts, needs_events=False),
-    "dossier": Topic("Can it be trusted with more?", _dossier),
+    "alerts": Topic("Alerts", _alerts, needs_events=False, ignores=("where",)),
+    "dossier": Topic("Can it be trusted with more?", _dossier, ignores=("where",)),
 }

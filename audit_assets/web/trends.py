@@ -1,5 +1,6 @@
-"""How did it go over time? Everything here but `change` comes from the small metric tables."""
+"""How did it go over time? Everything here but `change` and latency comes from the small metric tables."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 
@@ -10,7 +11,7 @@ from audit_assets.cost.attribution import TAG
 from audit_assets.cost.change import are_priced_alike, compared
 from audit_assets.lake.scope import Scope
 from audit_assets.reliability.questions import reliability_summary
-from audit_assets.stats import rate
+from audit_assets.stats import rate, weighted_quantile
 from audit_assets.support.questions import shows_handoffs
 from audit_assets.tables.expressions import known_sum, ratio
 from audit_assets.tables.vocabulary import NONE
@@ -41,10 +42,11 @@ class Steps:
         """How many steps into the period a moment is."""
         return self._since_start(pl.col(moment).dt.convert_time_zone(timezone).dt.replace_time_zone(None))
 
-    def step(self, timezone: str) -> pl.Expr:
-        place = (
-            self.place(timezone, "hour") if self.size < _DAY else self._since_start(pl.col("date").cast(pl.Datetime))
-        )
+    def place_of_day(self, day: str) -> pl.Expr:
+        return self._since_start(pl.col(day).cast(pl.Datetime))
+
+    def step(self, timezone: str, moment: str = "hour") -> pl.Expr:
+        place = self.place(timezone, moment) if self.size < _DAY else self.place_of_day("date")
         return place.floor().cast(pl.Int64).alias("step")
 
     def _since_start(self, local: pl.Expr) -> pl.Expr:
@@ -156,6 +158,43 @@ def cost_trend(scope: Scope, steps: Steps, dimension: str) -> pl.DataFrame:
     )
 
 
+def dearest_values(scope: Scope, dimension: str) -> list[str]:
+    totals = scope.rows("cost_attribution").filter(dimension=dimension).group_by("value").agg(pl.sum("cost_usd"))
+    return totals.sort(-pl.col("cost_usd").round(9), "value").head(2 * _NAMED_VALUES).collect()["value"].to_list()
+
+
+def call_trend(scope: Scope, steps: Steps) -> pl.DataFrame:
+    calls = scope.dated().in_memory("call_health", "date", "hour", "kind", "calls")
+    return calls.group_by(steps.step(scope.lake.timezone), "kind").agg(pl.sum("calls")).sort("step").collect()
+
+
+def latency_trend(scope: Scope, steps: Steps) -> pl.DataFrame:
+    """From the calls, since the percentiles of hours and tools cannot be combined."""
+    timed = scope.dated().calls().drop_nulls("duration_ms")
+    calls = timed.select(steps.step(scope.lake.timezone, "ts"), "kind", "duration_ms", "weight").collect()
+    shares = {"p50_s": 0.5, "p95_s": 0.95}
+    quantiles = {name: weighted_quantile("duration_ms", share) / 1000 for name, share in shares.items()}
+    return calls.group_by("step", "kind").agg(**quantiles).drop_nulls("step").sort("step")
+
+
+def token_trend(scope: Scope, steps: Steps) -> pl.DataFrame:
+    sums = map(known_sum, ("input_tokens", "cache_read_tokens", "output_tokens"))
+    rows = scope.dated().bills.group_by(steps.step(scope.lake.timezone)).agg(sums).sort("step")
+    return rows.with_columns(
+        uncached_tokens=pl.col("input_tokens") - pl.col("cache_read_tokens").fill_null(0)
+    ).collect()
+
+
+def error_trend(scope: Scope, steps: Steps) -> pl.DataFrame:
+    by_class = scope.dated().rows("error_distribution").group_by(steps.step(scope.lake.timezone), "error_class")
+    return by_class.agg(pl.sum("failed_calls")).sort("step").collect()
+
+
+def commonest_errors(scope: Scope) -> list[str]:
+    totals = scope.rows("error_distribution").group_by("error_class").agg(pl.sum("failed_calls"))
+    return totals.sort(-pl.col("failed_calls"), "error_class").collect()["error_class"].to_list()
+
+
 def cost_tags(scope: Scope) -> list[str]:
     """The dimensions that are tags, those that are on the most cost first."""
     tags = scope.rows("cost_attribution").filter(pl.col("dimension").str.starts_with(TAG), pl.col("value") != NONE)
@@ -166,9 +205,13 @@ def cost_tags(scope: Scope) -> list[str]:
 def change(scope: Scope, today: date) -> pl.DataFrame:
     """The three answers for the later and then the earlier of the periods that `cost` compares. No rows without two."""
     periods = compared(scope, today) or compared(replace(scope, since=date.min), today) or ()
+    return side_by_side_periods(periods)
+
+
+def side_by_side_periods(periods: Sequence[Scope]) -> pl.DataFrame:
     rows = [
         side_by_side(
-            reliability_summary(period).select("^(tool|llm)_success_rate.*$"),
+            reliability_summary(period).select("^(tool|llm)_success_rate.*$", "tool_calls", "llm_calls"),
             task_totals(period),
             period.bills.select(known_sum("cost_usd"), pl.sum("unpriced_calls")),
         ).with_columns(since=period.since, until=period.until)

@@ -1,29 +1,34 @@
 """One request for a page: what its URL asks for, and the lake as it is now."""
 
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from functools import cached_property
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import polars as pl
 from flask import Response, current_app, request
+from werkzeug.utils import secure_filename
 
-from audit_assets.errors import AuditError
-from audit_assets.lake.scope import Scope
+from audit_assets.errors import AuditError, unknown_name
+from audit_assets.lake.conditions import in_words
+from audit_assets.lake.scope import NarrowingError, Scope
 from audit_assets.privacy.annotating import record
 from audit_assets.privacy.tables import TEXT_VIEWS
 from audit_assets.sessions.questions import as_stored
+from audit_assets.tables.declaration import each_rounded
+from audit_assets.tables.spreadsheet import as_csv
 from audit_assets.web.answers import Asker, LiveLake
+from audit_assets.web.filters import choices, neighbours
 from audit_assets.web.links import Links
-from audit_assets.web.rendering import ROWS, render
-from audit_assets.web.search import choices
+from audit_assets.web.rendering import render
+from audit_assets.web.tables import Tables
 
 _PATIENCE_S = 0.7
-_MOST_ROWS = 1000
 # These come from links and lists, so a space at either end is part of the name.
-_EXACT = ("id", "agent", "tool", "model", "template", "baseline", "candidate")
+_EXACT = ("id", "agent", "tool", "model", "template", "baseline", "candidate", "spent_on")
 
 
 @dataclass(frozen=True)
@@ -35,21 +40,40 @@ class Site:
     by: str | None
 
 
+def asked() -> dict[str, Any]:
+    """The URL's arguments, without the empty ones."""
+    given = {name: text if name in _EXACT else text.strip() for name, text in request.args.items() if text.strip()}
+    where = list(dict.fromkeys(filter(None, map(str.strip, request.args.getlist("where")))))
+    return given | ({"where": where} if where else {})
+
+
 class Visit:
-    def __init__(self) -> None:
+    def __init__(self, ignoring: Collection[str] = ()) -> None:
+        """`ignoring` names what the page cannot be narrowed by: `agent`, `where`, or conditions on `calls`."""
         self.site: Site = current_app.extensions["site"]
-        self._deadline = time.monotonic() + _PATIENCE_S
         self.snapshot = self.site.lake.now()
         self.lake, self.settings = self.snapshot.lake, self.snapshot.settings
-        self.arguments: Mapping[str, str] = {
-            name: text if name in _EXACT else text.strip() for name, text in request.args.items() if text.strip()
-        }
+        self.arguments: Mapping[str, Any] = asked()
         self.links = Links(self.lake.timezone, request.path, self.arguments)
+        self._ignoring = ignoring
+        # A file cannot refresh itself, so it waits for every answer.
+        self._deadline = None if "csv" in self.arguments else time.monotonic() + _PATIENCE_S
+
+    @cached_property
+    def whole_filter(self) -> Scope:
+        since, until = self.day("since") or date.min, self.day("until") or date.max
+        scope: Scope = self.snapshot.scope(since, until, self.arguments.get("agent"), self.arguments.get("where", ()))
+        Asker(self.snapshot, scope).ask(_validate, tuple(self.choices["agent"]))
+        return scope
 
     @cached_property
     def scope(self) -> Scope:
-        since, until = self._day("since") or date.min, self._day("until") or date.max
-        return Scope(self.lake, since, until, self.arguments.get("agent")).validated(self.choices["agent"])
+        """The part of the filter that the page honours."""
+        scope = self.whole_filter
+        where = () if "where" in self._ignoring else scope.where
+        if "calls" in self._ignoring:
+            where = tuple(pair for pair in where if replace(scope, where=(pair,)).has_whole_sessions)
+        return replace(scope, where=where, agent=None if "agent" in self._ignoring else scope.agent)
 
     @cached_property
     def asker(self) -> Asker:
@@ -84,7 +108,10 @@ class Visit:
             raise AuditError(f"Write '{name}' as YYYY-MM-DDTHH:MM, not '{self.arguments[name]}'.") from None
 
     def page(self, template: str, **context: object) -> Response:
-        whole = Scope(self.lake)
+        """Or one of its tables as CSV, if the URL asks for that."""
+        whole, given = Scope(self.lake), self.whole_filter
+        ignored = [("agent", given.agent)] if given.agent and not self.scope.agent else []
+        ignored += [pair for pair in given.where if pair not in self.scope.where]
         shared = {
             "scope": self.scope,
             "whole_period": whole.period(),
@@ -94,18 +121,45 @@ class Visit:
             "choices": self.choices,
             "stale_notice": self.asker.ask(self.snapshot.stale_notice),
             "is_unmasked": self.site.is_unmasked,
-            "limit": min(self.number("limit") or ROWS, _MOST_ROWS),
+            "ignored": in_words(tuple(ignored)),
+            "neighbours": neighbours(given.since, given.until),
         }
-        response = Response(render(template, self.links, **(shared | context)))
+        tables = Tables(self.arguments, self.snapshot.masked_quotes)
+        response = Response(render(template, self.links, tables, **(shared | context)))
+        if name := self.arguments.get("csv"):
+            if name not in tables.frames:
+                raise unknown_name("table", name, tables.frames)
+            return self.download(name, tables.frames[name])
         if self.asker.unanswered:
             response.headers["Refresh"] = "1"
         return response
 
-    def _day(self, name: str) -> date | None:
+    def download(self, name: str, rows: pl.DataFrame) -> Response:
+        [rows] = each_rounded({name: self.snapshot.masked_quotes(rows)}).values()
+        days = self.scope.period() if self.scope.is_bounded else None
+        file = secure_filename("-".join(map(str, [request.path.strip("/") or "overview", name, *(days or ())])))
+        # Without the mark, Excel reads UTF-8 in the computer's own code page.
+        response = Response("\ufeff" + as_csv(rows), mimetype="text/csv")
+        response.headers.set("Content-Disposition", "attachment", filename=f"{file}.csv")
+        return response
+
+    def day(self, name: str) -> date | None:
         try:
             return date.fromisoformat(self.arguments[name]) if name in self.arguments else None
         except ValueError:
             raise AuditError(f"Write '{name}' as YYYY-MM-DD, not '{self.arguments[name]}'.") from None
+
+
+def _validate(scope: Scope, agents: tuple[str, ...]) -> None:
+    scope.validated(agents)
+
+
+def as_narrowed_as_can_be(page: Callable[[Visit], Response], ignoring: Collection[str] = ()) -> Response:
+    """A model has only some of a session's calls. A page that needs whole sessions then says that it has them all."""
+    try:
+        return page(Visit(ignoring))
+    except NarrowingError:
+        return page(Visit((*ignoring, "calls")))
 
 
 def record_views(visit: Visit, page: str, steps: pl.DataFrame) -> None:

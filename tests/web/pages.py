@@ -1,6 +1,7 @@
 """Reads pages as a person would."""
 
 import html
+import json
 import re
 from html.parser import HTMLParser
 
@@ -8,7 +9,7 @@ from audit_assets.config import load_settings
 from audit_assets.web.server import create_app
 
 TOPICS = ("/", "/reliability", "/errors", "/cost", "/support", "/findings", "/alerts", "/dossier")
-PAGES = (*TOPICS, "/sessions", "/review", "/compare")
+PAGES = (*TOPICS, "/sessions", "/review", "/compare", "/chargeback", "/periods", "/budgets", "/savings")
 
 
 def browse(audit, **options):
@@ -37,3 +38,9 @@ def elements(page):
 
 def links(page, start=""):
     return [named["href"] for tag, named in elements(page) if tag == "a" and named["href"].startswith(start)]
+
+
+def charts(page):
+    """By title."""
+    described = [json.loads(named["data-chart"]) for _, named in elements(page) if "data-chart" in named]
+    return {chart["title"]: chart for chart in described}

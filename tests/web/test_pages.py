@@ -69,6 +69,9 @@ def test_the_latest_version_is_compared_with_the_one_before_as_the_gate_would(sa
         ("/sessions?task_outcome=failed", "Did you mean 'failure'?"),
         ("/sessions?sort=price", "Unknown order"),
         ("/session?id=nothing", "Unknown session"),
+        ("/cost?where=model=gpt-41", "Did you mean 'gpt-4.1'?"),
+        ("/cost?csv=by-modle", "Did you mean 'by-model'?"),
+        ("/periods?against_since=2026-03-02", "Give both"),
         ("/alert?id=nothing", "Unknown alert"),
     ],
 )
@@ -81,7 +84,7 @@ def test_a_wrong_address_gets_one_clear_line(client, url, message):
 def test_an_empty_lake_says_what_to_do_and_then_shows_a_new_run(audit):
     client = browse(audit.write(b"\n").run())
     for page in PAGES:
-        assert "The lake has no events yet" in read(client, page) or page == "/alerts"
+        assert "The lake has no events yet" in read(client, page) or page in ("/alerts", "/budgets")
     assert "The lake has no events yet" in words(audit.cli("report", "--out", "-").out)
     audit.run(llm(0))
     assert "$0.0300 in all" in read(client, "/")
@@ -94,7 +97,7 @@ def test_what_is_missing_is_shown_as_missing_with_what_to_log(audit):
     messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
     client = browse(audit.configure('payloads = "hashes"').run({"messages": messages}))
     [session] = links(client.get("/sessions"), "/session?")
-    shown = " ".join(read(client, page) for page in (*PAGES, session, f"{session}&view=tree"))
+    shown = " ".join(read(client, page) for page in (*PAGES, session, f"{session}&view=turns"))
     for advice in ("No call has a price", "The logs state no outcome", "Log a timestamp", "These steps have no text"):
         assert advice in shown
     assert ("$0" in shown, "None" in shown.replace("None.", "").replace("None has", "")) == (False, False)
@@ -141,6 +144,12 @@ def test_a_random_sample_is_drawn_read_and_labelled(audit):
     assert links(drawn, "/session?")[0].endswith("review=random")
     back = client.post("/label?review=random", data={"session_id": "bob", "label": "failure"}, follow_redirects=True)
     assert "1 of 2 labelled" in words(back)
+    noted = {"session_id": "ann", "label": "failure", "note": "Rude"}
+    back = client.post("/label?review=random&order=-random.3", data=noted)
+    assert back.location == "/review?order=-random.3#random-ann"
+    form = elements(client.get("/session?id=ann&review=random"))
+    assert [named["value"] for _, named in form if named.get("name") == "note"][-1] == "Rude"
+    assert "outcome" not in client.get("/review?csv=random").text
     assert client.post("/review", data={"size": "many"}).status_code == 400
 
 

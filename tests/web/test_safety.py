@@ -44,8 +44,38 @@ def test_text_from_logs_never_becomes_markup(audit):
     ]
     for page in (*pages, audit.cli("report", "--out", "-").out):
         assert MARKUP.strip() in words(page) or "Name a session" in page
-        assert [tag for tag, named in elements(page) if tag in ("img", "script") or "onerror" in named] == []
+        active = [named for tag, named in elements(page) if tag in ("img", "script") or "onerror" in named]
+        assert active in ([], [{"type": "module", "src": "/static/page.js"}])
         assert all(url.startswith(("/", "#")) and not url.startswith("//") for url in links(page))
+
+
+def test_markdown_has_no_html_no_image_and_only_links_to_the_web():
+    said = (
+        f"# A <script>x</script>\n{MARKUP}\n\n![a](https://site.example/a.png) [b](javascript:alert(1)) [c](/label)"
+        " <data:text/html,x>\n\n| d |\n|--:|\n| **e** |\n\n```skip\nf\n```"
+    )
+    found = elements(str(text.markdown(said)))
+    assert {tag for tag, _ in found} == {
+        "h4",
+        "p",
+        "a",
+        "table",
+        "thead",
+        "tbody",
+        "tr",
+        "th",
+        "td",
+        "strong",
+        "pre",
+        "code",
+    }
+    address = "https://site.example/a.png"
+    assert [named for _, named in found if named] == [{"href": address, "title": address, "rel": "noreferrer nofollow"}]
+
+
+def test_only_the_servers_own_files_may_run(client):
+    policy = dict(part.split(" ", 1) for part in client.get("/errors").headers["Content-Security-Policy"].split("; "))
+    assert (policy["script-src"], policy["connect-src"], "unsafe" in str(policy)) == ("'self'", "'self'", False)
 
 
 @pytest.mark.parametrize(
@@ -60,30 +90,35 @@ def test_only_a_web_address_becomes_a_link(url):
 def test_whole_text_is_masked_on_the_way_out_and_search_does_not_give_it_away(whole, client):
     for table in ("payloads", "findings", "error_distribution"):
         assert "ann@example.com" in whole.table(table).write_ndjson()
-    pages = [*PAGES, "/session?id=ann", "/session?id=ann&view=step&step=2"]
+    pages = [*PAGES, "/session?id=ann", "/session?id=ann&view=step&step=2", "/session?id=ann&view=turns"]
+    pages += ["/step?id=ann&step=2", "/session?id=ann&text=write", "/sessions?text=write&csv=found"]
+    pages += ["/findings?csv=findings", "/errors?csv=by-message"]
     shown = " ".join(client.get(page).text for page in pages) + whole.cli("report", "--out", "-").out
     assert ("write to [EMAIL]" in shown, "ann@example" in shown, "4155550132" in shown) == (True, False, False)
     for secret in ("ann@example.com", "to ann", "example", "41555"):
-        assert "0 sessions" in read(client, f"/sessions?text={secret}")
+        assert "0 sessions" in read(client, f"/sessions?text={secret}&within=everything")
+        assert "Found in 0 steps" in read(client, f"/session?id=ann&text={secret}")
     assert "1 session " in read(client, "/sessions?text=write+to")
 
 
 def test_unmasked_text_is_shown_only_once_its_view_is_recorded(whole, monkeypatch):
     client = browse(whole, is_unmasked=True, by="dana")
-    assert "write to ann@example.com" in read(client, "/session?id=ann")
+    assert "write to ann@example.com" in read(client, "/session?id=ann&view=turns")
     assert "1 session " in read(client, "/sessions?text=ann@example")
-    assert "ann@example.com" not in read(client, "/session?id=ann&view=tree")
+    assert "ann@example.com" not in read(client, "/session?id=ann")
+    assert "ann@example.com" in client.get("/step?id=ann&step=2").text
     views = pl.read_parquet(whole.lake / "annotations" / "text_views" / "*.parquet")
     assert views.select("recorded_by", "session_id", "page", "first_seq").rows() == [
         ("dana", "ann", "session", 2),
         ("dana", "ann", "search", 2),
+        ("dana", "ann", "session", 2),
     ]
 
     def refuse(*_):
         raise AuditError("The disk is full.")
 
     monkeypatch.setattr(visit, "record", refuse)
-    assert "ann@example.com" not in client.get("/session?id=ann").text
+    assert "ann@example.com" not in client.get("/session?id=ann&step=2").text
 
 
 @pytest.mark.parametrize(

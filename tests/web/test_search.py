@@ -1,3 +1,4 @@
+import json
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -8,6 +9,8 @@ from audit_assets.web import search
 from tests.harness import Audit
 from tests.logs import DAY, MIDNIGHT, day, event, llm, tool
 from tests.web.pages import browse, links
+
+PROMPT = [{"role": "system", "content": "Sell insurance."}, {"role": "user", "content": 'Book the "blue" café\nnow.'}]
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +27,7 @@ def shop(tmp_path_factory):
         event("TASK_COMPLETED", 7, "early"),
         event("INTENT_CLASSIFIED", MIDNIGHT - 5, "night", agent="shop", agent_version="2", intent="refund"),
         tool("find", MIDNIGHT + 5, "night", "FAILED", error="HTTP 503"),
-        llm(2 * DAY, "other", agent="bank", response="It is late."),
+        llm(2 * DAY, "other", agent="bank", prompt=json.dumps(PROMPT), response="It is late."),
         *(tool("poll", 2 * DAY + t, "other", arguments={"job": 1}, result="wait") for t in range(1, 7)),
         event("TASK_COMPLETED", 2 * DAY + 9, "other"),
     )
@@ -57,8 +60,20 @@ def client(shop):
         ("rule=*&agent=bank", "other"),
         ("rule=missing_step&tool=sign", "other"),
         ("rule=loop&tool=sign", ""),
-        ("text=LATE", "other#1 early#2"),
-        ("text=订单+(a%2Bb)", "early#2"),
+        ("tool=poll&model=gpt-4", "other#2"),
+        ("tool=find&model=gpt-4", ""),
+        ("tool=find&model=(none)&failed=1", "early#6"),
+        ("where=model=gpt-4", "other#1"),
+        ("where=agent_version=2&where=agent_version=1&sort=session&reverse=1", "early night"),
+        ("spent_on=model=gpt-4", "other#1"),
+        ("text=LATE", "other#1"),
+        ("text=LATE&within=steps", "other#1 early#2"),
+        ("text=订单+(a%2Bb)&within=steps", "early#2"),
+        ('text="is+late"', "other#1"),
+        ('text=the+"blue"+café+now', "other#1"),
+        ("text=insurance&within=steps", ""),
+        ("text=insurance&within=everything", "other#1"),
+        ("text=role&within=everything", ""),
         ("text=late&agent=bank", "other#1"),
         ("text=.*", ""),
         # A call counts on the day it was made, though its session began the day before.
@@ -75,6 +90,6 @@ def test_a_search_finds_sessions_at_the_step_that_matched(client, query, expecte
 
 def test_a_search_for_text_that_runs_out_of_time_says_where_it_stopped(shop, monkeypatch):
     monkeypatch.setattr(search, "_TEXTS_AT_ONCE", 1)
-    scope, wanted = Scope(open_lake(str(shop.lake))), search.Search(text="late")
+    scope, wanted = Scope(open_lake(str(shop.lake))), search.Search(text="late", within="steps")
     found = search.search(scope, wanted, slice(0, 9), None, has_time=lambda: False)
     assert (found.sessions["session_id"].to_list(), found.unsearched_until) == (["other"], day(0))

@@ -21,7 +21,7 @@ _LARGEST_SAMPLE = 1000
 
 @pages.get("/review")
 def review() -> Response:
-    visit = Visit()
+    visit = Visit(ignoring=["where"])
     week = visit.asker.ask(_week)
     asker = visit.asker.within(week, LABEL_ANNOTATIONS)
     return visit.page(
@@ -40,7 +40,7 @@ def _week(scope: Scope) -> Scope:
 
 @pages.post("/review")
 def draw() -> AnyResponse:
-    visit, size = Visit(), request.form.get("size", 0, type=int)
+    visit, size = Visit(ignoring=["where"]), request.form.get("size", 0, type=int)
     if not 1 <= size <= _LARGEST_SAMPLE:
         raise AuditError(f"Draw from 1 to {_LARGEST_SAMPLE:,} sessions.")
     record_sample(visit.lake, visit.settings, random_sample(review_week(visit.scope), size), visit.by)

@@ -2,23 +2,28 @@
 
 from flask import Blueprint, Response
 
-from audit_assets.sessions.questions import ORDERS
+from audit_assets.lake.annotations import read_annotations
+from audit_assets.lake.scope import Scope
+from audit_assets.oversight.labels import consensus
+from audit_assets.oversight.tables import LABELS
 from audit_assets.web.links import SCOPE
-from audit_assets.web.search import Search, search
+from audit_assets.web.reading import first_messages
+from audit_assets.web.search import SORTS, Search, choices, search
 from audit_assets.web.visit import Visit, record_views
 
 pages = Blueprint("search", __name__)
 
-_PAGE = 50
+_PAGE, _LONG_PAGE = 50, 1000
 _LONGEST_TEXT = 500
 _NAMES = ("agent_version", "outcome", "task_kind", "task_outcome", "tool", "model", "error_class", "template", "rule")
-_IN_SIGHT = {*SCOPE, "text", "outcome", "sort", "page"}
+_IN_SIGHT = {*SCOPE, "text", "within", "outcome", "sort", "reverse", "page"}
 
 
 @pages.get("/sessions")
 def sessions() -> Response:
     visit = Visit()
     asked, page = visit.arguments, visit.number("page") or 1
+    size = _LONG_PAGE if "all" in asked else _PAGE
     wanted = Search(
         **{name: asked.get(name) for name in _NAMES},
         session=visit.stored_id("session"),
@@ -26,20 +31,32 @@ def sessions() -> Response:
         failed="failed" in asked,
         handoff="handoff" in asked,
         text=asked.get("text", "")[:_LONGEST_TEXT],
+        within=asked.get("within", "messages"),
+        spent_on=asked.get("spent_on"),
         after=visit.moment("after"),
         before=visit.moment("before"),
         sort=asked.get("sort", "time"),
+        is_reversed="reverse" in asked,
     )
     masker = None if visit.site.is_unmasked else visit.snapshot.masker
-    found = search(visit.scope, wanted, slice((page - 1) * _PAGE, page * _PAGE), masker, visit.asker.has_time)
+    rows = slice(0, None) if "csv" in asked else slice((page - 1) * size, page * size)
+    found = search(visit.scope, wanted, rows, masker, visit.asker.has_time)
     if visit.site.is_unmasked and wanted.text:
         record_views(visit, "search", found.sessions.filter("has_full_text"))
+    labels = consensus(read_annotations(visit.lake.store, LABELS))
+    listed = found.sessions.join(labels, on="session_id", how="left", maintain_order="left")
+    if "csv" in asked:
+        return visit.download("found", listed.drop("has_full_text", strict=False))
+    said = first_messages(visit.lake, listed, visit.snapshot.masker)
     return visit.page(
         "sessions.html",
         wanted=wanted,
         found=found,
-        orders=list(ORDERS),
+        listed=listed,
+        said=said,
+        offered=visit.asker.within(Scope(visit.lake)).ask(choices),
+        orders=list(SORTS),
         page=page,
-        pages=-(-found.count // _PAGE),
+        pages=-(-found.count // size),
         has_more_filters=bool(asked.keys() - _IN_SIGHT),
     )

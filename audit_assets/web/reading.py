@@ -1,0 +1,107 @@
+"""Reads sessions' text as the replay shows it: to search it, and to say what was asked and answered."""
+
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from audit_assets.errors import unknown_name
+from audit_assets.lake.lake import Lake
+from audit_assets.masking.masker import Masker
+from audit_assets.sessions.questions import masked, rows_of
+from audit_assets.tables.events import TEXT_NAMES
+from audit_assets.tables.expressions import is_kind
+from audit_assets.tables.vocabulary import Kind
+from audit_assets.web import text
+
+PARTS = {
+    "messages": ("question", "answer"),
+    "steps": ("question", "answer", "work"),
+    "everything": ("question", "answer", "work", "setup"),
+}
+HITS = pl.Schema(
+    {"session_id": pl.String, "seq": pl.Int64}
+    | dict.fromkeys(("before_hit", "hit", "after_hit"), pl.String)
+    | {"has_full_text": pl.Boolean}
+)
+
+_OF_AN_EVENT = ("date", "session_id", "event_id", "seq", "kind", "name")
+_ASKING, _ANSWERING = (Kind.USER_MESSAGE, Kind.SESSION_START), (Kind.RESPONSE,)
+# Where no step is a message, so many of the first or last spans are read for one.
+_SPANS_READ = 6
+
+
+def hits_in(
+    lake: Lake, sessions: pl.DataFrame, wanted: str, within: str, masker: Masker | None, is_first_only: bool = False
+) -> pl.DataFrame:
+    """A row for each step that has the phrase. Polars picks the steps that may, and each is then read as shown."""
+    if within not in PARTS:
+        raise unknown_name("place to search", within, PARTS)
+    is_messages, phrase = within == "messages", text.phrase(wanted)
+    events = rows_of(lake, "events", sessions).select(_OF_AN_EVENT)
+    if is_messages:
+        events = events.filter(is_kind(*_ASKING, *_ANSWERING, Kind.PROGRESS, *text.CONVERSATIONS))
+    texts = rows_of(lake, "payloads", sessions).filter(
+        _may_have(wanted, ("input", "output") if is_messages else TEXT_NAMES)
+    )
+    unread = [name for name in TEXT_NAMES if is_messages and name not in ("input", "output")]
+    texts = texts.with_columns(**dict.fromkeys(unread, pl.lit(None, pl.String))).drop("date", "session_id")
+    steps = texts.join(events, on="event_id").sort("seq").collect()
+    rows, seen = [], set()
+    # Whether a session is listed must not give away what its page would hide.
+    for step in (masked(steps, masker) if masker else steps).iter_rows(named=True):
+        if is_first_only and step["session_id"] in seen:
+            continue
+        if found := text.snippet((it for it in text.all_passages(step) if it.part in PARTS[within]), phrase):
+            seen.add(step["session_id"])
+            rows.append((step["session_id"], step["seq"], *found, step["kept_as"] == "full"))
+    return pl.DataFrame(rows, HITS, orient="row")
+
+
+def _may_have(wanted: str, names: Sequence[str]) -> pl.Expr:
+    """JSON escapes quotes and line breaks, and may escape any letter beyond ASCII. Plain words it leaves alone."""
+    patterns = [f"(?i){word}" for word in re.findall("[A-Za-z0-9]+", wanted)]
+    patterns += [rf"(?i){pl.escape_regex(run)}|\\u" for run in re.findall(r"[^\x00-\x7f\s“”]+", wanted)]
+    has_all = (pl.all_horizontal(pl.col(name).str.contains(it) for it in patterns or [""]) for name in names)
+    return pl.any_horizontal(has_all)
+
+
+def masked_texts(lake: Lake, events: pl.DataFrame, masker: Masker) -> pl.DataFrame:
+    """Events of any sessions, with their text. It is masked even for a reader who may see it whole."""
+    texts = rows_of(lake, "payloads", events).filter(pl.col("event_id").is_in(events["event_id"].implode()))
+    stored = texts.select("event_id", "kept_as", *TEXT_NAMES).collect()
+    return masked(events.join(stored, on="event_id", how="left", maintain_order="left"), masker)
+
+
+def first_messages(lake: Lake, sessions: pl.DataFrame, masker: Masker) -> dict[object, tuple[int, str]]:
+    events = rows_of(lake, "events", sessions).select(*_OF_AN_EVENT, "subagent").collect()
+    return questions(lake, events, "session_id", masker)
+
+
+def questions(lake: Lake, events: pl.DataFrame, by: str, masker: Masker) -> dict[object, tuple[int, str]]:
+    """What the user first said in each session or turn, with its `seq`."""
+    return _said(lake, events.sort("seq"), by, masker, "question")
+
+
+def last_answer(lake: Lake, events: pl.DataFrame, masker: Masker) -> tuple[int, str] | None:
+    latest_first = events.sort("seq", descending=True)
+    return next(iter(_said(lake, latest_first, "session_id", masker, "answer").values()), None)
+
+
+def _said(lake: Lake, events: pl.DataFrame, by: str, masker: Masker, part: str) -> dict[object, tuple[int, str]]:
+    """A message that is a step of its own comes before one within a span, and a subagent's comes last."""
+    is_message = is_kind(*(_ASKING if part == "question" else _ANSWERING))
+    steps = events.filter(is_message | is_kind(*text.CONVERSATIONS))
+    steps = steps.sort(pl.col("subagent").is_not_null(), ~is_message, maintain_order=True).select(*{*_OF_AN_EVENT, by})
+    name = "input" if part == "question" else "output"
+    said: dict[object, tuple[int, str]] = {}
+    # Most logs have it in the first step, and the inputs of later ones are long.
+    for first, last in ((0, 0), (1, _SPANS_READ)):
+        place = pl.int_range(pl.len()).over(by)
+        unread = steps.filter(place.is_between(first, last), ~pl.col(by).is_in(list(said)).fill_null(False))
+        for step in masked_texts(lake, unread, masker).to_dicts() if len(unread) else ():
+            if step[by] not in said:
+                passages = text.all_passages(dict.fromkeys(TEXT_NAMES) | {"kind": step["kind"], name: step[name]})
+                if found := [passage.text for passage in passages if passage.part == part]:
+                    said[step[by]] = (step["seq"], found[-1])
+    return said
