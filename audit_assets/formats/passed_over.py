@@ -14,6 +14,7 @@ _MOST_FIELDS, _LONGEST = 20, 200
 _counts: ContextVar[dict[str, int]] = ContextVar("unreadable")
 
 _COUNT = re.compile(r"(^|_)(input|output|prompt|completion)_tokens?(_count)?$|^tokens_(in|out)$")
+_QUOTED_COUNT = re.compile(r"""["'](\w{1,40})\\*["']: ?[1-9]""")
 _NO_COUNT = re.compile(r"max|limit|cost|price|budget")
 # What a user, a model or a tool wrote may quote anything.
 _QUOTED = {"content", "arguments", "args", "input", "result", "toolUseResult"}
@@ -46,6 +47,12 @@ def count_key_in(value: Any, depth: int = 0) -> str | None:
         if key not in _QUOTED and (found := count_key_in(each, depth + 1)):
             return found
     return None
+
+
+def count_key_in_text(text: str) -> str | None:
+    """The same for JSON that could not be taken out of a line, such as one that is quoted or runs over several."""
+    keys = _QUOTED_COUNT.findall(text) if "oken" in text else ()
+    return next(filter(_is_count, keys), None)
 
 
 @lru_cache(1024)

@@ -188,7 +188,9 @@ def test_objects_with_no_line_ends_are_read_up_to_where_they_were_cut(whole_byte
     assert isinstance(cut, BadRecord)
 
 
-@pytest.mark.parametrize("text", ["Log it so: {}", "    assert parse('{}')", "- `{}`"])
+@pytest.mark.parametrize(
+    "text", ["Log it so: {}", "    assert parse('{}')", "- `{}`", "log(logging.INFO, '{}')", "# INFO {}"]
+)
 def test_prose_and_code_that_quote_an_event_are_no_log(text):
     with pytest.raises(NotALogError):
         read(jsonl(["At 10:00:00 it began.", text.format(json.dumps(llm(0)))]))
@@ -209,6 +211,8 @@ def test_the_requests_that_an_application_logs_are_no_chats():
     body, run = {"model": "gpt-4", "messages": ASKED}, {"messages": ASKED[:2]}
     with pytest.raises(NotALogError, match="a request"):
         read(ENVELOPES["CRI"][0](among_noise([body])))
+    with pytest.raises(NotALogError, match="name no session"):
+        read(ENVELOPES["CRI"][0](among_noise(ASKED)))
     assert told(read(ENVELOPES["CRI"][0](among_noise([run, body])))[1])[-1][0] == "response"
     assert read(ENVELOPES["Lambda"][0]([json.dumps(run), *NOISE * 400, json.dumps(llm(0))]))[0] == "native"
 
@@ -222,12 +226,20 @@ def test_the_requests_that_an_application_logs_are_no_chats():
         lambda line: {"level": "info", "msg": f"agent event: {line}"},
         lambda line: {"log.level": "info", "log": {"logger": "app"}, "message": line},
         lambda line: f"info: {line}",
+        lambda line: docker(f'{"x" * 400} {{"request": 1}} event {line}', "stdout", True),
         lambda line: f"\x1b[32minfo\x1b[39m: {line}",
         lambda line: {"topic": "of several partitions", "offset": 0, "value": line},
     ],
 )
 def test_no_line_of_the_agents_is_taken_for_another(wrap):
     assert told(read(jsonl(wrap(json.dumps(each)) for each in EVENTS))[1]) == told(read(jsonl(EVENTS))[1])
+
+
+@pytest.mark.parametrize("wrap", [lambda it: f"level=info msg={json.dumps(json.dumps(it))}", lambda it: {"event": it}])
+def test_token_counts_in_a_line_that_is_ignored_are_reported(wrap):
+    with fields.counted_in(notes := {}):
+        read(ENVELOPES["CRI"][0](jsonl([llm(0), wrap(llm(1))]).decode().splitlines()))
+    assert notes == {"prompt_tokens was passed over, in a line of no known format": 1}
 
 
 def test_a_merged_events_own_message_may_be_json():

@@ -5,6 +5,7 @@ from typing import Any
 
 from audit_assets.formats.fields import Row
 from audit_assets.formats.messages import text_of
+from audit_assets.formats.steps.step import SESSION_KEYS, respelt
 from audit_assets.formats.values import object_at, word
 
 _REQUEST_KEYS = {"anthropic_version", "inferenceConfig", "toolConfig", "max_tokens", "max_completion_tokens", "stream"}
@@ -27,6 +28,8 @@ def why_no_chat(holder: Row, messages: list[Any], is_logged: bool = False) -> st
     is_unanswered = "messages" in holder and word(last.get("role")) in ("user", "tool")
     if is_unanswered and (is_logged or holder.keys() & _REQUEST_KEYS) and not holder.keys() & _RUN_KEYS:
         return f"is the body of a request, {_HISTORY}"
+    if is_logged and not holder and respelt(first).keys().isdisjoint(SESSION_KEYS):
+        return "has messages that name no session, among an application's lines"
     if "raw" in holder and holder.keys() & {"expected_output", "agent_role"}:
         return "is CrewAI's output, which lacks the calls' usage and writes tool calls as text"
     if "working_dir" in holder and holder.keys() & {"message_count", "conversation"}:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from audit_assets.formats.fields import Row
-from audit_assets.formats.json_text.decoding import objects_in
+from audit_assets.formats.json_text.decoding import OPENS_OBJECT, objects_in
 from audit_assets.formats.record import BadRecord
 from audit_assets.formats.values import object_at
 
@@ -18,9 +18,9 @@ _CRI = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d)) (stdout|stderr)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?")
 # Prose and source code quote events too, so what comes before one must look like the start of a log line.
 _LEVEL = "(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|CRITICAL)"
-_LOG_PREFIX = re.compile(rf"\d\d:\d\d:\d\d|\b{_LEVEL}\b|^\[?{_LEVEL.lower()}[]:]|^[\w.-]+ +\| |^\x1b\[")
+_LOG_PREFIX = re.compile(rf"\d\d:\d\d:\d\d|(?<![.\w]){_LEVEL}\b|^\[?{_LEVEL.lower()}[]:]|^[\w.-]+ +\| |^\x1b\[")
 _LONGEST_PREFIX = 300
-_OPENS_OBJECT = re.compile(r'\{\s*"')
+_QUOTING = tuple(" \t\"'`#*>|-")
 _DOCKER_KEYS = {"log", "stream", "time", "attrs"}
 _DOCKER_LINE_CHARS = 4096
 """It cuts at 16 KB, and a character has up to four bytes."""
@@ -160,14 +160,14 @@ def _has_level(record: Row) -> bool:
 
 
 def _is_log_line(text: str) -> bool:
-    return _LOG_PREFIX.search(text, 0, _LONGEST_PREFIX) is not None
+    return not text.startswith(_QUOTING) and _LOG_PREFIX.search(text, 0, _LONGEST_PREFIX) is not None
 
 
 def _opening(text: str, is_log: bool = True) -> re.Match[str] | None:
     """Of the JSON in a line."""
-    opening = _OPENS_OBJECT.search(text, 0, _LONGEST_PREFIX)
-    prefix = text[: opening.start()].strip(" \t\r\n") if opening and not is_log else ""
-    return None if prefix and not _is_log_line(f"{prefix} ") else opening
+    opening = OPENS_OBJECT.search(text, 0, len(text) if is_log else _LONGEST_PREFIX)
+    prefix = text[: opening.start()] if opening and not is_log else ""
+    return opening if not prefix.strip() or _is_log_line(prefix) else None
 
 
 def _first(record: Row, keys: tuple[str, ...]) -> Any:

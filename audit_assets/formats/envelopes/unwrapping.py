@@ -13,6 +13,7 @@ from audit_assets.formats import fields, native, values
 from audit_assets.formats.envelopes.shippers import POD, Parcel, logged, shipped
 from audit_assets.formats.json_text.decoding import Entry
 from audit_assets.formats.json_text.lines import MB
+from audit_assets.formats.passed_over import count_key_in, count_key_in_text
 from audit_assets.formats.reader import (
     ENTRIES_TO_RECOGNISE,
     SHAPE_ERRORS,
@@ -59,6 +60,7 @@ class Unwrapping:
         for each in inner or ():
             each.time, each.tags = parcel.time or each.time, parcel.tags | {k: v for k, v in each.tags.items() if v}
             if self._is_delivered_again(each):
+                self.label = Parcel(None)
                 yield line, None
             elif whole := self._whole(line, each, f"{depth} {each.stream}"):
                 yield from self._opened(*whole, depth + 1)
@@ -151,7 +153,7 @@ def _read(
     reader: Reader, read: ReadValue, readers: Sequence[Reader], unwrapping: Unwrapping, tags: dict[str, str], value: Any
 ) -> Sequence[Record | BadRecord]:
     if value is None:
-        return []
+        return _passed_over(unwrapping.label.content)
     label, ts = unwrapping.label, None
     with suppress(ValueError):
         ts = values.timestamp(label.time)
@@ -173,13 +175,25 @@ def _states_time(event: dict[str, Any]) -> bool:
 
 def _if_the_agents(read: ReadValue, value: Any, readers: Sequence[Reader]) -> Sequence[Record | BadRecord]:
     """Not every line of a format proves it. One that is of no session is some other line of the application's."""
-    with suppress(*SHAPE_ERRORS), fields.counted_in({}):
+    records: Sequence[Record | BadRecord] = []
+    problems: dict[str, int] = {}
+    with suppress(*SHAPE_ERRORS), fields.counted_in(problems):
         records = read(value)
-        sessions = (record.session_id for record in records if isinstance(record, Record))
-        if any(session and not session.startswith(FILE_SESSION) for session in sessions):
-            return records
+    sessions = (record.session_id for record in records if isinstance(record, Record))
+    if any(session and not session.startswith(FILE_SESSION) for session in sessions):
+        for problem in problems:
+            fields.note(*problem.split(" ", 1))
+        return records
     if other := next((other for other in readers if other.recognises(value)), None):
         fields.note("a line", f"is in the format {other.name}, unlike its file's others")
+        return []
+    return _passed_over(value)
+
+
+def _passed_over(line: Any) -> list[Record]:
+    """The application's other lines are of no interest, unless they may be the agent's in a form that is not known."""
+    if count_key := count_key_in_text(line) if isinstance(line, str) else count_key_in(line):
+        fields.note(count_key, "was passed over, in a line of no known format")
     return []
 
 

@@ -17,6 +17,7 @@ DEEPEST = 500
 TOO_DEEP = f"JSON nested past the limit of {DEEPEST} levels"
 EXCERPT_BYTES = 16_000
 SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+OPENS_OBJECT = re.compile(r'\{\s*"')
 UNDECODABLE = (ValueError, RecursionError)
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -48,10 +49,17 @@ def decode_leniently(source: bytes) -> Any:
 
 
 def objects_in(text: str) -> list[Any]:
-    """The objects that follow one another from the start of the text, or a `BadRecord` if the first is not one."""
+    """The objects in a text that opens with one, up to a `BadRecord` for the first that is broken."""
     if isinstance(whole := decode(text.encode(errors="replace")), dict):
         return [whole]
-    return [decode(source.encode(errors="replace")) for source in _leading_objects(text)] or [whole]
+    found, end = [], 0
+    while opening := OPENS_OBJECT.search(text, end):
+        try:
+            end = LENIENT.raw_decode(text, opening.start())[1]
+        except UNDECODABLE:
+            end = len(text)
+        found.append(decode(text[opening.start() : end].encode(errors="replace")))
+    return found
 
 
 def joined_objects(line: bytes) -> list[Any]:
