@@ -21,6 +21,7 @@ def known_logs():
             SHARED / "corpus",
             SHARED / "faults" / "dollars",
             SHARED / "faults" / "counting",
+            SHARED / "faults" / "formats",
         )
         for case in json.loads((folder / "expected.json").read_text(encoding="utf-8"))
     ]
