@@ -1,4 +1,4 @@
-"""Times the pages on a lake of a million sessions, and on a session of 10,000 steps.
+"""Times the pages on 90 days of 50,000 events, on a lake of a million sessions, and on a session of 10,000 steps.
 
 python -m benchmarks.pages FOLDER
 """
@@ -25,9 +25,18 @@ from audit_assets.web.server import create_app
 
 _DATA = Path(__file__).parents[1] / "data"
 _SESSIONS, _STEPS = 1_000_000, 10_000
+_DAYS, _DAILY_EVENTS = 90, 50_000
 _REPEATS = 4
 """How many times the sample's three weeks follow one another."""
-_SUMMED = ("cost_attribution", "error_distribution", "reliability", "call_health", "support", "decision_quality")
+_SUMMED = (
+    "spend",
+    "cost_attribution",
+    "error_distribution",
+    "reliability",
+    "call_health",
+    "support",
+    "decision_quality",
+)
 _IDS = cs.by_name("session_id", "user_id", "parent_id", require_all=False) | cs.ends_with("event_id")
 _PAGES = (
     *("/", "/reliability", "/errors", "/cost", "/support", "/findings", "/alerts", "/review", "/sessions"),
@@ -35,17 +44,22 @@ _PAGES = (
         "/dossier?agent=helpdesk",
         "/compare?baseline=1.4.0&candidate=1.5.0&since=2026-05-17&until=2026-05-18",
     ),
+    *("/chargeback", "/periods", "/savings", "/?where=agent_version=1.4.0", "/cost?where=model=gpt-4.1"),
     *("/?agent=helpdesk", "/reliability?agent=helpdesk", "/cost?since=2026-05-01"),
     *("/sessions?tool=order_lookup&failed=1", "/sessions?outcome=failure&sort=cost"),
     *("/sessions?text=refund", "/sessions?text=nowhere+at+all", "/session?id=1.7.hd-0311-001"),
 )
-_LONG_PAGES = ("/session?id=long", "/session?id=long&step=9000", "/session?id=long&view=tree")
+_LONG_PAGES = (
+    "/session?id=long",
+    "/session?id=long&step=9000",
+    "/session?id=long&view=turns",
+    "/step?id=long&step=9000",
+)
 
 
-def multiply(small: Lake, folder: Path, sessions: int) -> None:
+def multiply(small: Lake, folder: Path, copies: int, length: timedelta) -> None:
     """Write a lake that has the small one's sessions many times over. It has no staged records, so can only be read."""
     days = small.manifest.of("sessions")
-    copies = -(-sessions // (_REPEATS * sum(built.rows for built in days.values())))
     span = max(days) - min(days) + timedelta(1)
     store, manifest = (
         Store(str(folder), is_writer=True),
@@ -54,7 +68,7 @@ def multiply(small: Lake, folder: Path, sessions: int) -> None:
     for table in TABLES:
         for day, built in small.manifest.of(table).items():
             rows = _copied(table, small.scan(table, [day]).collect(), copies)
-            for repeat in range(_REPEATS if day in days else 1):
+            for repeat in range(-((day - min(days) - length) // span) if day in days else 1):
                 shift = span * repeat
                 moved = rows.with_columns(cs.temporal() + shift, (f"{repeat}." + _IDS.as_expr()).name.keep())
                 store.write_frame(file_of(table, day + shift), TABLES[table].conform(moved))
@@ -110,17 +124,23 @@ def _clocks(since: tuple[float, float] = (0, 0)) -> tuple[float, float]:
 
 def main(folder: Path) -> None:
     small, large, long = folder / "small", folder / "large", folder / "long"
-    if not (large / MANIFEST).exists():
+    quarter = folder / "quarter"
+    if not (quarter / MANIFEST).exists():
         audit_assets.run(_DATA / "logs", lake=small, config=_DATA / "audit.toml")
-        multiply(open_lake(str(small)), large, _SESSIONS)
+        lake = open_lake(str(small))
+        days = len(lake.manifest.of("sessions"))
+        sessions, events = (sum(built.rows for built in lake.manifest.of(it).values()) for it in ("sessions", "events"))
+        multiply(lake, large, -(-_SESSIONS // (_REPEATS * sessions)), timedelta(_REPEATS * days))
+        multiply(lake, quarter, -(-_DAILY_EVENTS * days // events), timedelta(_DAYS))
     (folder / "long.jsonl").write_text(long_session(_STEPS))
     audit_assets.run(folder / "long.jsonl", lake=long)
     # What a server does once: it compiles its templates and loads the price list.
     for page in ("/", "/session?id=long"):
         create_app(load_settings(lake=str(long))).test_client().get(page)
-    print("Seconds of wall / CPU time.\n\n| Page | First answer | Complete | Again | kB |\n|---|---|---|---|---|")
-    time_pages(large, _PAGES)
-    time_pages(long, _LONG_PAGES)
+    print("Seconds of wall / CPU time.")
+    for each, pages in ((quarter, _PAGES), (large, _PAGES), (long, _LONG_PAGES)):
+        print(f"\n| Page, of the lake `{each.name}` | First answer | Complete | Again | kB |\n|---|---|---|---|---|")
+        time_pages(each, pages)
 
 
 if __name__ == "__main__":

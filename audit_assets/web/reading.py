@@ -27,6 +27,7 @@ HITS = pl.Schema(
 
 _OF_AN_EVENT = ("date", "session_id", "event_id", "seq", "kind", "name")
 _ASKING, _ANSWERING = (Kind.USER_MESSAGE, Kind.SESSION_START), (Kind.RESPONSE,)
+_TOLD = ("injected_message", "user_message")
 # Where no step is a message, so many of the first or last spans are read for one.
 _SPANS_READ = 6
 
@@ -90,6 +91,9 @@ def last_answer(lake: Lake, events: pl.DataFrame, masker: Masker) -> tuple[int, 
 
 def _said(lake: Lake, events: pl.DataFrame, by: str, masker: Masker, part: str) -> dict[object, tuple[int, str]]:
     """A message that is a step of its own comes before one within a span, and a subagent's comes last."""
+    # A log of only a subagent has no user. What it was told is the question.
+    is_told = pl.col("subagent").is_not_null() & is_kind(Kind.OTHER) & pl.col("name").is_in(_TOLD)
+    events = events.with_columns(kind=pl.when(is_told).then(pl.lit(Kind.USER_MESSAGE.value)).otherwise("kind"))
     is_message = is_kind(*(_ASKING if part == "question" else _ANSWERING))
     steps = events.filter(is_message | is_kind(*text.CONVERSATIONS))
     steps = steps.sort(pl.col("subagent").is_not_null(), ~is_message, maintain_order=True).select(*{*_OF_AN_EVENT, by})

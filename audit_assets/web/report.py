@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from audit_assets.config import Settings
 from audit_assets.lake.lake import Lake
-from audit_assets.lake.scope import NarrowingError, Scope
+from audit_assets.lake.scope import Scope
 from audit_assets.privacy.enforcement import REPORT
 from audit_assets.web.answers import Asker, Snapshot
 from audit_assets.web.links import Links
@@ -18,17 +18,10 @@ _DAILY_REPORT = timedelta(28)
 
 def report(scope: Scope, settings: Settings) -> str:
     asker, links = Asker(Snapshot(scope.lake, settings), scope), Links(scope.lake.timezone)
-    topics, left_out = [], []
-    for name, topic in TOPICS.items() if scope.has_events() else ():
-        try:
-            if scope.where and "where" in topic.ignores:
-                raise NarrowingError
-            topics.append((name, topic, topic.gather(asker, links)))
-        except NarrowingError:
-            left_out.append(name)
+    topics = [(name, topic, topic.gather(asker, links)) for name, topic in TOPICS.items()] if scope.has_events() else []
     snapshot = asker.snapshot
     shared = {"scope": scope, "settings": snapshot.settings, "stale_notice": snapshot.stale_notice(scope)}
-    return render("report.html", links, Tables({}, snapshot.masked_quotes), topics=topics, left_out=left_out, **shared)
+    return render("report.html", links, Tables({}, snapshot.masked_quotes), topics=topics, **shared)
 
 
 def write_report(lake: Lake, settings: Settings) -> str:

@@ -14,7 +14,6 @@ may_start_one = is_kind(Kind.TOOL_CALL) & pl.col("name").str.contains("(?i)agent
 """The calls whose text `nested` needs. It also needs that of each subagent's first step."""
 
 _AN_ID = re.compile(r"[0-9a-f-]{7,}|sidechain|subagent")
-_NAMING = ("name", "description", "subagent_type", "agent_type")
 _PROMPT_START = 200
 
 
@@ -44,6 +43,7 @@ def nested(events: pl.DataFrame, with_text: pl.DataFrame) -> pl.DataFrame:
     # In a trace, a subagent already lies under its caller.
     is_first = pl.col("run").is_first_distinct() & ~pl.col("run").is_in(list(parents))
     return events.with_columns(
+        subagent=pl.coalesce(parent.replace_strict(names, default=None, return_dtype=pl.String), "subagent"),
         parent_id=pl.when(is_loose & (parent != pl.col("event_id"))).then(parent).otherwise("parent_id"),
         starts=pl.coalesce(starts, pl.when(is_first).then("subagent")),
     )
@@ -65,5 +65,7 @@ def _arguments(call: Row | None) -> dict[str, str]:
 
 
 def _name(logged: str, call: Row | None) -> str:
-    given = _arguments(call) if _AN_ID.fullmatch(logged) else {}
-    return next((given[key] for key in _NAMING if given.get(key)), logged)
+    """The log may know it only by an id, or by a type that many share. The call tells them apart."""
+    given = _arguments(call)
+    kind = given.get("subagent_type") if _AN_ID.fullmatch(logged) else logged
+    return given.get("name") or ": ".join(filter(None, [kind, given.get("description")])) or logged

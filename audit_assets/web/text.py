@@ -161,12 +161,16 @@ def _messages(text: str) -> list[tuple[str | None, Parts]]:
     """A wrapper may have the provider's whole request or response, with the messages under a key of its own."""
     if messages := messages_in(text):
         return messages
-    if isinstance(whole := parsed(text), dict):
-        for inner in map(whole.get, ("contents", "new_message", "content", "message")):
-            listed = inner if isinstance(inner, list) else [inner]
-            if all(isinstance(each, dict) and "role" in each for each in listed):
-                return messages_in(listed)
-    return []
+    if not isinstance(whole := parsed(text), dict):
+        return []
+    for inner in (whole, *map(whole.get, ("contents", "new_message", "content", "message"))):
+        listed = inner if isinstance(inner, list) else [inner]
+        if all(isinstance(each, dict) and "role" in each for each in listed) and (messages := messages_in(listed)):
+            return messages
+    # Gemini takes a lone question as plain text.
+    return (
+        messages_in([{"role": "user", "content": whole["contents"]}]) if isinstance(whole.get("contents"), str) else []
+    )
 
 
 def _of_message(role: str, parts: Parts) -> Iterator[Passage]:

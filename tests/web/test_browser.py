@@ -177,6 +177,7 @@ def test_the_report_reads_without_scripts_and_prints_at_nine_points_or_more(chro
         page.emulate_media(media="print")
         page.goto(report.as_uri())
         assert page.locator("svg.chart").count() > 10
+        assert page.locator("svg.stack .data rect:visible").count() > 50
         smallest, width = page.evaluate("""() => [Math.min(...[...document.body.querySelectorAll("*")]
           .filter((each) => each.checkVisibility() && [...each.childNodes].some((node) => node.data?.trim()))
           .map((each) => parseFloat(getComputedStyle(each).fontSize) * (each.getScreenCTM?.().a ?? 1))),

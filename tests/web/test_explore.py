@@ -29,7 +29,7 @@ def saved(client, url):
 @pytest.mark.parametrize("path", [*PAGES, "/session", "/nowhere"])
 def test_every_link_of_a_page_keeps_the_filter(client, path):
     page = client.get(f"{path}?{FILTER}")
-    after_the_bar = page.text.partition('<details class="bar"')[0] + page.text.partition("</details>")[2]
+    after_the_bar = page.text.partition('<details class="filter-bar"')[0] + page.text.partition("</details>")[2]
     for url in links(after_the_bar, "/"):
         kept = parse_qs(urlsplit(url).query)
         assert (url, kept["where"], kept["agent"]) == (url, parse_qs(FILTER)["where"], ["helpdesk"])

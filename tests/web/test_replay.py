@@ -1,9 +1,11 @@
 import json
+import re
 from datetime import timedelta
 
 import polars as pl
 import pytest
 
+from audit_assets.tables.events import TEXT_NAMES
 from audit_assets.web import faults, replay, subagents, text
 from tests.logs import at, event, llm, tool
 from tests.review.endpoint import completion, ruling
@@ -98,6 +100,20 @@ def test_a_subagent_goes_under_the_call_that_names_it_or_gave_its_prompt_and_els
     assert names == {"first": "alice", "second": "Review", "idle": "0c0c0c0c", "d1": "warmup"}
 
 
+@pytest.mark.parametrize(
+    "logged",
+    [
+        {"role": "user", "content": "Why?"},
+        {"model": "gemini", "contents": "Why?"},
+        {"new_message": {"role": "user", "parts": [{"text": "Why?"}]}},
+        {"messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]},
+    ],
+)
+def test_a_question_is_found_in_each_shape_of_request(logged):
+    step = dict.fromkeys(TEXT_NAMES) | {"kind": "llm_call", "input": json.dumps(logged)}
+    assert [each.text for each in text.all_passages(step) if each.part == "question"] == ["Why?"]
+
+
 def test_a_finding_about_cost_is_no_trouble():
     events = pl.DataFrame({"event_id": ["a", "b", "c"], "seq": [1, 2, 3], "is_failed": [False, False, True]})
     findings = pl.DataFrame({"event_id": ["a", "b"], "rule": ["cache_rewrite", "loop"]})
@@ -183,3 +199,19 @@ def test_a_long_session_comes_a_page_at_a_time_and_a_link_finds_its_step(audit):
     assert ("line-229." in read(client, link), "line-228." in read(client, link)) == (True, False)
     assert link.endswith("#step-230")
     assert ("Page 3 of 3" in page, "line-229." in page, "line-199." in page) == (True, True, False)
+
+
+def test_a_first_fault_shows_the_expected_call_beside_the_actual_one(audit):
+    actions = [{"name": "book", "kwargs": {"seat": "2A", "bags": 0}}]
+    call = {"id": "c", "type": "function", "function": {"name": "book", "arguments": '{"seat": "2A", "bags": 1}'}}
+    run = [
+        {"role": "user", "content": "Book 2A."},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c", "name": "book", "content": "booked"},
+    ]
+    client = browse(
+        audit.run({"task_id": 1, "trial": 0, "reward": 0, "info": {"task": {"actions": actions}}, "traj": run})
+    )
+    [link] = links(client.get("/sessions"), "/session?")
+    expected, actual = re.findall("<mark>(.*?)</mark>", client.get(link).text)
+    assert (expected, actual) == ("bags: 0", "bags: 1")
