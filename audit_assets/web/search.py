@@ -6,6 +6,7 @@ from datetime import date, datetime
 
 import polars as pl
 
+from audit_assets.config.cost import OF_A_MODEL_CALL
 from audit_assets.cost.attribution import DIMENSIONS
 from audit_assets.errors import unknown_name
 from audit_assets.lake.conditions import TAG, value_of
@@ -99,7 +100,10 @@ def search(
     scope = replace(scope, where=tuple(of_sessions))
     tasks = _tasks(scope, wanted)
     narrowed = None if of_calls.has_whole_sessions else _all_calls(of_calls)
-    found = (narrowed, _spending(of_calls, wanted), *_calls(of_calls, wanted, tasks), _findings(scope, wanted))
+    # A tool's calls have no model, so with a tool the bar's model is that of another call.
+    of_tools = replace(scope, where=tuple(pair for pair in of_calls.where if pair[0] not in OF_A_MODEL_CALL))
+    calls = _calls(of_tools if wanted.tool else of_calls, wanted, tasks)
+    found = (narrowed, _spending(of_calls, wanted), *calls, _findings(scope, wanted))
     steps = [each for each in found if each is not None]
     matches = [each.group_by("session_id").agg(pl.min("seq")).collect() for each in steps]
     # A step or a task in scope may belong to a session that began before it, or with another agent.

@@ -26,7 +26,7 @@ from audit_assets.web.links import Links
 from audit_assets.web.rendering import render
 from audit_assets.web.tables import Tables
 
-_PATIENCE_S = 0.7
+_PATIENCE_S = 0.5
 # These come from links and lists, so a space at either end is part of the name.
 _EXACT = ("id", "agent", "tool", "model", "template", "baseline", "candidate", "spent_on")
 

@@ -65,6 +65,7 @@ def client(shop):
         ("tool=find&model=(none)&failed=1", "early#6"),
         ("where=model=gpt-4", "other#1"),
         ("where=agent_version=2&where=agent_version=1&sort=session&reverse=1", "early night"),
+        ("where=model=gpt-4&tool=poll", "other#2"),
         ("spent_on=model=gpt-4", "other#1"),
         ("text=LATE", "other#1"),
         ("text=LATE&within=steps", "other#1 early#2"),
