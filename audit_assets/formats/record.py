@@ -104,6 +104,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     trace_id: str | None = None
     trace_url: str | None = None
     source_index: int | None = None
+    source_format: str | None = None
+    """Only where it is not the file's."""
 
     input: str | None = None
     output: str | None = None

@@ -92,7 +92,7 @@ class BatchWriter:
             {
                 "file_id": [entry.file_id for entry in batch.entries],
                 "source_file": self._masked_names(batch.entries),
-                "source_format": pl.Series([entry.format for entry in batch.entries], dtype=pl.String),
+                "file_format": pl.Series([entry.format for entry in batch.entries], dtype=pl.String),
                 "undated_day": [entry.undated_day for entry in batch.entries],
             }
         ).with_row_index("file")
@@ -101,7 +101,8 @@ class BatchWriter:
         records = (
             self._policy.protect(staged_frame(batch.blocks, settings.hash_key, settings.text_key))
             .hstack(files[pl.Series(batch.first_rows).search_sorted(rows, side="right") - 1])
-            .with_columns(source_line=pl.Series(batch.lines), day=day)
+            .with_columns(pl.coalesce("source_format", "file_format"), source_line=pl.Series(batch.lines), day=day)
+            .drop("file_format")
         )
         if records["day"].has_nulls():
             records = records.with_columns(pl.coalesce("day", pl.col("day").min().over("thread"), "undated_day"))

@@ -17,7 +17,7 @@ from audit_assets.formats.record import BadRecord
 from audit_assets.ingest.reading import read_file
 from audit_assets.ingest.sources import SourceFile
 from tests.harness import jsonl
-from tests.logs import at, chat, event, llm, request, span, tool, typed
+from tests.logs import at, chat, claude_reply, event, llm, request, span, tool, typed
 
 TIME, TIME_MS = at(500).isoformat(), round(at(500).timestamp() * 1000)
 EVENTS = [event("SESSION_START", 0, tags={"service": "own"}), llm(1, prompt='né "x" }{'), tool("search", 2), llm(3)]
@@ -242,6 +242,13 @@ def test_token_counts_in_a_line_that_is_ignored_are_reported(wrap):
     assert notes == {"prompt_tokens was passed over, in a line of no known format": 1}
 
 
+@pytest.mark.builds("events")
+def test_programs_that_log_in_different_formats_may_share_a_file(audit):
+    lines = among_noise([llm(0), request(span("a", 1, 2, chat(100))), claude_reply(3, "m")])
+    audit.write(ENVELOPES["Vector"][0](lines)).run()
+    assert audit.rows("events", "source_format") == ["native", "otlp_json", "claude_code"]
+
+
 def test_a_merged_events_own_message_may_be_json():
     said = {"event_type": "AGENT_RESPONSE", "timestamp": TIME, "session_id": "s"}
     own, kept = said | {"message": '{"total": 3}'}, said | {"message": json.dumps(said)}
@@ -259,4 +266,4 @@ def test_our_events_are_read_from_otlp_log_bodies_beside_spans():
     log_format, (of_span, as_text, cut, as_pairs) = read(jsonl([request(span("a", 0, 1, chat(100))), batch]))
     assert (log_format, of_span.input_tokens, type(cut)) == ("otlp_json", 100, BadRecord)
     assert told([as_text]) == told(read(jsonl(EVENTS[1:2]))[1], {"log.pod": "desk-1", "log.service": "desk"})
-    assert (as_pairs.ts, as_pairs.input_tokens) == (TIME_MS * 1000, 7)
+    assert (as_pairs.ts, as_pairs.input_tokens, as_pairs.source_format) == (TIME_MS * 1000, 7, "native")

@@ -28,7 +28,9 @@ def staged(files):
     placed = pl.DataFrame(places, ["file_id", "source_file", "source_format", "source_line"], orient="row")
     unsealed = {"sealed_as": None, "is_late": False, "kept_as": pl.lit("masked")}
     return (
-        frame.hstack(placed).with_columns(**unsealed, day=pl.col("ts").dt.date().fill_null(day(0))).cast(STAGED_SCHEMA)
+        frame.with_columns(placed)
+        .with_columns(**unsealed, day=pl.col("ts").dt.date().fill_null(day(0)))
+        .cast(STAGED_SCHEMA)
     )
 
 

@@ -113,12 +113,23 @@ def through_envelopes(
     reader: Reader, evidence: Entry, outer: Iterable[Entry], readers: Sequence[Reader], limits: Limits
 ) -> tuple[Reader, Iterator[Entry]]:
     """The reader must be given each entry before the next is taken."""
-    unwrapping, keys = Unwrapping([reader], limits), [f'"{key}"' for key in evidence[1]]
+    # A shipper mixes the lines of many programs. Those that need no line before them can be read among any others.
+    others = [other for other in readers if other.reads_in_ranges and other is not reader]
+    unwrapping, keys = Unwrapping([reader, *others], limits), [f'"{key}"' for key in evidence[1]]
 
     def start(file: LogFile) -> ReadValue:
         in_path = _POD_IN_PATH.search(file.path)
         tags = {POD: in_path[1] or in_path[2]} if in_path else {}
-        return partial(_read, reader, reader.start(file), readers, unwrapping, tags)
+        own, *rest = (partial(_read, it, it.start(file), readers, unwrapping, tags) for it in (reader, *others))
+
+        def read(value: Any) -> Sequence[Record | BadRecord]:
+            if value is not None and not reader.recognises(value):
+                for other, read_other in zip(others, rest, strict=True):
+                    if other.recognises(value):
+                        return _in_format(other, read_other(value))
+            return own(value)
+
+        return read
 
     def entries() -> Iterator[Entry]:
         for line, value in unwrapping.entries(outer):
@@ -139,14 +150,21 @@ class EventsInside:
     def __init__(self, file: LogFile) -> None:
         self._read, self._unwrapping = native.READER.start(file), Unwrapping([native.READER], Limits())
 
-    def __call__(self, parcel: Parcel) -> list[Record | BadRecord]:
+    def __call__(self, parcel: Parcel) -> Sequence[Record | BadRecord]:
         records: list[Record | BadRecord] = []
         for _, value in self._unwrapping.entries([(0, parcel)]):
             if not isinstance(value, BadRecord):
                 records += _read(native.READER, self._read, (), self._unwrapping, {}, value)
             elif '"event_type"' in value.excerpt:
                 records.append(value)
-        return records
+        return _in_format(native.READER, records)
+
+
+def _in_format(reader: Reader, records: Sequence[Record | BadRecord]) -> Sequence[Record | BadRecord]:
+    for record in records:
+        if isinstance(record, Record):
+            record.source_format = reader.name
+    return records
 
 
 def _read(

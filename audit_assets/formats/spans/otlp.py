@@ -128,7 +128,7 @@ def _read_log(
     observed = log.get("observedTimeUnixNano") or log.get("observed_time_unix_nano")
     if not (name := event_name(log.get("eventName") or log.get("event_name"), attributes, body)):
         time = next((each for each in (_time_of(log), observed) if each not in (None, 0, "0")), None)
-        return events(Parcel(body, time, _origin(resource)))
+        return list(events(Parcel(body, time, _origin(resource))))
     decoded = Log(
         name=name,
         trace_id=hex_id(log.get("traceId") or log.get("trace_id"), TRACE_ID_BYTES),
