@@ -35,22 +35,38 @@ _SPANS_READ = 6
 def hits_in(
     lake: Lake, sessions: pl.DataFrame, wanted: str, within: str, masker: Masker | None, is_first_only: bool = False
 ) -> pl.DataFrame:
-    """A row for each step that has the phrase. Polars picks the steps that may, and each is then read as shown."""
+    """A row for each step that has the phrase."""
+    return _hits(_candidates(lake, sessions, wanted, within, masker), wanted, within, is_first_only)
+
+
+def sessions_with(lake: Lake, sessions: pl.DataFrame, wanted: str, within: str, masker: Masker | None) -> pl.DataFrame:
+    """The ids of those that have the phrase. A message is shown as it is stored, so Polars can settle most."""
+    steps = _candidates(lake, sessions, wanted, within, masker)
+    has_phrase = pl.any_horizontal(pl.col("input", "output").str.contains(f"(?i){text.phrase(wanted).pattern}"))
+    settled = steps.filter(is_kind(*_ASKING, *_ANSWERING), has_phrase).select("session_id").unique()
+    others = steps.join(settled, on="session_id", how="anti")
+    return pl.concat([settled, _hits(others, wanted, within, is_first_only=True).select("session_id")])
+
+
+def _candidates(lake: Lake, sessions: pl.DataFrame, wanted: str, within: str, masker: Masker | None) -> pl.DataFrame:
+    """The steps that may have the phrase, in order."""
     if within not in PARTS:
         raise unknown_name("place to search", within, PARTS)
-    is_messages, phrase = within == "messages", text.phrase(wanted)
+    names = ("input", "output") if within == "messages" else TEXT_NAMES
     events = rows_of(lake, "events", sessions).select(_OF_AN_EVENT)
-    if is_messages:
+    if within == "messages":
         events = events.filter(is_kind(*_ASKING, *_ANSWERING, Kind.PROGRESS, *text.CONVERSATIONS))
-    texts = rows_of(lake, "payloads", sessions).filter(
-        _may_have(wanted, ("input", "output") if is_messages else TEXT_NAMES)
-    )
-    unread = [name for name in TEXT_NAMES if is_messages and name not in ("input", "output")]
-    texts = texts.with_columns(**dict.fromkeys(unread, pl.lit(None, pl.String))).drop("date", "session_id")
-    steps = texts.join(events, on="event_id").sort("seq").collect()
-    rows, seen = [], set()
+    unread = {name: pl.lit(None, pl.String) for name in TEXT_NAMES if name not in names}
+    texts = rows_of(lake, "payloads", sessions).filter(_may_have(wanted, names))
+    steps = texts.select("event_id", "kept_as", *names, **unread).collect()
+    steps = steps.lazy().join(events if len(steps) else events.clear(), on="event_id").sort("seq").collect()
     # Whether a session is listed must not give away what its page would hide.
-    for step in (masked(steps, masker) if masker else steps).iter_rows(named=True):
+    return masked(steps, masker) if masker and (steps["kept_as"] == "full").any() else steps
+
+
+def _hits(steps: pl.DataFrame, wanted: str, within: str, is_first_only: bool) -> pl.DataFrame:
+    phrase, rows, seen = text.phrase(wanted), [], set()
+    for step in steps.iter_rows(named=True):
         if is_first_only and step["session_id"] in seen:
             continue
         if found := text.snippet((it for it in text.all_passages(step) if it.part in PARTS[within]), phrase):

@@ -17,7 +17,7 @@ from audit_assets.tables.columns import TASK_KEY
 from audit_assets.tables.expressions import hour_of_day, is_kind
 from audit_assets.tables.vocabulary import NONE, OUTCOMES, Kind
 from audit_assets.web.filters import distinct
-from audit_assets.web.reading import HITS, hits_in
+from audit_assets.web.reading import hits_in, sessions_with
 
 ANY = "*"
 """As a tool, a model or a rule, it matches every one."""
@@ -105,7 +105,7 @@ def search(
     calls = _calls(of_tools if wanted.tool else of_calls, wanted, tasks)
     found = (narrowed, _spending(of_calls, wanted), *calls, _findings(scope, wanted))
     steps = [each for each in found if each is not None]
-    matches = [each.group_by("session_id").agg(pl.min("seq")).collect() for each in steps]
+    matches = pl.collect_all(each.group_by("session_id").agg(pl.min("seq")) for each in steps)
     # A step or a task in scope may belong to a session that began before it, or with another agent.
     among, unsearched_until = Scope(scope.lake, until=scope.until) if steps or tasks is not None else scope, None
     rows = chosen(among, wanted.outcome, wanted.user).filter(True, *_of_session(wanted))
@@ -113,7 +113,6 @@ def search(
         rows = rows.join(each.lazy(), on="session_id", how="semi")
     if wanted.text:
         hits, unsearched_until = _texts(scope, rows, wanted, masker, has_time)
-        matches.append(hits)
         rows = rows.join(hits.lazy(), on="session_id", how="semi")
 
     descending = [not wanted.is_reversed, True, False]
@@ -121,7 +120,10 @@ def search(
         SORTS[wanted.sort], "date", "session_id", descending=descending, nulls_last=True
     )
     listed = (ordered if page.stop is None else ordered.head(page.stop)).collect()[page]
-    if matches:
+    if wanted.text:
+        firsts = hits_in(scope.lake, listed, wanted.text, wanted.within, masker, is_first_only=True)
+        listed = listed.join(firsts, on="session_id", how="left", maintain_order="left")
+    elif matches:
         listed = listed.join(matches[-1], on="session_id", how="left", maintain_order="left")
     elif tasks is not None and (wanted.handoff or wanted.task_outcome == "failure"):
         firsts = _turning_points(scope, listed, tasks, wanted.handoff)
@@ -213,14 +215,14 @@ def _findings(scope: Scope, wanted: Search) -> pl.LazyFrame | None:
 def _texts(
     scope: Scope, sessions: pl.LazyFrame, wanted: Search, masker: Masker | None, has_time: Callable[[], bool]
 ) -> tuple[pl.DataFrame, date | None]:
-    """The first hit in each of the sessions, and the last day left unsearched."""
+    """Those of the sessions that have the text, and the last day left unsearched."""
     manifest, candidates = scope.lake.manifest, sessions.select("date", "session_id").collect()
     days = set(candidates["date"].unique()).intersection(manifest.of("payloads"))
     groups = list(manifest.in_groups("payloads", sorted(days), _TEXTS_AT_ONCE))
-    found = [pl.DataFrame(schema=HITS)]
+    found = [pl.DataFrame(schema={"session_id": pl.String})]
     while groups and (len(found) == 1 or has_time()):
         theirs = candidates.filter(pl.col("date").is_in(groups.pop()))
-        found.append(hits_in(scope.lake, theirs, str(wanted.text), wanted.within, masker, is_first_only=True))
+        found.append(sessions_with(scope.lake, theirs, str(wanted.text), wanted.within, masker))
     return pl.concat(found), groups[-1][-1] if groups else None
 
 

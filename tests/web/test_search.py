@@ -77,6 +77,7 @@ def client(shop):
         ("text=role&within=everything", ""),
         ("text=late&agent=bank", "other#1"),
         ("text=.*", ""),
+        ("text=it+is+late+%26~%23-(", ""),
         # A call counts on the day it was made, though its session began the day before.
         (f"failed=1&since={day(1)}", "night#2"),
         ("after=2026-03-02T23:00&before=2026-03-03T09:00%2B08:00", "night"),

@@ -81,7 +81,7 @@ function markTrace(marks, axis) {
 function markShape(mark, axis) {
   const shade = color(MARK_COLORS[mark.kind]);
   return {
-    type: mark.end > mark.start ? "rect" : "line", layer: "below", opacity: 0.6, fillcolor: shade,
+    type: mark.end > mark.start ? "rect" : "line", layer: "below", opacity: mark.end > mark.start ? 0.3 : 0.6, fillcolor: shade,
     x0: axis.at(mark.start), x1: axis.at(mark.end), yref: "paper", y0: 0, y1: 1,
     line: { color: shade, width: 1, dash: mark.kind === "release" ? "dot" : "solid" },
   };
