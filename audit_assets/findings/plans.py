@@ -80,11 +80,13 @@ def _normal(value: Any, depth: int) -> Any:
 
 def _listed(steps: Steps, column: str) -> pl.DataFrame:
     lists = steps.rows.select("session", "task", listed_at="step", text=column).drop_nulls().unique("task", keep="last")
-    actions = with_items(lists, "text", lambda text: ((n, *each) for n, each in enumerate(_actions(text), 1)), _SCHEMA)
+    actions = with_items(
+        lists, "text", lambda text: ((n, *each) for n, each in enumerate(actions_in(text), 1)), _SCHEMA
+    )
     return actions.sort("task", "place")
 
 
-def _actions(text: str) -> list[tuple[str | None, str | None]]:
+def actions_in(text: str) -> list[tuple[str | None, str | None]]:
     listed = parsed(text)
     listed = listed.get("steps") if isinstance(listed, dict) else listed
     if not isinstance(listed, list):

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from audit_assets.findings.plans import actions_in
 from audit_assets.findings.references import are_same
 from audit_assets.findings.steps import HISTORY_DAYS
 from audit_assets.findings.tables import is_fault
-from audit_assets.formats.values import parsed, to_json
 from audit_assets.lake.lake import Lake
 from audit_assets.masking.masker import Masker
 from audit_assets.sessions.questions import rows_of
@@ -72,14 +72,8 @@ def expected_and_actual(
 
 
 def _stated(lake: Lake, holder: pl.DataFrame, masker: Masker) -> list[Call]:
-    actions = parsed(masked_texts(lake, holder, masker)["reference_actions"].item())
-    calls = []
-    for action in actions if isinstance(actions, list) else ():
-        if isinstance(action, dict) and isinstance(action.get("name"), str) and action.get("requestor") != "user":
-            arguments = next((action[key] for key in ("arguments", "kwargs", "args") if key in action), None)
-            if arguments is not None:
-                calls.append(Call(action["name"], arguments if isinstance(arguments, str) else to_json(arguments)))
-    return calls
+    actions = actions_in(masked_texts(lake, holder, masker)["reference_actions"].item())
+    return [Call(name, arguments) for name, arguments in actions if name and arguments]
 
 
 def _of_a_success(lake: Lake, audit: Row, masker: Masker) -> list[Call]:
