@@ -19,8 +19,7 @@ from audit_assets.lake.scope import Scope
 from audit_assets.sessions.questions import readable_payloads
 from audit_assets.tables.expressions import day_of
 
-_DAYS_SEARCHED = 3
-_MOST_SESSIONS = 200
+_FIRST_SESSIONS = 200
 
 
 def alerts(scope: Scope, now: datetime) -> pl.DataFrame:
@@ -50,37 +49,51 @@ def find_alert(lake: Lake, name: str, now: datetime) -> pl.DataFrame:
     return found
 
 
-def alert(lake: Lake, settings: Settings, name: str, now: datetime) -> Frames:
-    """One alert as `summary`, the `sessions` that caused it, the `responses` of people, and the `notices` sent."""
+def alert(lake: Lake, settings: Settings, name: str, now: datetime, most: int | None = None) -> Frames:
+    """One alert as `summary`, the first `sessions` that caused it, the `responses` of people, and the `notices` sent.
+
+    `session_count` in the summary is of all that caused it.
+    """
     summary, every = find_alert(lake, name, now), all_alerts(lake, now)
     responses, notices = (
         followed(records, every).filter(alert_id=summary["alert_id"].item())
         for records in (read_annotations(lake.store, ALERT_RESPONSES), NOTICES.read(lake.store))
     )
+    sessions = sessions_at_fault(lake, settings, summary)
     return {
-        "summary": summary,
-        "sessions": _sessions(lake, settings, summary),
+        "summary": summary.with_columns(session_count=pl.lit(len(sessions), pl.Int64)),
+        "sessions": _with_steps(lake, sessions.head(most or _FIRST_SESSIONS)),
         "responses": responses.select("recorded_at", "recorded_by", "response", "conclusion", "note"),
         "notices": notices.select("channel", "news", "level", "due_at", "delivered_at", "attempts"),
     }
 
 
-def _sessions(lake: Lake, settings: Settings, summary: pl.DataFrame) -> pl.DataFrame:
-    """Up to 200 from the breach's last three days, each with its first step at fault: its input, error and trace."""
+def sessions_at_fault(lake: Lake, settings: Settings, summary: pl.DataFrame) -> pl.DataFrame:
+    """All that caused an alert, the earliest first, each with its first step at fault."""
     found, zone = summary.row(0, named=True), ZoneInfo(lake.timezone)
-    last = (found["last_breach_at"] - timedelta(microseconds=1)).astimezone(zone).date()
-    first = max(found["date"], last - timedelta(_DAYS_SEARCHED - 1))
+    first, last = found["date"], (found["last_breach_at"] - timedelta(microseconds=1)).astimezone(zone).date()
     has_causes = found["signal"] in DEFINITIONS and found["rule"] not in BUDGET_RULES.values()
-    reaching = lake.manifest.days_reaching("sessions") if has_causes else {}
-    days = {filed for day in reaching if first <= day <= last for filed in reaching[day]}
-    causes = _causes(lake, settings, found, days).filter(pl.col("date") >= first).collect()
-    sessions = (
-        causes.drop_nulls("session_id")
+    causes = _causes(lake, settings, found, _filed_under(lake, first, last) if has_causes else set())
+    return (
+        causes.filter(pl.col("date") >= first)
+        .drop_nulls("session_id")
         .sort("ts", "session_id")
         .group_by("session_id", maintain_order=True)
         .agg(pl.col("agent", "ts", "event_id", "subject", "value").first(), samples=pl.len())
-        .head(_MOST_SESSIONS)
+        .collect()
     )
+
+
+def _filed_under(lake: Lake, first: date, last: date) -> set[date]:
+    """The days under which the sessions that were active in a period are filed."""
+    reaching = lake.manifest.days_reaching("sessions")
+    return {filed for day in reaching if first <= day <= last for filed in reaching[day]}
+
+
+def _with_steps(lake: Lake, sessions: pl.DataFrame) -> pl.DataFrame:
+    """With the input, error and trace of each one's step."""
+    dates = sessions.select(day_of("ts", lake.timezone)).to_series().drop_nulls().to_list()
+    days = _filed_under(lake, min(dates), max(dates)) if dates else set()
     is_theirs = pl.col("session_id").is_in(sessions["session_id"].implode())
     is_cause = pl.col("event_id").is_in(sessions["event_id"].drop_nulls().implode())
     # Where a task or a session is at fault, its input is the first that the session had.

@@ -32,10 +32,13 @@ def mutes(responses: pl.DataFrame, now: datetime) -> pl.DataFrame:
 
 
 def with_status(alerts: pl.DataFrame, responses: pl.DataFrame, now: datetime) -> pl.DataFrame:
-    """`status` is `open`, `acknowledged`, `muted`, `ended` or `closed`. A rise in level opens an alert again."""
+    """`status` is `open`, `acknowledged`, `muted`, `ended` or `closed`.
+
+    The latest response stands, so to acknowledge a closed alert is to reopen it. A rise in level opens it again too.
+    """
     latest = (
         followed(responses.filter(_response != "muted"), alerts)
-        .sort(_response == "closed", "recorded_at", maintain_order=True)
+        .sort("recorded_at", maintain_order=True)
         .group_by("alert_id")
         .agg(
             pl.col("response", "conclusion", "note").last(),

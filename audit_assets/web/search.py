@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 
 import polars as pl
 
+from audit_assets.alerts.questions import find_alert, sessions_at_fault
+from audit_assets.config import Settings
 from audit_assets.config.cost import OF_A_MODEL_CALL
 from audit_assets.cost.attribution import DIMENSIONS
 from audit_assets.errors import unknown_name
@@ -14,7 +16,7 @@ from audit_assets.lake.scope import Scope
 from audit_assets.masking.masker import Masker
 from audit_assets.sessions.questions import ORDERS, chosen, rows_of
 from audit_assets.tables.columns import TASK_KEY
-from audit_assets.tables.expressions import hour_of_day, is_kind
+from audit_assets.tables.expressions import day_of, hour_of_day, is_kind
 from audit_assets.tables.vocabulary import NONE, OUTCOMES, Kind
 from audit_assets.web.filters import distinct
 from audit_assets.web.reading import hits_in, sessions_with
@@ -69,6 +71,8 @@ class Search:
     rule: str | None = None
     spent_on: str | None = None
     """A dimension of cost and its value, as in `tag:team=ads`. A model call or a paid tool call must have it."""
+    alert: str | None = None
+    """The id of one that the session caused."""
     text: str | None = None
     within: str = "messages"
     after: datetime | None = None
@@ -90,7 +94,12 @@ class Found:
 
 
 def search(
-    scope: Scope, wanted: Search, page: slice, masker: Masker | None, has_time: Callable[[], bool] = lambda: True
+    scope: Scope,
+    settings: Settings,
+    wanted: Search,
+    page: slice,
+    masker: Masker | None,
+    has_time: Callable[[], bool] = lambda: True,
 ) -> Found:
     """With a masker, text is matched as it would be shown. It is read from the latest day back, while there is time."""
     if wanted.sort not in SORTS:
@@ -104,7 +113,7 @@ def search(
     of_tools = replace(scope, where=tuple(pair for pair in of_calls.where if pair[0] not in OF_A_MODEL_CALL))
     calls = _calls(of_tools if wanted.tool else of_calls, wanted, tasks)
     found = (narrowed, _spending(of_calls, wanted), *calls, _findings(scope, wanted))
-    steps = [each for each in found if each is not None]
+    steps = [each for each in (*found, _causes(scope, wanted, settings)) if each is not None]
     matches = pl.collect_all(each.group_by("session_id").agg(pl.min("seq")) for each in steps)
     # A step or a task in scope may belong to a session that began before it, or with another agent.
     among, unsearched_until = Scope(scope.lake, until=scope.until) if steps or tasks is not None else scope, None
@@ -204,6 +213,18 @@ def _spending(scope: Scope, wanted: Search) -> pl.LazyFrame | None:
     calls = pl.concat([models, tools], how="diagonal").with_columns(hour=hour_of_day(scope.lake.timezone))
     calls = calls.explode("tool", empty_as_null=True) if dimension == "tool" else calls
     return calls.filter(value_of(dimension) == value, *_in_time(wanted))
+
+
+def _causes(scope: Scope, wanted: Search, settings: Settings) -> pl.LazyFrame | None:
+    if not wanted.alert:
+        return None
+    summary = find_alert(scope.lake, wanted.alert, datetime.now(UTC))
+    causes = sessions_at_fault(scope.lake, settings, summary).lazy()
+    is_in_period = day_of("ts", scope.lake.timezone).is_between(scope.since, scope.until)
+    # A session may have begun before the period in which it was at fault.
+    sessions = replace(scope, since=date.min).rows("sessions")
+    theirs = causes.filter(is_in_period).join(sessions, on="session_id", how="semi")
+    return theirs.join(scope.calls().select("event_id", "seq"), on="event_id", how="left")
 
 
 def _findings(scope: Scope, wanted: Search) -> pl.LazyFrame | None:

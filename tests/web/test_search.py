@@ -3,6 +3,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from audit_assets.config import load_settings
 from audit_assets.lake.lake import open_lake
 from audit_assets.lake.scope import Scope
 from audit_assets.web import search
@@ -93,5 +94,5 @@ def test_a_search_finds_sessions_at_the_step_that_matched(client, query, expecte
 def test_a_search_for_text_that_runs_out_of_time_says_where_it_stopped(shop, monkeypatch):
     monkeypatch.setattr(search, "_TEXTS_AT_ONCE", 1)
     scope, wanted = Scope(open_lake(str(shop.lake))), search.Search(text="late", within="steps")
-    found = search.search(scope, wanted, slice(0, 9), None, has_time=lambda: False)
+    found = search.search(scope, load_settings(), wanted, slice(0, 9), None, has_time=lambda: False)
     assert (found.sessions["session_id"].to_list(), found.unsearched_until) == (["other"], day(0))

@@ -1,6 +1,8 @@
 """`agent-audit alerts`, and its subcommands about one alert or the channels."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 
 import polars as pl
 
@@ -58,7 +60,7 @@ def _answered(row: Row) -> str:
 
 def show_one(name: str, request: Request) -> None:
     lake = lake_of(request)
-    answer = alert(lake, settings_of(request), name, datetime.now(UTC))
+    answer = alert(lake, settings_of(request), name, datetime.now(UTC), request.limit)
     answer["actions"] = actions_of(lake, answer["summary"])
     if request.wants_data:
         write_sections(answer, request, "sessions")
@@ -75,22 +77,28 @@ def show_one(name: str, request: Request) -> None:
         "What to do": row["action"],
     }
     screen.facts(((label, value) for label, value in facts.items() if value), indent=2)
-    drawings = {"sessions": _sessions, "responses": _responses, "notices": _notices, "actions": _actions}
+    sessions = partial(_sessions, count=row["session_count"])
+    drawings: dict[str, Callable[[Screen, pl.DataFrame], None]] = {
+        "sessions": sessions,
+        "responses": _responses,
+        "notices": _notices,
+        "actions": _actions,
+    }
     for section, draw in drawings.items():
         if section in chosen_sections(answer, request) and len(answer[section]):
             draw(screen, answer[section])
     screen.print()
 
 
-def _sessions(screen: Screen, sessions: pl.DataFrame) -> None:
-    screen.heading("Sessions that caused it")
+def _sessions(screen: Screen, sessions: pl.DataFrame, count: int) -> None:
+    screen.heading(f"Sessions that caused it: {count:,}")
     for row in sessions.head(screen.limit).to_dicts():
         screen.line(f"{row['session_id']}, {screen.time(row['ts'])}", indent=2)
         texts = {"input": row["input"], "error": row["error"] or row["error_class"]}
         shown = {label: " ".join(text[:_LONGEST_TEXT].split()) for label, text in texts.items() if text}
         trace = row["trace_url"] or row["trace_id"]
         screen.facts((shown | ({"trace": trace} if trace else {})).items(), indent=4)
-    screen.note_rest(len(sessions))
+    screen.note_rest(count)
 
 
 def _responses(screen: Screen, responses: pl.DataFrame) -> None:

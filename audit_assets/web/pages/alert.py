@@ -1,5 +1,6 @@
 """The page of one alert."""
 
+import sys
 from datetime import UTC, datetime
 
 from flask import Blueprint, Response, redirect, request
@@ -8,7 +9,8 @@ from werkzeug import Response as AnyResponse
 from audit_assets.alerts.questions import alert, find_alert
 from audit_assets.alerts.state import acknowledge
 from audit_assets.alerts.tables import CONCLUSIONS
-from audit_assets.oversight.publishing import close_alert
+from audit_assets.engine.settings import remembered
+from audit_assets.oversight.publishing import close_alert, publish_standing
 from audit_assets.web.visit import Visit
 
 pages = Blueprint("alert", __name__)
@@ -16,8 +18,12 @@ pages = Blueprint("alert", __name__)
 
 @pages.get("/alert")
 def show() -> Response:
-    visit = Visit()
-    answer = alert(visit.lake, visit.settings, visit.arguments.get("id", ""), datetime.now(UTC))
+    return _page(Visit())
+
+
+def _page(visit: Visit, is_late: bool = False) -> Response:
+    most = sys.maxsize if visit.arguments.keys() & {"all", "order", "csv"} else None
+    answer = alert(visit.lake, visit.settings, visit.arguments.get("id", ""), datetime.now(UTC), most)
     # These come without the mode they are kept in, so they are masked in any.
     sessions = answer["sessions"]
     sessions = sessions.with_columns(visit.snapshot.masker.mask_columns(sessions.select("input", "error")))
@@ -27,6 +33,8 @@ def show() -> Response:
         sessions=sessions,
         responses=answer["responses"].to_dicts(),
         notices=answer["notices"],
+        is_late=is_late,
+        note=request.form.get("note"),
         conclusions=CONCLUSIONS,
     )
 
@@ -36,8 +44,14 @@ def respond() -> AnyResponse:
     visit, form = Visit(), request.form
     found = find_alert(visit.lake, visit.arguments.get("id", ""), datetime.now(UTC)).row(0, named=True)
     note = form.get("note", "").strip() or None
+    if found["status"] == "closed" and "saw_it_closed" not in form:
+        return _page(visit, is_late=True)
     if "conclusion" in form:
         close_alert(visit.lake, visit.settings, found, form["conclusion"], note, visit.by)
+    elif found["status"] == "closed":
+        acknowledge(visit.lake, visit.settings, found | {"status": "open"}, note, visit.by)
+        # Closing it ended its actions.
+        publish_standing(visit.lake, remembered(visit.lake, visit.settings))
     else:
         acknowledge(visit.lake, visit.settings, found, note, visit.by)
     return redirect(str(visit.links.to("alert", id=found["alert_id"])), 303)

@@ -32,6 +32,7 @@ def sessions() -> Response:
         handoff="handoff" in asked,
         text=asked.get("text", "")[:_LONGEST_TEXT],
         within=asked.get("within", "messages"),
+        alert=asked.get("alert"),
         spent_on=asked.get("spent_on"),
         after=visit.moment("after"),
         before=visit.moment("before"),
@@ -40,7 +41,7 @@ def sessions() -> Response:
     )
     masker = None if visit.site.is_unmasked else visit.snapshot.masker
     rows = slice(0, None) if "csv" in asked else slice((page - 1) * size, page * size)
-    found = search(visit.scope, wanted, rows, masker, visit.asker.has_time)
+    found = search(visit.scope, visit.settings, wanted, rows, masker, visit.asker.has_time)
     if visit.site.is_unmasked and wanted.text:
         record_views(visit, "search", found.sessions.filter("has_full_text"))
     labels = consensus(read_annotations(visit.lake.store, LABELS))
