@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.harness import Audit
@@ -58,4 +60,4 @@ def test_intents_milestones_and_measures(audit):
 def test_tau_benchs_published_pass_k_is_reproduced(corpus, tmp_path):
     assert corpus.is_dir()
     printed = Audit(tmp_path, logs=corpus / "tau_bench" / "sierra").run().cli("support").out
-    assert [line.split()[2] for line in printed.splitlines() if "pass^" in line] == ["42.0%", "27.3%", "22.0%", "20.0%"]
+    assert re.findall(r"pass\^\d +([\d.]+%)", printed) == ["42.0%", "27.3%", "22.0%", "20.0%"]

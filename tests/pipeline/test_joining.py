@@ -22,7 +22,8 @@ READERS = {
 
 def joined(folder, table, frames):
     store = Store(str(folder), is_writer=True)
-    parts = [Part(table.name, date.min, store.upload(store.temp_frame(frame)), len(frame)) for frame in frames]
+    files = [(store.temp_frame(frame, metadata=table.metadata), len(frame)) for frame in frames]
+    parts = [Part(table.name, date.min, store.upload(file), rows) for file, rows in files]
     return join_parts(store, table, parts, merge=None)[0]
 
 
