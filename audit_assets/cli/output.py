@@ -12,9 +12,7 @@ import polars as pl
 
 from audit_assets.answers import Frames
 from audit_assets.errors import AuditError
-
-# What a spreadsheet would run as a formula.
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+from audit_assets.tables.spreadsheet import as_csv as as_csv
 
 
 def write(text: str) -> None:
@@ -52,19 +50,6 @@ def records(rows: pl.DataFrame) -> list[dict[str, Any]]:
         for column in rows
     ]
     return pl.DataFrame(plain).to_dicts()
-
-
-def as_csv(rows: pl.DataFrame) -> str:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
-    columns = []
-    for column in rows:
-        if column.dtype.is_nested() or column.dtype == pl.Binary:
-            cells = [
-                None if cell is None else msgspec.json.encode(cell, enc_hook=str).decode() for cell in column.to_list()
-            ]
-            column = pl.Series(column.name, cells, pl.String)
-        columns.append(column.str.replace(_FORMULA, "'$1") if column.dtype == pl.String else column)
-    return pl.DataFrame(columns).write_csv()
 
 
 def local_path(name: str) -> Path:
