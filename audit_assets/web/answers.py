@@ -49,6 +49,10 @@ class Snapshot:
         scope = scope_from(self.lake, self._given, since, until, None, agent, where)
 
         def summarize(part: Scope, table: str) -> pl.LazyFrame | None:
+            # The weeks that a page compares are cut from the totals of its whole period.
+            if since <= part.since <= part.until <= until and (part.since, part.until) != (since, until):
+                totals = summarize(replace(part, since=since, until=until), table)
+                return None if totals is None else totals.filter(pl.col("date").is_between(part.since, part.until))
             mine: Future[pl.LazyFrame | None] = Future()
             key = ("totals", table, part.since, part.until, part.where)
             if (answer := self.answer(key, lambda: mine)) is mine:
