@@ -57,8 +57,9 @@ def all_alerts(lake: Lake, now: datetime) -> pl.DataFrame:
 def acknowledge(
     lake: Lake, settings: Settings, alert: Alert, note: str | None = None, by: str | None = None
 ) -> pl.DataFrame:
-    if alert["status"] == "closed":
-        raise AuditError(f"Alert {alert['alert_id']} is closed. To change its conclusion, close it again.")
+    """It reopens a closed alert that still breaches."""
+    if alert["status"] == "closed" and alert["ended_at"] is not None:
+        raise AuditError(f"Alert {alert['alert_id']} is closed and over. To change its conclusion, close it again.")
     return record(lake, settings, ALERT_RESPONSES, [{**_about(alert), "response": "acknowledged", "note": note}], by)
 
 

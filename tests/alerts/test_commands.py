@@ -84,6 +84,9 @@ def test_answers_stick_and_make_each_rules_record(audit):
     assert [name for name, row in rules.items() if row["advice"]] == ["tool_failing"]
     assert "too little history: 0 of 14 days" in " ".join(audit.cli("alerts").out.split())
 
+    assert audit.cli("alerts", "ack", ids["y"]).out == f"Reopened {ids['y']}.\n"
+    assert audit.ask("alerts", "show", ids["y"])["summary"]["status"] == "acknowledged"
+
     audit.configure('payloads = "hashes"\nalerts.impact.x = "critical"').run()
     assert audit.ask("alerts", "show", ids["x"])["summary"]["status"] == "open"
 

@@ -16,8 +16,9 @@ from audit_assets.cli.opening import lake_of, scope_of, settings_of
 from audit_assets.cli.presenting import chosen_sections, confirm, screen_for, write_rows, write_sections
 from audit_assets.cli.request import Request
 from audit_assets.cli.screen import Screen
+from audit_assets.engine.settings import remembered
 from audit_assets.errors import AuditError
-from audit_assets.oversight.publishing import close_alert
+from audit_assets.oversight.publishing import close_alert, publish_standing
 from audit_assets.wording import Row, counted, duration
 
 _SESSIONS_SHOWN = 5
@@ -129,9 +130,13 @@ def show_response(name: str, conclusion: str | None, request: Request) -> None:
     found = find_alert(lake, name, datetime.now(UTC)).row(0, named=True)
     if conclusion is None:
         [row] = acknowledge(lake, settings, found, request.note, request.by).to_dicts()
+        if found["status"] == "closed":
+            # Closing it ended its actions.
+            publish_standing(lake, remembered(lake, settings))
     else:
         [row] = close_alert(lake, settings, found, conclusion, request.note, request.by).to_dicts()
-    said = "Acknowledged {alert_id}." if conclusion is None else "Closed {alert_id} as {conclusion}."
+    acknowledged = "Reopened {alert_id}." if found["status"] == "closed" else "Acknowledged {alert_id}."
+    said = acknowledged if conclusion is None else "Closed {alert_id} as {conclusion}."
     confirm(said.format(**row), row, request)
 
 
