@@ -1,6 +1,6 @@
 """The addresses of pages. Filters live in the URL, and those of the bar follow a reader from page to page."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
@@ -25,9 +25,15 @@ class Links:
     """That of this page. A report has none, and no links."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
     """Each is a text, but `where` is a list of them."""
+    ignoring: Sequence[str] = ()
+    """The parts of the filter that this page's figures are not narrowed by."""
 
     def to(self, page: str, **arguments: object) -> str | None:
-        return self._url(f"/{page}", {name: self.arguments.get(name) for name in SCOPE} | arguments)
+        """What lies behind a figure must leave out of the filter what the figure did."""
+        kept = {name: self.arguments.get(name) for name in SCOPE} | arguments
+        if arguments and page in ("sessions", "chargeback"):
+            kept["ignoring"] = ",".join(self.ignoring)
+        return self._url(f"/{page}", kept)
 
     def here(self, **changes: object) -> str | None:
         return self._url(self.path, {**self.arguments, "page": None, **changes})

@@ -49,13 +49,15 @@ def asked() -> dict[str, Any]:
 
 class Visit:
     def __init__(self, ignoring: Collection[str] = ()) -> None:
-        """`ignoring` names what the page cannot be narrowed by: `agent`, `where`, or conditions on `calls`."""
+        """`ignoring` names what the page cannot be narrowed by: `days`, `agent`, `where`, or conditions on `calls`.
+
+        A link from one of its figures hands that on in the URL.
+        """
         self.site: Site = current_app.extensions["site"]
         self.snapshot = self.site.lake.now()
         self.lake, self.settings = self.snapshot.lake, self.snapshot.settings
         self.arguments: Mapping[str, Any] = asked()
-        self.links = Links(self.lake.timezone, request.path, self.arguments)
-        self._ignoring = ignoring
+        self._ignoring = {*ignoring, *self.arguments.get("ignoring", "").split(",")}
         # A file cannot refresh itself, so it waits for every answer.
         self._deadline = None if "csv" in self.arguments else time.monotonic() + _PATIENCE_S
 
@@ -70,10 +72,14 @@ class Visit:
     def scope(self) -> Scope:
         """The part of the filter that the page honours."""
         scope = self.whole_filter
-        where = () if "where" in self._ignoring else scope.where
-        if "calls" in self._ignoring:
-            where = tuple(pair for pair in where if replace(scope, where=(pair,)).has_whole_sessions)
-        return replace(scope, where=where, agent=None if "agent" in self._ignoring else scope.agent)
+        for part in self._ignoring:
+            scope = _without(scope, part)
+        return scope
+
+    @cached_property
+    def links(self) -> Links:
+        ignored = [part for part in sorted(self._ignoring) if _without(self.whole_filter, part) != self.whole_filter]
+        return Links(self.lake.timezone, request.path, self.arguments, ignored)
 
     @cached_property
     def asker(self) -> Asker:
@@ -110,7 +116,8 @@ class Visit:
     def page(self, template: str, **context: object) -> Response:
         """Or one of its tables as CSV, if the URL asks for that."""
         whole, given = Scope(self.lake), self.whole_filter
-        ignored = [("agent", given.agent)] if given.agent and not self.scope.agent else []
+        names = ("since", "until", "agent")
+        ignored = [(it, self.arguments[it]) for it in names if getattr(given, it) != getattr(self.scope, it)]
         ignored += [pair for pair in given.where if pair not in self.scope.where]
         shared = {
             "scope": self.scope,
@@ -148,6 +155,17 @@ class Visit:
             return date.fromisoformat(self.arguments[name]) if name in self.arguments else None
         except ValueError:
             raise AuditError(f"Write '{name}' as YYYY-MM-DD, not '{self.arguments[name]}'.") from None
+
+
+def _without(scope: Scope, part: str) -> Scope:
+    of_sessions = tuple(pair for pair in scope.where if replace(scope, where=(pair,)).has_whole_sessions)
+    wider = {
+        "days": replace(scope, since=date.min, until=date.max),
+        "agent": replace(scope, agent=None),
+        "where": replace(scope, where=()),
+        "calls": replace(scope, where=of_sessions),
+    }
+    return wider.get(part, scope)
 
 
 def _validate(scope: Scope, agents: tuple[str, ...]) -> None:

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import polars as pl
 import pytest
 
-from tests.web.pages import browse, read, words
+from tests.web.pages import browse, links, read, words
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +22,11 @@ def test_an_alert_counts_and_leads_to_all_the_sessions_of_its_breach(sample, bre
     assert (f"{count} sessions caused it" in page, f"And {count - 15} more" in page) == (True, True)
     assert f" {count} sessions " in read(client, f"/sessions?alert={name}")
     assert " 0 sessions " in read(client, f"/sessions?alert={name}&agent=trip-planner")
+    [to_all] = links(
+        client.get(f"/alert?id={name}&agent=trip-planner&until=2026-03-05"),
+        "/sessions?until=2026-03-05&agent=trip-planner&alert",
+    )
+    assert f" {count} sessions " in read(client, to_all)
     printed = sample.cli("alerts", "show", name).out
     assert (f"Sessions that caused it: {count}" in printed, f"--limit {count}." in printed) == (True, True)
 

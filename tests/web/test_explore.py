@@ -1,15 +1,20 @@
 """The filter bar, the tables, the charts' links and the month's pages."""
 
 import io
+from dataclasses import replace
 from datetime import date
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from audit_assets import wording
+from audit_assets.api import scope_from
+from audit_assets.config import load_settings
 from audit_assets.web import filters, tables, trend_charts
+from audit_assets.web.answers import LiveLake
 from tests.web.pages import PAGES, browse, charts, elements, links, read, words
 
 FILTER = "since=2026-03-09&until=2026-03-15&agent=helpdesk&where=agent_version%3D1.4.0&where=tag%3Aproject%3Dweb"
@@ -58,6 +63,31 @@ def test_a_page_about_whole_sessions_says_that_a_model_does_not_narrow_it(client
     assert "cannot be narrowed by model=gpt-4.1 ," in read(client, "/support?where=model=gpt-4.1")
     cost = read(client, "/cost?where=model=gpt-4.1")
     assert ("Total $16.50" in cost, "Wasted -" in cost, "cannot be narrowed" in cost) == (True, True, False)
+
+
+def test_a_click_leaves_out_of_the_filter_what_its_chart_did(client):
+    def clicked(url):
+        [planner] = (it for it in charts(client.get(url))["By agent"]["series"] if it["name"] == "trip-planner")
+        return client.get(planner["points"][0]["url"])
+
+    plain, filtered = clicked("/"), clicked("/?where=model=gpt-4.1")
+    ids = [[parse_qs(urlsplit(url).query)["id"] for url in links(page, "/session?")] for page in (plain, filtered)]
+    assert ids[0] == ids[1] != []
+    assert "was not narrowed by model=gpt-4.1 ," in words(filtered)
+    assert links(filtered, "/cost?")[0].endswith("&where=model%3Dgpt-4.1")
+
+
+def test_a_week_cut_from_the_totals_of_a_condition_is_the_week_built_alone(sample):
+    snapshot = LiveLake(load_settings(lake=str(sample.lake), config=str(sample.config))).now()
+    week, where = (date(2026, 3, 9), date(2026, 3, 15)), ["tag:project=web"]
+    cut = replace(snapshot.scope(date.min, date.max, None, where), since=week[0], until=week[1]).bills.collect()
+    assert len(cut) == 7
+    assert_frame_equal(cut, scope_from(snapshot.lake, snapshot.settings, *week, None, None, where).bills.collect())
+
+
+def test_the_csv_of_sessions_says_what_each_was_about(client):
+    [message] = saved(client, "/sessions?session=hd-0311-001&csv=found")["first_message"]
+    assert f" {message} " in read(client, "/sessions?session=hd-0311-001")
 
 
 def test_a_table_sorts_over_all_of_its_rows_and_shows_them_on_request(client):

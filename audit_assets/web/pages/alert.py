@@ -15,10 +15,12 @@ from audit_assets.web.visit import Visit
 
 pages = Blueprint("alert", __name__)
 
+_WHOLE_FILTER = ("days", "agent", "where")
+
 
 @pages.get("/alert")
 def show() -> Response:
-    return _page(Visit())
+    return _page(Visit(ignoring=_WHOLE_FILTER))
 
 
 def _page(visit: Visit, is_late: bool = False) -> Response:
@@ -41,17 +43,16 @@ def _page(visit: Visit, is_late: bool = False) -> Response:
 
 @pages.post("/alert")
 def respond() -> AnyResponse:
-    visit, form = Visit(), request.form
+    visit, form = Visit(ignoring=_WHOLE_FILTER), request.form
     found = find_alert(visit.lake, visit.arguments.get("id", ""), datetime.now(UTC)).row(0, named=True)
     note = form.get("note", "").strip() or None
     if found["status"] == "closed" and "saw_it_closed" not in form:
         return _page(visit, is_late=True)
     if "conclusion" in form:
         close_alert(visit.lake, visit.settings, found, form["conclusion"], note, visit.by)
-    elif found["status"] == "closed":
-        acknowledge(visit.lake, visit.settings, found | {"status": "open"}, note, visit.by)
-        # Closing it ended its actions.
-        publish_standing(visit.lake, remembered(visit.lake, visit.settings))
     else:
         acknowledge(visit.lake, visit.settings, found, note, visit.by)
+        if found["status"] == "closed":
+            # Closing it ended its actions.
+            publish_standing(visit.lake, remembered(visit.lake, visit.settings))
     return redirect(str(visit.links.to("alert", id=found["alert_id"])), 303)

@@ -1,5 +1,6 @@
 """The page that lists and searches sessions."""
 
+import polars as pl
 from flask import Blueprint, Response
 
 from audit_assets.lake.annotations import read_annotations
@@ -9,6 +10,7 @@ from audit_assets.oversight.tables import LABELS
 from audit_assets.web.links import SCOPE
 from audit_assets.web.reading import first_messages
 from audit_assets.web.search import SORTS, Search, choices, search
+from audit_assets.web.text import clip
 from audit_assets.web.visit import Visit, record_views
 
 pages = Blueprint("search", __name__)
@@ -16,7 +18,7 @@ pages = Blueprint("search", __name__)
 _PAGE, _LONG_PAGE = 50, 1000
 _LONGEST_TEXT = 500
 _NAMES = ("agent_version", "outcome", "task_kind", "task_outcome", "tool", "model", "error_class", "template", "rule")
-_IN_SIGHT = {*SCOPE, "text", "within", "outcome", "sort", "reverse", "page"}
+_IN_SIGHT = {*SCOPE, "text", "within", "outcome", "sort", "reverse", "page", "ignoring"}
 
 
 @pages.get("/sessions")
@@ -46,9 +48,12 @@ def sessions() -> Response:
         record_views(visit, "search", found.sessions.filter("has_full_text"))
     labels = consensus(read_annotations(visit.lake.store, LABELS))
     listed = found.sessions.join(labels, on="session_id", how="left", maintain_order="left")
-    if "csv" in asked:
-        return visit.download("found", listed.drop("has_full_text", strict=False))
     said = first_messages(visit.lake, listed, visit.snapshot.masker)
+    if "csv" in asked:
+        starts = {session_id: clip(message, _LONGEST_TEXT) for session_id, (_, message) in said.items()}
+        first_message = pl.col("session_id").replace_strict(starts, default=None, return_dtype=pl.String)
+        rows_saved = listed.drop("has_full_text", strict=False).with_columns(first_message=first_message)
+        return visit.download("found", rows_saved)
     return visit.page(
         "sessions.html",
         wanted=wanted,
