@@ -77,6 +77,7 @@ def test_an_id_that_became_a_pseudonym_goes_too(audit, is_given_as_pseudonym):
     assert files_with(audit.lake, pseudonym) == files_with(audit.lake, "ann@example.com") == set()
 
 
+@pytest.mark.builds("sessions", "cost_attribution")
 def test_a_short_number_is_replaced_only_as_an_id(audit):
     audit.run(*conversation("ann", user="42"), event("USER_MESSAGE", 0, "order-42", text="size 42"))
     audit.ask("forget", "--user", "42")
@@ -196,6 +197,7 @@ def test_an_id_is_found_as_json_spells_it(audit, user, part):
     assert files_with(audit.lake, part) == set()
 
 
+@pytest.mark.builds("sessions", "cost_attribution")
 def test_a_number_leaves_json_whole_and_decimals_alone(audit):
     audit.run(
         tool("t", 0, result={"id": 1234567891, "note": "for 1234567891.", "rate": 0.1234567891, "sum": 1234567891.5})

@@ -68,6 +68,7 @@ def test_what_is_inside_retention_is_kept(prepared, writes):
         assert files_with(pruned(audit, keep("payloads", 11)).lake, "result-") == set()
 
 
+@pytest.mark.builds("sessions", "cost_attribution")
 def test_a_call_inside_retention_is_counted_once(audit):
     def traced(session, *spans):
         return request(
@@ -107,6 +108,7 @@ def test_a_call_inside_retention_is_counted_once(audit):
     assert calls(audit) == dict.fromkeys(sealed_and_late, 1) | {"second": 2, "parallel": 2}
 
 
+@pytest.mark.builds("sessions", "findings")
 @pytest.mark.parametrize("table", ["payloads", "events"])
 def test_an_end_finds_its_call_after_forget_has_renamed_the_session(audit, table):
     sessions = ("chat-alice", "for/cust-4711")

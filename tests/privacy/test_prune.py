@@ -181,6 +181,7 @@ def test_one_agents_limit_leaves_anothers_days_open(lake, tmp_path, table):
     assert sorted(lake.rows("sessions", "session_id", "llm_calls")) == [("ann", 1), ("cal", 1), ("neo", 1)]
 
 
+@pytest.mark.builds("sessions", "cost_attribution")
 def test_another_agents_late_session_may_have_a_sealed_ones_id(audit):
     def visit(t, agent):
         return [event("SESSION_START", t, agent=agent), llm(t + 1), event("SESSION_END", t + 2)]
@@ -236,6 +237,7 @@ def test_a_session_that_ran_past_the_sealed_day_is_not_counted_twice(audit):
     assert audit.rows("cost_attribution", "cost_usd", dimension="agent") == [0.03, 0.09]
 
 
+@pytest.mark.builds("sessions", "cost_attribution")
 def test_later_sessions_of_a_reused_id_keep_their_names_and_event_ids(audit):
     lines = [
         event(kind, n * DAY + t, event_id=f"{n}{t}") if kind else llm(n * DAY + t, event_id="call")
@@ -279,6 +281,7 @@ def test_sessions_outlive_the_accepted_loss_of_their_events(lake):
 
 
 @pytest.mark.parametrize("is_cut_by_prune", [True, False])
+@pytest.mark.builds("sessions", "cost_attribution")
 def test_a_later_part_keeps_the_agent_user_and_weight_of_its_session(audit, is_cut_by_prune):
     audit.run(event("SESSION_START", 0, agent="clinic", user_id="u-1", sample_rate=0.1, tags={"team": "a"}))
     if is_cut_by_prune:

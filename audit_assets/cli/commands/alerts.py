@@ -47,7 +47,7 @@ def show(request: Request, alert_id: str) -> None:
 @_alert_id
 @takes(*SIGNED, *JSON)
 def ack(request: Request, alert_id: str) -> None:
-    """Acknowledge an alert: say that someone is on it."""
+    """Acknowledge an alert: say that someone is on it. This reopens a closed one that still breaches."""
     from audit_assets.cli.views.alerts import show_response
 
     show_response(alert_id, None, request)
