@@ -22,6 +22,7 @@ Days = tuple[date, date]
 _MOST_UNPRICED_SHIFT = 0.05
 # A month may begin or end with a long weekend, in which nobody calls.
 _QUIET = timedelta(3)
+_DIGITS = 12
 _MOST_TAGS, _MOST_NAMED = 20, 4
 _WHOSE = ("agent", "agent_version", "user_id", "tags")
 _INPUTS = ("input", "cache_read", "cache_write", "cache_write_1h")
@@ -179,7 +180,7 @@ def split(before: pl.DataFrame, after: pl.DataFrame) -> dict[str, float]:
     causes = dict.fromkeys(CAUSES, 0.0) | {"paid_tools": fees_after - fees}
     if not (calls and calls_after):
         causes["volume"] = float(after["cost_usd"].sum()) - float(before["cost_usd"].sum()) - causes["paid_tools"]
-        return {f"{cause}_usd": dollars for cause, dollars in causes.items()}
+        return _rounded(causes, before, after)
     cells = _factors(before).join(_factors(after), on=["model", "tier", "unit"], how="full", coalesce=True)
 
     def of(name: str, *group: str) -> tuple[pl.Expr, pl.Expr]:
@@ -213,7 +214,13 @@ def split(before: pl.DataFrame, after: pl.DataFrame) -> dict[str, float]:
         for changed in range(len(names) + 1)
     ]
     causes |= {cause: float(end - start) for cause, (start, end) in zip(CAUSES, pairwise(steps), strict=False)}
-    return {f"{cause}_usd": dollars for cause, dollars in causes.items()}
+    return _rounded(causes, before, after)
+
+
+def _rounded(causes: dict[str, float], *periods: pl.DataFrame) -> dict[str, float]:
+    """To the digits of the bill. Sums in parallel differ in their last bits, which is all that a part of 0 has."""
+    whole_digits = len(f"{max(float(each['cost_usd'].sum()) for each in periods):.0f}")
+    return {f"{cause}_usd": round(dollars, _DIGITS - whole_digits) + 0.0 for cause, dollars in causes.items()}
 
 
 def _factors(used: pl.DataFrame) -> pl.DataFrame:

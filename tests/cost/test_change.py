@@ -121,3 +121,9 @@ def test_what_if_prices_the_same_tokens_at_the_other_models_seller():
 def test_a_disputed_cost_with_more_cached_tokens_than_input_is_priced():
     call = priced("gpt-4.1", input_tokens=100, cache_read_tokens=5000, output_tokens=0, reported_cost_usd=0.7771)
     assert call["cost_usd"] == pytest.approx(0.0025)
+
+
+def test_a_cause_that_did_not_act_is_exactly_zero(sample):
+    answer = sample.ask("cost", "--since", "2026-03-16", "--until", "2026-03-18", "--agent", "helpdesk")
+    rows = [*answer["change"], *answer["drivers"]]
+    assert {str(row[name]) for row in rows for name in ("price_usd", "tier_usd")} == {"0.0"}
