@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO, Any, cast
@@ -43,7 +43,9 @@ class Detected:
     stored_as: str
 
 
-def detect(url: str, stream: IO[bytes], settings: Settings) -> Detected:
+def detect(
+    url: str, stream: IO[bytes], settings: Settings, wants_lines: Callable[[], bool] = lambda: False
+) -> Detected:
     """Mappings are asked first, then plugins, then the built-in readers. Raises `NotALogError` if none knows it."""
     start = Lines(stream, settings.limits).start()
     containers = (*opencode_store.containers_in_bucket(url), *CONTAINERS)
@@ -56,13 +58,21 @@ def detect(url: str, stream: IO[bytes], settings: Settings) -> Detected:
     of_text = [reader_of(plugin) for plugin in installed_plugins() if plugin.loaded.reads_text]
     if of_text and (found := _as_text(start, stream, of_text, settings)):
         return found
-    return _Search(url, stream, container, settings).detected()
+    return _Search(url, stream, container, settings, wants_lines).detected()
 
 
 class _Search:
     """For the reader of a file's values, as they are or inside envelopes."""
 
-    def __init__(self, url: str, stream: IO[bytes], container: Container | None, settings: Settings) -> None:
+    def __init__(
+        self,
+        url: str,
+        stream: IO[bytes],
+        container: Container | None,
+        settings: Settings,
+        wants_lines: Callable[[], bool],
+    ) -> None:
+        self._wants_lines = wants_lines
         self._stream, self._container, self._limits = stream, container, settings.limits
         self._mappings = _mappings_for(url, settings)
         self._own = [
@@ -101,7 +111,9 @@ class _Search:
         self._stream.seek(0)
         if self._container:
             return self._container.entries(self._stream, self._limits)
-        return entries_of(self._stream, self._opens_chat, self._limits, self._shapes, keeps_text=keeps_text)
+        return entries_of(
+            self._stream, self._opens_chat, self._limits, self._shapes, None, keeps_text, self._wants_lines
+        )
 
     def _opens_chat(self, first: Any) -> bool:
         """An array of messages is one chat run, unless a mapping or a plugin takes its elements for records."""
@@ -128,10 +140,12 @@ class _Search:
         return Detected(reader, inner, found[1], self._stored_as)
 
 
-def in_range(log_format: str, lines: IO[bytes], first_line: int, settings: Settings) -> tuple[Reader, Iterator[Entry]]:
+def in_range(
+    log_format: str, lines: IO[bytes], first_line: int, settings: Settings, wants_lines: Callable[[], bool]
+) -> tuple[Reader, Iterator[Entry]]:
     """The reader and the entries for whole lines out of a file whose format is known."""
     reader = next(reader for reader in READERS if reader.name == log_format)
-    return reader, entries_of(lines, opens_run, settings.limits, [reader], first_line)
+    return reader, entries_of(lines, opens_run, settings.limits, [reader], first_line, wants_lines=wants_lines)
 
 
 def _mappings_for(url: str, settings: Settings) -> dict[str, LogMapping]:

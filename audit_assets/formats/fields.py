@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
+from types import NoneType
 from typing import Any, NamedTuple, TypeVar
 
 from audit_assets.formats import values
@@ -77,7 +78,7 @@ class FieldMap:
         fields: Columns = {}
         for key, field, convert, keeps_text in steps:
             column = stated[key]
-            if not (keeps_text and {*map(type, column)} == {str} and all(column)):
+            if not (keeps_text and {*map(type, column)} <= {str, NoneType} and "" not in column):
                 column = list(map(convert, column))
             fields[field] = coalesce(column, fields[field]) if field in fields else column
         return fields, {key: stated[key] for key in unknown}

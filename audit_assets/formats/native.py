@@ -1,16 +1,17 @@
 """The native event log: JSON Lines of `event_type` and `timestamp`, with the rest in `details` or beside them."""
 
 from collections import Counter
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from msgspec import UNSET
+
 from audit_assets.formats import values
 from audit_assets.formats.failures import as_status, error_code, error_text, has_error_flag, status_of
-from audit_assets.formats.fields import FieldMap, coalesce
-from audit_assets.formats.reader import ColumnReader, LogFile, Reader
-from audit_assets.formats.record import Columns, Phase, Record
-from audit_assets.formats.responses import USAGE_KEYS, may_state_usage, read_response
+from audit_assets.formats.fields import FieldMap
+from audit_assets.formats.reader import LogFile, Reader
+from audit_assets.formats.record import Phase, Record
+from audit_assets.formats.responses import USAGE_KEYS, read_response
 from audit_assets.formats.usage import OPTIONS, meaning_of, set_options, set_usage
 from audit_assets.formats.values import arguments, count, flag, label, number, text
 from audit_assets.tables.vocabulary import FILE_SESSION, IdKind, Kind, Sign, Status, Tie
@@ -20,8 +21,8 @@ _RATINGS = dict.fromkeys(("up", "thumbs_up", "positive", "good", "like", "true",
 )
 _HOUR_US = 3_600_000_000
 _RANDOM_ID_CHARS = 8
-_RESULTS = ("result", "response", "output")
-_VERDICTS = ("approved", "success", "status")
+RESULTS = ("result", "response", "output")
+VERDICTS = ("approved", "success", "status")
 _ONLY_ENDED = ("none", "complete", "completed", "done", "finished")
 
 
@@ -81,7 +82,7 @@ _FIELDS = FieldMap(
     business_impact=(label, "business_impact"),
     reward=(number, "reward"),
     input=(text, "user_input input prompt messages"),
-    output=(text, " ".join(_RESULTS)),
+    output=(text, " ".join(RESULTS)),
     thought=(text, "thought reasoning"),
     error=(error_text, "error error_message"),
     goal=(text, "goal"),
@@ -91,7 +92,7 @@ _FIELDS = FieldMap(
     tool_definitions=(text, "tools"),
     reference_actions=(text, "reference_actions"),
 )
-_USAGE = _FIELDS.extended(
+USAGE = _FIELDS.extended(
     input_tokens=(count, "prompt_tokens input_tokens"),
     output_tokens=(count, "completion_tokens output_tokens"),
     cache_read_tokens=(count, "cached_tokens cache_read_tokens"),
@@ -108,13 +109,13 @@ _SAID = _FIELDS.extended(output=(text, "text message"))
 
 EVENT_TYPES: dict[str, tuple[Kind, Phase | None, FieldMap]] = {
     "SESSION_START": (Kind.SESSION_START, None, _FIELDS),
-    "SESSION_END": (Kind.SESSION_END, None, _USAGE),
+    "SESSION_END": (Kind.SESSION_END, None, USAGE),
     "USER_MESSAGE": (Kind.USER_MESSAGE, None, _FIELDS.extended(input=(text, "text message"))),
     "INTENT_CLASSIFIED": (Kind.INTENT, None, _FIELDS),
     "PLAN": (Kind.PLAN, None, _FIELDS.extended(plan=(text, "steps"))),
     "DECISION": (Kind.DECISION, None, _FIELDS.extended(name=(label, "selected"))),
-    "LLM_CALL_START": (Kind.LLM_CALL, "start", _USAGE),
-    "LLM_CALL_END": (Kind.LLM_CALL, "end", _USAGE),
+    "LLM_CALL_START": (Kind.LLM_CALL, "start", USAGE),
+    "LLM_CALL_END": (Kind.LLM_CALL, "end", USAGE),
     "TOOL_CALL_START": (Kind.TOOL_CALL, "start", _TOOL),
     "TOOL_CALL_END": (Kind.TOOL_CALL, "end", _TOOL),
     "MEMORY_READ": (Kind.MEMORY_READ, None, _MEMORY),
@@ -138,10 +139,7 @@ EVENT_TYPES: dict[str, tuple[Kind, Phase | None, FieldMap]] = {
     "HEARTBEAT": (Kind.HEARTBEAT, None, _FIELDS),
     "EVENTS_DROPPED": (Kind.EVENTS_DROPPED, None, _FIELDS.extended(value=(number, "count"))),
 }
-
-
-_OTHER = (Kind.OTHER, None, _FIELDS)
-_NAMED_BY = {Kind.LLM_CALL: "model", Kind.INTENT: "intent"}
+NAMED_BY = {Kind.LLM_CALL: "model", Kind.INTENT: "intent"}
 
 
 class _NativeLog:
@@ -178,7 +176,7 @@ class Identities:
             self._tie_to_other_files(record, event_type)
         record.id_kind = IdKind.PRODUCER if record.producer_id else IdKind.CONTENT
         if record.producer_id:
-            record.identity = _by_own_id(record.session_id or record.thread, event_type, record.producer_id)
+            record.identity = own_identity(record.session_id or record.thread, event_type, record.producer_id)
         else:
             key = f"{record.session_id}\t{values.content_hash(content)}"
             self._occurrences[digest := hash(key)] += 1
@@ -196,7 +194,7 @@ class Identities:
             record.tie = f"{Tie.SAME}:{values.content_hash([event_type, record.ts, own_id, *said, asked])}"
 
 
-def _by_own_id(session_id: str | None, event_type: str, event_id: str) -> str:
+def own_identity(session_id: str | None, event_type: str, event_id: str) -> str:
     return f"{session_id}\t{event_type}\t{event_id}"
 
 
@@ -207,31 +205,35 @@ def type_of(event: Any) -> str:
     return event_type if event_type in EVENT_TYPES else event_type.strip().upper()
 
 
+def declaration_of(event_type: str) -> tuple[Kind, Phase | None, FieldMap]:
+    return EVENT_TYPES.get(event_type) or (Kind.OTHER, None, _FIELDS)
+
+
 def read_event(event_type: str, event: dict[str, Any], needs_time: bool = True) -> Record:
     """The record, still without an identity."""
-    kind, phase, fields = declared = EVENT_TYPES.get(event_type, _OTHER)
+    kind, phase, fields = declaration_of(event_type)
     record = Record("", kind, phase)
     rest = fields.fill(record, stated := _flattened(event))
     if record.ts is None and needs_time:
         raise ValueError("no timestamp")
 
     if phase == "end" and record.duration_ms is not None and record.ts:
-        record.ended_at, record.ts = record.ts, _began_at(record.ts, record.duration_ms)
-    if fields is _USAGE:
+        record.ended_at, record.ts = record.ts, began_at(record.ts, record.duration_ms)
+    if fields is USAGE:
         _read_usage(record, stated, rest, fields)
     if "args" in rest or "kwargs" in rest:
-        record.input = _call_arguments(rest.pop("args", None), rest.pop("kwargs", None)) or record.input
+        record.input = call_arguments(rest.pop("args", None), rest.pop("kwargs", None)) or record.input
     if phase != "start":
         signs = (bool(record.error or record.error_type), record.reward is not None, has_error_flag(record.output))
-        record.status, cause, is_known = _outcome(event_type, *signs, *map(rest.get, _VERDICTS))
+        record.status, cause, is_known = outcome(event_type, *signs, *map(rest.get, VERDICTS))
         record.error_type = record.error_type or cause
         if is_known:
             rest.pop("status", None)
     if kind is Kind.TOOL_CALL and record.output is not None:
-        record.is_result_json = record.output not in map(stated.get, _RESULTS)
-    if kind in _NAMED_BY:
-        record.name = getattr(record, _NAMED_BY[kind])
-    elif declared is _OTHER:
+        record.is_result_json = record.output not in map(stated.get, RESULTS)
+    if kind in NAMED_BY:
+        record.name = getattr(record, NAMED_BY[kind])
+    elif event_type not in EVENT_TYPES:
         record.name = event["event_type"]
     elif event_type == "SESSION_START":
         record.session_tags = record.tags
@@ -240,7 +242,7 @@ def read_event(event_type: str, event: dict[str, Any], needs_time: bool = True) 
     return record
 
 
-def _began_at(ended_at: int, duration_ms: float) -> int:
+def began_at(ended_at: int, duration_ms: float) -> int:
     return ended_at - round(duration_ms * 1000)
 
 
@@ -258,6 +260,11 @@ def _read_usage(record: Record, stated: dict[str, Any], rest: dict[str, Any], fi
         set_options(record, rest)
     if record.output:
         read_response(record, record.output, is_certain=False)
+
+
+def may_be_usage(key: str) -> bool:
+    """Whether `_read_usage` would look at a key that has no field of its own."""
+    return _is_count(key) or key in USAGE_KEYS or key in OPTIONS
 
 
 @lru_cache(1024)
@@ -284,7 +291,7 @@ def _flattened(event: dict[str, Any]) -> dict[str, Any]:
     return stated
 
 
-def _call_arguments(positional: Any, named: Any) -> str | None:
+def call_arguments(positional: Any, named: Any) -> str | None:
     if positional is None and named is None:
         return None
     if not positional:
@@ -299,10 +306,10 @@ class _Outcome(NamedTuple):
     is_word_known: bool
 
 
-def _outcome(event_type: str, has_error: bool, has_reward: bool, is_flagged: bool, *verdicts: Any) -> _Outcome:
+def outcome(event_type: str, has_error: bool, has_reward: bool, is_flagged: bool, *verdicts: Any) -> _Outcome:
     word = None
-    for key, value in zip(_VERDICTS, verdicts, strict=True):
-        if value not in (None, ""):
+    for key, value in zip(VERDICTS, verdicts, strict=True):
+        if value not in (None, UNSET, ""):
             word = as_status(key, value)
     status = by_word = None if word is None else status_of(word) or status_of(word_of(word))
     if event_type in ("TASK_COMPLETED", "TASK_FAILED"):
@@ -310,85 +317,12 @@ def _outcome(event_type: str, has_error: bool, has_reward: bool, is_flagged: boo
         # To have completed a task is not to have earned its reward.
         if has_reward and status is Status.OK and word_of(word) in _ONLY_ENDED:
             status = None
-    elif EVENT_TYPES.get(event_type, _OTHER)[1] == "end":
+    elif declaration_of(event_type)[1] == "end":
         if is_flagged or (status is None and has_error):
             status = Status.ERROR
         elif word is None:
             status = Status.OK
     return _Outcome(status, None if by_word in (None, Status.OK) else str(word), by_word is not None)
-
-
-_usual_outcome = lru_cache(1024, typed=True)(_outcome)
-
-
-def _shape_of(event: Any) -> tuple[Any, ...] | None:
-    if type(event) is dict and "event_id" in event and type(event_type := event.get("event_type")) is str:
-        details = event.get("details", {})
-        return (event_type, len(event), *event, *details) if type(details) is dict else None
-    return None
-
-
-def _read_alike(events: Sequence[dict[str, Any]]) -> Columns | None:
-    """What `_NativeLog.read` gives for events with ids and a time, whose usage is in our own few counts."""
-    event_type, size = type_of(events[0]), len(events)
-    kind, phase, fields = declared = EVENT_TYPES.get(event_type, _OTHER)
-    envelope = _transposed(events)
-    details = _transposed(envelope.pop("details")) if "details" in envelope else {}
-    records, rest = fields.fill_columns(stated := details | envelope)
-    del rest["event_type"]
-    if (
-        kind is Kind.HEARTBEAT
-        or len(stated) < len(details) + len(envelope)
-        or "details" in details
-        or any(None in envelope[key] for key in rest.keys() & envelope.keys())
-        or not all(all(records.get(name, [None])) for name in ("ts", "session_id", "producer_id"))
-        or (fields is _USAGE and _states_more_usage(records, rest))
-    ):
-        return None
-    unknown = [None] * size
-    if phase == "end" and "duration_ms" in records:
-        timed = list(zip(records["ts"], records["duration_ms"], strict=True))
-        records["ended_at"] = [None if duration is None else ts for ts, duration in timed]
-        records["ts"] = [ts if duration is None else _began_at(ts, duration) for ts, duration in timed]
-    if "args" in rest or "kwargs" in rest:
-        called = map(_call_arguments, rest.pop("args", unknown), rest.pop("kwargs", unknown))
-        records["input"] = coalesce(called, records.get("input", unknown))
-    outputs = records.get("output", unknown)
-    if phase != "start":
-        error, error_type, reward = (records.get(name, unknown) for name in ("error", "error_type", "reward"))
-        signs = (map(any, zip(error, error_type, strict=True)), (each is not None for each in reward))
-        verdicts = (rest.get(key, unknown) for key in _VERDICTS)
-        outcomes = map(_usual_outcome, [event_type] * size, *signs, map(has_error_flag, outputs), *verdicts)
-        records["status"], causes, is_known = zip(*outcomes, strict=True)
-        records["error_type"] = coalesce(error_type, causes)
-        if all(is_known):
-            rest.pop("status", None)
-        elif any(is_known) and "status" in rest:
-            return None
-    if kind is Kind.TOOL_CALL and "output" in records:
-        results = zip(outputs, *(stated.get(key, unknown) for key in _RESULTS), strict=True)
-        records["is_result_json"] = [None if output is None else output not in each for output, *each in results]
-    if kind in _NAMED_BY:
-        records["name"] = records.get(_NAMED_BY[kind], unknown)
-    elif declared is _OTHER:
-        records["name"] = envelope["event_type"]
-    elif event_type == "SESSION_START":
-        records["session_tags"] = records.get("tags", unknown)
-    if rest:
-        rows = zip(*rest.values(), strict=True)
-        records["attributes"] = [values.to_json(dict(zip(rest, row, strict=True))) for row in rows]
-    records["identity"] = list(map(_by_own_id, records["session_id"], [event_type] * size, records["producer_id"]))
-    return records | {"kind": [kind.value] * size, "phase": [phase] * size, "id_kind": [IdKind.PRODUCER.value] * size}
-
-
-def _transposed(objects: Sequence[dict[str, Any]]) -> Columns:
-    return dict(zip(objects[0], zip(*map(dict.values, objects), strict=True), strict=True))
-
-
-def _states_more_usage(records: Columns, rest: Columns) -> bool:
-    """Whether `_read_usage` might find anything."""
-    has_key = any(_is_count(key) or key in USAGE_KEYS or key in OPTIONS for key in rest)
-    return has_key or any(map(may_state_usage, filter(None, records.get("output", ()))))
 
 
 def word_of(value: Any) -> str:
@@ -411,6 +345,5 @@ READER = Reader(
     lambda file: _NativeLog(file).read,
     can_log=tuple(Sign),
     reads_in_ranges=True,
-    by_columns=ColumnReader(_shape_of, _read_alike),
 )
 """[The native event log](own-logs.md#the-native-event-log). A session is `session_id`, or else the file."""

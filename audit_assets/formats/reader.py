@@ -1,10 +1,10 @@
 """The shape of a reader, and the loop that runs one over a file."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from operator import attrgetter
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from audit_assets.config import Limits
 from audit_assets.formats import values
@@ -41,15 +41,6 @@ Line = tuple[int, Sequence[Record | BadRecord]]
 """A value's line, and its records."""
 
 
-class ColumnReader(NamedTuple):
-    """For a format in which an ordinary value gives one record, whatever came before it."""
-
-    shape_of: Callable[[Any], Hashable]
-    """None for a value that must be read alone."""
-    read: Callable[[Sequence[Any]], Columns | None]
-    """The records of values of one shape. If any of them is odd, it returns None or raises as a reader does."""
-
-
 @dataclass(frozen=True)
 class Reader:
     name: str
@@ -65,7 +56,6 @@ class Reader:
     """A line gives the same records whatever came before it."""
     near_miss: Callable[[Any], str | None] | None = None
     """Why a value that resembles this format is not of it. The reader is then not asked about the rest of the file."""
-    by_columns: ColumnReader | None = None
 
 
 @dataclass(frozen=True)
@@ -161,12 +151,14 @@ class UsageCheck:
         self._is_given = False
         self._count_key: str | None = None
 
-    def searching(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+    def searching(self, entries: Iterable[Entry], on_done: Callable[[], None] = lambda: None) -> Iterator[Entry]:
         rest = iter(entries)
         for entry in islice(rest, ENTRIES_TO_RECOGNISE):
-            if not (self._is_given or self._count_key):
-                self._count_key = count_key_in(entry[1])
+            self._count_key = count_key_in(entry[1])
             yield entry
+            if self._is_given or self._count_key:
+                break
+        on_done()
         yield from rest
 
     def see_records(self, records: Sequence[Record | BadRecord]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from audit_assets.tables.columns import TOKEN_NAMES
 from audit_assets.tables.vocabulary import IdKind, Kind, Status
@@ -124,7 +125,7 @@ class Record(Struct, omit_defaults=True, gc=False):
     attributes: str | None = None
 
 
-Columns = dict[str, Sequence[Any]]
+Columns = dict[str, list[Any]]
 """By key or by field, the values of many events or records."""
 
 COUNT_FIELDS = (*TOKEN_NAMES, "cache_write_5m_tokens", "extra_input_tokens", "extra_output_tokens", "total_tokens")
@@ -139,3 +140,11 @@ class BadRecord(Struct):
 
     reason: str
     excerpt: str
+
+
+def as_columns(structs: Sequence[Struct], names: Sequence[str]) -> Columns:
+    """`names` are those of all their fields, in order."""
+    cells: list[Any] = []
+    for each in structs:
+        cells += astuple(each)
+    return {name: cells[place :: len(names)] for place, name in enumerate(names)}

@@ -8,9 +8,8 @@ from typing import Any
 
 import msgspec
 import polars as pl
-from msgspec.structs import astuple
 
-from audit_assets.formats.record import Columns, Record
+from audit_assets.formats.record import Columns, Record, as_columns
 from audit_assets.masking.hashing import keyed_digest, short_digest
 from audit_assets.tables.declaration import TIMESTAMP
 from audit_assets.tables.events import TEXT_NAMES
@@ -41,14 +40,23 @@ def size_of(content: Any) -> int:
     return len(_encode(content))
 
 
+def columns_of(records: Sequence[Record]) -> Columns:
+    return as_columns(records, Record.__struct_fields__)
+
+
 def as_block(records: Sequence[Record]) -> pl.DataFrame:
-    return block_of(dict(zip(_SCHEMA, zip(*map(astuple, records), strict=True), strict=True)))
+    return block_of([columns_of(records)])
 
 
-def block_of(columns: Columns) -> pl.DataFrame:
-    """With only the columns that have a value. Any one producer leaves most of them empty."""
-    empty = (None,) * len(columns["kind"])
-    return pl.DataFrame([_column(name, each, _SCHEMA[name]) for name, each in columns.items() if tuple(each) != empty])
+def block_of(parts: Sequence[Columns]) -> pl.DataFrame:
+    """One part after another, with only the columns that have a value. Any one producer leaves most of them empty."""
+    nulls = [[None] * len(part["kind"]) for part in parts]
+    names = {name for part, empty in zip(parts, nulls, strict=True) for name in part if part[name] != empty}
+    joined: dict[str, list[Any]] = {name: [] for name in _SCHEMA if name in names}
+    for part, empty in zip(parts, nulls, strict=True):
+        for name, column in joined.items():
+            column += part.get(name, empty)
+    return pl.DataFrame([_column(name, column, _SCHEMA[name]) for name, column in joined.items()])
 
 
 def _column(name: str, stated: Sequence[Any], dtype: pl.DataType) -> pl.Series:

@@ -30,6 +30,7 @@ _YEAR_FIRST = re.compile(
 )
 _ZONE = re.compile(r"(?:UTC|GMT|Z)?([+-]\d\d(?::?\d\d)?)?(?:(?<=\d)(?: [A-Z]{2,5}|\[.*\]))?")
 _ROUNDED = re.compile(r"\d[.,]\d{0,8}E\+?\d+")
+_BEFORE_THE_PATH = re.compile(r"\w+://[^/]*")
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])")
 
 
@@ -139,7 +140,9 @@ def label(value: Any) -> str | None:
 
 def host(value: Any) -> str | None:
     """Of a URL or an address, without any password, port or path. Its case stays, or masking would miss a key."""
-    return _host_in(label(value) or "")
+    address = label(value) or ""
+    # Without its path, the same few recur.
+    return _host_in(start[0] if (start := _BEFORE_THE_PATH.match(address)) else address)
 
 
 @lru_cache(maxsize=256)

@@ -13,8 +13,8 @@ import polars as pl
 
 from audit_assets.formats.columnar import Block
 from audit_assets.formats.reader import Line, UsageCheck
-from audit_assets.formats.record import BadRecord, Record
-from audit_assets.formats.staging import as_block, block_of, size_of, staged_frame
+from audit_assets.formats.record import BadRecord, Columns, Record
+from audit_assets.formats.staging import block_of, columns_of, size_of, staged_frame
 from audit_assets.ingest.versions import Earlier, find_obsolete
 from audit_assets.lake.ledger import LedgerEntry
 from audit_assets.lake.store import Store
@@ -35,7 +35,7 @@ _BAD_SCHEMA = pl.Schema(
 
 BATCH_RECORDS = 50_000
 # Records become columns while they are still in the processor's cache.
-_BLOCK_RECORDS = 2000
+_BLOCK_RECORDS = 1000
 _BATCH_BYTES = 32 * 2**20
 _BATCH_BAD_RECORDS = 10_000
 
@@ -205,6 +205,8 @@ class Batcher:
         self._writer, self._defer = writer, defer
         self._batch = Batch()
         self._records: list[Record] = []
+        self._columns: list[Columns] = []
+        self._rows_in_blocks = 0
         self._bytes = 0
         self._bad: list[BadRow] = []
 
@@ -230,9 +232,9 @@ class Batcher:
                 self._make_room(entry)
 
     def _add_block(self, entry: LedgerEntry, block: Block) -> None:
-        self._end_block()
+        self._end_records()
         entry.records += len(block.lines)
-        self._batch.blocks.append(block_of(block.records))
+        self._columns.append(block.records)
         self._batch.lines += block.lines
         self._bytes += block.size_bytes
         self._make_room(entry)
@@ -241,7 +243,7 @@ class Batcher:
         if self._bytes >= _BATCH_BYTES or len(self._batch.lines) >= BATCH_RECORDS:
             self._hand_over_records()
             self._batch.begin(entry)
-        elif len(self._records) >= _BLOCK_RECORDS:
+        elif len(self._batch.lines) - self._rows_in_blocks >= _BLOCK_RECORDS:
             self._end_block()
 
     def finish(self) -> None:
@@ -254,16 +256,22 @@ class Batcher:
         if len(self._bad) >= _BATCH_BAD_RECORDS:
             self._hand_over_bad_records()
 
-    def _end_block(self) -> None:
+    def _end_records(self) -> None:
         if self._records:
-            self._batch.blocks.append(as_block(self._records))
+            self._columns.append(columns_of(self._records))
         self._records = []
+
+    def _end_block(self) -> None:
+        self._end_records()
+        if self._columns:
+            self._batch.blocks.append(block_of(self._columns))
+        self._columns, self._rows_in_blocks = [], len(self._batch.lines)
 
     def _hand_over_records(self) -> None:
         self._end_block()
         if self._batch.lines:
             self._defer(partial(self._writer.write_records, self._batch))
-        self._batch, self._bytes = Batch(), 0
+        self._batch, self._bytes, self._rows_in_blocks = Batch(), 0, 0
 
     def _hand_over_bad_records(self) -> None:
         if self._bad:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import partial
 from itertools import islice
+from threading import Event
 from typing import IO, cast
 from zoneinfo import ZoneInfo
 
@@ -18,7 +19,7 @@ from msgspec.structs import replace
 from audit_assets.config import Settings
 from audit_assets.engine.workers import Unit
 from audit_assets.errors import AuditError
-from audit_assets.formats import fields
+from audit_assets.formats import fields, native
 from audit_assets.formats.agents.opencode_store import is_database
 from audit_assets.formats.claude_code import is_side_file
 from audit_assets.formats.columnar import read_by_columns
@@ -39,9 +40,10 @@ from audit_assets.lake.store import Store
 from audit_assets.privacy.policy import Policy
 from audit_assets.sessions.events import day_in_path
 
+_Source = Callable[[Callable[[], bool]], tuple[Reader, Iterator[Entry]]]
+"""Gives a file's reader and entries. It takes what tells whether lines are wanted undecoded."""
+
 _START_BYTES = 4096
-
-
 _MOST_FILES = 200
 _MOST_ENTRIES = 2000
 _MOST_SECONDS = 10
@@ -104,8 +106,8 @@ def read_ranges(ranges: Sequence[Range], unit: ReadUnit, store: Store) -> list[L
             with wrap_storage_errors("read", file.url):
                 _compare(entry, None, stream, settings.hash_key)
                 lines = Tracked(stream, part.start, part.end.offset)
-                reader, values = in_range(part.format, cast(IO[bytes], lines), part.start.lines + 1, settings)
-                is_apart = _read_values(batcher, entry, file, reader, values, settings)
+                source = partial(in_range, part.format, cast(IO[bytes], lines), part.start.lines + 1, settings)
+                is_apart = _read_values(batcher, entry, file, source, settings)
                 entry.witness = entry.witness if is_still(stream, file.size_bytes) else None
             if not is_apart or lines.reached != part.end:
                 return []
@@ -142,20 +144,24 @@ def _stays_withdrawn(old: LedgerEntry, new: LedgerEntry, stream: IO[bytes]) -> b
 
 def _read_into(batcher: Batcher, entry: LedgerEntry, file: SourceFile, stream: IO[bytes], settings: Settings) -> None:
     tracked = Tracked(stream)
-    found = detect(file.url, cast(IO[bytes], tracked), settings)
-    entry.format = found.reader.name
-    if _read_values(batcher, entry, file, found.reader, found.entries, settings):
+
+    def source(wants_lines: Callable[[], bool]) -> tuple[Reader, Iterator[Entry]]:
+        found = detect(file.url, cast(IO[bytes], tracked), settings, wants_lines)
+        entry.format = found.reader.name
+        return found.reader, found.entries
+
+    if _read_values(batcher, entry, file, source, settings):
         entry.bookmark = tracked.bookmark
 
 
-def _read_values(
-    batcher: Batcher, entry: LedgerEntry, file: SourceFile, reader: Reader, values: Iterator[Entry], settings: Settings
-) -> bool:
+def _read_values(batcher: Batcher, entry: LedgerEntry, file: SourceFile, source: _Source, settings: Settings) -> bool:
     """Returns whether each line would have been read alike without those before it."""
+    wants_lines = Event()
+    reader, values = source(wants_lines.is_set)
     log, mapping = log_file(file, settings), mapping_of(reader.name, settings)
     entry.custom_readers = custom_readers(file.url, reader.name, settings)
     values = noting_paths(values, mapping, entry.paths_found) if mapping else values
-    read = partial(read_by_columns, reader.by_columns) if reader.by_columns else read_entries
+    read = partial(read_by_columns, wants_lines.set) if reader is native.READER else read_entries
     with fields.counted_in(entry.unreadable):
         batcher.add(entry, read(reader.start(log), values, settings.limits.tags))
     return reader.reads_in_ranges and not log.needs_whole

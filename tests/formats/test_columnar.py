@@ -3,6 +3,7 @@
 import io
 import random
 from functools import partial
+from threading import Event
 
 import polars as pl
 import pytest
@@ -11,6 +12,7 @@ from polars.testing import assert_frame_equal
 from audit_assets.config import Settings
 from audit_assets.formats import columnar, fields, native
 from audit_assets.formats.detection import detect
+from audit_assets.formats.json_text import lines as text_lines
 from audit_assets.formats.reader import LogFile, read_entries
 from audit_assets.formats.record import BadRecord
 from audit_assets.formats.staging import as_block, block_of, staged_frame
@@ -39,7 +41,9 @@ VALUES = {
     ),
     **dict.fromkeys(("prompt_tokens", "input_tokens", "cached_tokens", "total_tokens", "retry_count", "count"), COUNTS),
     **dict.fromkeys(("duration_ms", "latency_ms", "reward", "stars", "value", "sample_rate"), ([1, 1.0], COUNTS[1])),
-    **dict.fromkeys(("result", "response", "output", "text", "prompt", "arguments", "error", "unknown"), TEXTS),
+    **dict.fromkeys(
+        ("result", "response", "output", "text", "prompt", "arguments", "error", "unknown", "ünknown\n"), TEXTS
+    ),
     **dict.fromkeys(("status", "success", "approved", "error_type", "rating", "fallback", "speed"), WORDS),
     "tags": ([{"team": "p"}, ["beta"]], [None, {}, "x", dict.fromkeys("abcd", "y")]),
     "kwargs": ([{"q": 1}, {"q": 2}], [None, {}, '{"b": 1, "a": 2}', ""]),
@@ -50,6 +54,9 @@ VALUES = {
 ESSENTIAL = ("timestamp", "session_id", "event_id")
 DAMAGED = [
     "{",
+    "",
+    "null",
+    '{"event_type": "PLAN"} {"event_type": "PLAN"}',
     "[1]",
     "text",
     '{"event_id": 1}',
@@ -59,47 +66,63 @@ DAMAGED = [
 
 
 def alike_events(chance, oddness):
-    """They have the same keys. Some of those now and then have an odd value."""
-    event_type = chance.choice([*native.EVENT_TYPES, *["LLM_CALL_END", "TOOL_CALL_END"] * 8, " plan", "Own"])
+    """They have the same type, and keys from the same few. Some of those now and then have an odd value."""
+    event_type = chance.choice([*native.EVENT_TYPES, *["LLM_CALL_END", "TOOL_CALL_END"] * 8, " plan", "Own", 'a "b"'])
     outer = [key for key in ESSENTIAL if chance.random() > 0.03] + chance.sample(sorted(VALUES), chance.randrange(3))
     inner = chance.sample(sorted(VALUES), chance.randrange(7))
     odd = {key: chance.choice(VALUES[key][1]) for key in sorted(VALUES) if chance.random() < oddness}
+    optional = chance.sample(sorted(VALUES), len(VALUES) // 4)
 
     def stated(keys):
         return {
-            key: odd[key] if key in odd and chance.random() < 0.5 else chance.choice(VALUES[key][0]) for key in keys
+            key: odd[key] if key in odd and chance.random() < 0.5 else chance.choice(VALUES[key][0])
+            for key in keys
+            if key not in optional or chance.random() < 0.8
         }
 
-    return [
-        {"event_type": event_type, **({"details": stated(inner)} if inner else {}), **stated(outer)} for _ in range(16)
-    ]
+    def one():
+        details = stated(inner)
+        return {"event_type": event_type, **({"details": details} if details else {}), **stated(outer)}
+
+    return [one() for _ in range(24)]
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(text_lines, "CHUNK_BYTES", 500)
+    monkeypatch.setattr(columnar, "_CHUNK_BYTES", 2000)
+    monkeypatch.setattr(columnar, "_FEWEST_ALIKE", 2)
 
 
 def read(content, by_columns):
     """The records by line, the quarantine, what was noted as unreadable, and how many were read by columns."""
-    entries, noted = detect("log", io.BytesIO(content), Settings()).entries, {}
-    read_all = partial(columnar.read_by_columns, native.READER.by_columns) if by_columns else read_entries
+    wants_lines, noted = Event(), {}
+    entries = detect("log", io.BytesIO(content), Settings(), wants_lines.is_set).entries
+    read_all = partial(columnar.read_by_columns, wants_lines.set) if by_columns else read_entries
     with fields.counted_in(noted):
         found = list(read_all(native.READER.start(LogFile("")), entries, MOST_TAGS))
     together, alone = ([each for each in found if isinstance(each, columnar.Block) == side] for side in (True, False))
-    blocks, lines = [block_of(each.records) for each in together], [line for each in together for line in each.lines]
+    blocks, lines = [block_of([each.records]) for each in together], [line for each in together for line in each.lines]
     taken, bad = len(lines), [(line, each) for line, [each] in alone if isinstance(each, BadRecord)]
     good = [(line, each) for line, [each] in alone if not isinstance(each, BadRecord)]
     records = staged_frame([*blocks, as_block([each for _, each in good])] if good else blocks)
     return records.with_columns(line=pl.Series([*lines, *(line for line, _ in good)])).sort("line"), bad, noted, taken
 
 
-@pytest.mark.parametrize(("oddness", "damaged"), [(0, 0), (0.1, 0), (0.3, 0), (0.1, 50)])
+@pytest.mark.parametrize(("oddness", "damaged"), [(0, 0), (0.1, 0), (0.3, 0), (0.1, 10)])
 def test_ordinary_odd_and_damaged_logs_give_the_same_records(oddness, damaged):
     chance = random.Random(f"{oddness} {damaged}")
-    lines = [each for _ in range(1500) for each in alike_events(chance, oddness)]
-    for _ in range(damaged):
-        lines.insert(chance.randrange(1, len(lines)), chance.choice(DAMAGED))
-    content = jsonl([llm(0), *lines])
-    (records, *reported, taken), (expected, *expected_reports, _) = read(content, True), read(content, False)
-    assert_frame_equal(records, expected)
-    assert reported == expected_reports
-    assert taken > len(lines) / 10
+    taken = total = 0
+    for _ in range(60):
+        lines = [each for _ in range(10) for each in alike_events(chance, oddness)]
+        for _ in range(damaged):
+            lines.insert(chance.randrange(1, len(lines)), chance.choice(DAMAGED))
+        content = jsonl([llm(0), *lines])
+        (records, *reported, together), (expected, *expected_reports, _) = read(content, True), read(content, False)
+        assert_frame_equal(records, expected)
+        assert reported == expected_reports
+        taken, total = taken + together, total + len(lines)
+    assert taken > total / 10
 
 
 @pytest.mark.parametrize(
@@ -110,9 +133,10 @@ def test_ordinary_odd_and_damaged_logs_give_the_same_records(oddness, damaged):
     ],
 )
 def test_counts_that_are_passed_over_are_judged_by_every_line(event_type, key, noted):
-    alike = [event(event_type, n, event_id=f"e{n}", **{key: 10 * n}) for n in range(20)]
+    alike = [event(event_type, n, event_id=f"e{n}", **{key: 10 * n}) for n in range(40)]
     content = jsonl([*alike, event("TASK_COMPLETED", 30, prompt_tokens=1900)])
-    assert read(content, True)[2:] == (noted, 20)
+    *_, found, taken = read(content, True)
+    assert (found, taken > 10) == (noted, True)
     assert read(content, False)[2:] == (noted, 0)
 
 

@@ -41,6 +41,7 @@ class Rules:
     limits: Limits
     first_line: int | None = None
     keeps_text: bool = False
+    wants_lines: Callable[[], bool] = lambda: False
     look_ahead: Callable[[Place], Mapping[str, Any]] = lambda _: {}
     note: Callable[[Place, dict[str, Any]], None] = lambda *_: None
 
@@ -51,6 +52,16 @@ class Rules:
     @cached_property
     def whole(self) -> int:
         return min(WHOLE_BYTES, self.longest)
+
+    def entries(self, lines: list[bytes], first: int) -> list[Entry]:
+        return [(first, Undecoded(lines))] if self.wants_lines() else decoded(lines, first, self.keeps_text)
+
+
+@dataclass(frozen=True)
+class Undecoded:
+    """Whole lines, in place of their values."""
+
+    lines: list[bytes]
 
 
 class Document:
@@ -138,14 +149,15 @@ def entries_of(
     shapes: Sequence[Shape] = (),
     first_line: int | None = None,
     keeps_text: bool = False,
+    wants_lines: Callable[[], bool] = lambda: False,
 ) -> Iterator[Entry]:
     """The file's values. An array gives its elements, unless `keeps_array_whole` says so of its first.
 
     A large object of one of `shapes` comes in pieces, all with its line. The caller may narrow `shapes` as it reads.
     With `first_line`, these are whole lines out of a file of JSON Lines. With `keeps_text`, a line of text is a
-    string with `surrogateescape`, and no `BadRecord`.
+    string with `surrogateescape`, and no `BadRecord`. While the caller `wants_lines`, lines may come as `Undecoded`.
     """
-    rules = Rules(keeps_array_whole, shapes, limits, first_line, keeps_text)
+    rules = Rules(keeps_array_whole, shapes, limits, first_line, keeps_text, wants_lines)
     late: dict[Place, dict[str, Any]] | None = None
 
     def look_ahead(place: Place) -> dict[str, Any]:
@@ -244,7 +256,7 @@ def _line_batches(lines: Lines, rules: Rules) -> Generator[Iterable[Entry], None
         if len(chunk) <= longest and b"\n" in chunk:
             whole = io.BytesIO(chunk).readlines()
             lines.unread(b"" if chunk.endswith(b"\n") else whole.pop())
-            yield _decoded(whole, number, rules.keeps_text)
+            yield rules.entries(whole, number)
             number += len(whole)
         else:
             lines.unread(chunk)
@@ -253,7 +265,7 @@ def _line_batches(lines: Lines, rules: Rules) -> Generator[Iterable[Entry], None
     return number
 
 
-def _decoded(lines: list[bytes], first_number: int, keeps_text: bool) -> list[Entry]:
+def decoded(lines: list[bytes], first_number: int, keeps_text: bool = False) -> list[Entry]:
     entries = []
     for number, line in enumerate(lines, first_number):
         # To fail at decoding a line takes longer than to read it.
@@ -292,7 +304,7 @@ def _one_line(lines: Lines, number: int, rules: Rules) -> Iterable[Entry]:
         deque(chunks, maxlen=0)
         return [(number, refused(f"a line over {rules.limits.record_mb:g} MB (limits.record_mb)", line))]
     # The break in compressed data is reported in place of the line that it cut.
-    return [] if lines.ended_early else _decoded([line], number, rules.keeps_text)
+    return [] if lines.ended_early else rules.entries([line], number)
 
 
 def _joined(chunks: Iterator[bytes], size: int) -> bytes:
