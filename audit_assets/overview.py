@@ -9,7 +9,7 @@ from audit_assets.answers import Frames
 from audit_assets.config import Settings
 from audit_assets.cost.attribution import TAG
 from audit_assets.cost.questions import cost_summary, unpriced
-from audit_assets.findings.savings import savings
+from audit_assets.findings.savings import changes_that_save
 from audit_assets.query.scope import Scope
 from audit_assets.reliability.questions import reliability_summary
 from audit_assets.support.questions import support_summary
@@ -24,7 +24,7 @@ def overview(scope: Scope, settings: Settings, today: date) -> Frames:
         "reliability": reliability_summary(scope),
         "cost": cost_summary(scope, today),
         "support": support_summary(scope),
-        "savings": savings(scope, settings, today)["changes"].filter(pl.col("saving_usd") > 0).head(_TOP_SAVINGS),
+        "savings": changes_that_save(scope, settings, today).head(_TOP_SAVINGS),
         "incidents": scope.rows("incidents").sort("started_at", descending=True).collect(),
         "unpriced": unpriced(scope),
         "dropped": scope.rows("sessions")

@@ -1,10 +1,15 @@
 """Rates, quantiles and MTBF over weighted rows, with their 95% intervals."""
 
+import math
+from functools import lru_cache
+from statistics import NormalDist
+
 import polars as pl
 
 from audit_assets.tables.expressions import ratio, weighted
 
 _Z = 1.959964
+_NEWTON_STEPS = 5
 
 
 def wilson(rate: pl.Expr, observed: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
@@ -22,14 +27,26 @@ def effective_trials(rate: pl.Expr, observed_hits: pl.Expr, observed: pl.Expr) -
     return pl.when(observed_hits > 0, misses > 0).then(matched).otherwise(observed)
 
 
+@lru_cache(4096)
+def gamma_quantile(shape: int, share: float) -> float:
+    """By Newton's method. SciPy has it, but importing that would add a tenth to a small run."""
+    # Wilson and Hilferty's approximation.
+    x = shape * (1 - 1 / (9 * shape) + NormalDist().inv_cdf(share) / (3 * math.sqrt(shape))) ** 3
+    for _ in range(_NEWTON_STEPS):
+        density = math.exp((shape - 1) * math.log(x) - x - math.lgamma(shape))
+        # The distribution function is the density times this series.
+        series, term, count = 0.0, 1.0, shape
+        while (term := term * x / count) > series * 1e-17:
+            series, count = series + term, count + 1
+        x -= series - share / density
+    return x
+
+
 def with_mtbf(totals: pl.DataFrame) -> pl.DataFrame:
     """Add `mtbf_s` and its chi-square interval, from `active_s`, `timed_failures` and `observed_timed_failures`."""
-    # Most commands need no SciPy, and it is slow to import.
-    from scipy.special import gammaincinv  # type: ignore[import-untyped]
-
-    observed = totals["observed_timed_failures"].fill_null(0).cast(pl.Float64).to_numpy()
-    most = pl.Series(gammaincinv(observed + 1, 0.975))
-    fewest = pl.Series(gammaincinv(observed, 0.025), nan_to_null=True)
+    observed = totals["observed_timed_failures"].fill_null(0).cast(pl.Int64)
+    most = pl.Series([gamma_quantile(count + 1, 0.975) for count in observed], dtype=pl.Float64)
+    fewest = pl.Series([gamma_quantile(count, 0.025) if count else None for count in observed], dtype=pl.Float64)
     # Sampling scales the estimate. Only the failures that were seen narrow the interval.
     active_s = pl.when(pl.col("active_s") > 0, pl.col("timed_failures").is_not_null()).then("active_s")
     exposure_s = active_s / ratio("timed_failures", "observed_timed_failures").fill_null(1)

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date, timedelta
+from functools import reduce
 from itertools import pairwise
+from operator import mul
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -209,10 +211,7 @@ def split(before: pl.DataFrame, after: pl.DataFrame) -> dict[str, float]:
     ]
     old, new = (cells.with_columns(it[side].alias(str(n)) for n, it in enumerate(factors)) for side in (0, 1))
     names = [str(n) for n in range(len(factors))]
-    steps = [
-        old.with_columns(new[name] for name in names[:changed]).select(names).to_numpy().prod(axis=1).sum()
-        for changed in range(len(names) + 1)
-    ]
+    steps = [reduce(mul, (*new[names[:changed]], *old[names[changed:]])).sum() for changed in range(len(names) + 1)]
     causes |= {cause: float(end - start) for cause, (start, end) in zip(CAUSES, pairwise(steps), strict=False)}
     return _rounded(causes, before, after)
 

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 HISTORY_DAYS = 56
 CONFIDENCE = 0.9
 
@@ -27,6 +25,8 @@ def forecast(history: Sequence[float], days: int) -> Forecast | None:
 
     Each day is a level times its weekday's factor. The level is a mean that favours recent days.
     """
+    # Most commands need neither, and they are slow to import.
+    import numpy as np
     from scipy.special import stdtrit  # type: ignore[import-untyped]
 
     spent = np.trim_zeros(np.array(history, float), "f")[-HISTORY_DAYS:]

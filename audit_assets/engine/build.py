@@ -90,8 +90,13 @@ def _build(lake: Lake, workers: Workers, stage: Stage, fingerprints: Mapping[dat
         _keep_sealed_rows(lake, table, seals[table], publication)
     # A sealed session is not built again, and still reaches as far as it did.
     later_days = {day: set(lake.manifest.later_days(day) if day in seals[stage.name] else ()) for day in days}
-    units = [unit for work in stage.units(lake, stage, days) for unit in last_round(workers, work)]
-    for built in workers.map([partial(_build_parts, unit, days, seals, stage.reach) for unit in units]):
+    works = list(stage.units(lake, stage, days))
+    # A unit is of bounded size, and Polars' streaming engine takes longer to start a query than most of them run.
+    with pl.Config(engine_affinity="in-memory"):
+        units = [unit for work in works for unit in last_round(workers, work)]
+        build = partial(_build_parts, days, seals, stage.reach, len(units) > 1)
+        results = list(workers.map([partial(build, unit) for unit in units]))
+    for built in results:
         for part in built.parts:
             publications[part.table].add_part(part)
         for day, reached in built.days_reached:
@@ -121,14 +126,19 @@ class _Built(NamedTuple):
 
 
 def _build_parts(
-    unit: Unit[Rows], days: list[date], seals: Mapping[str, Mapping[date, str]], reach: Reach | None, store: Store
+    days: list[date],
+    seals: Mapping[str, Mapping[date, str]],
+    reach: Reach | None,
+    is_shard: bool,
+    unit: Unit[Rows],
+    store: Store,
 ) -> _Built:
     """Rows go to storage where they were built, so only their names travel."""
     built = unit(store)
     parts = [
         part
         for table, rows in built.items()
-        for part in write_parts(store, TABLES[table], unsealed(store, rows, seals[table]), days)
+        for part in write_parts(store, TABLES[table], unsealed(store, rows, seals[table]), days, is_shard)
     ]
     return _Built(parts, reach(built) if reach else [])
 

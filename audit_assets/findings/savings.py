@@ -70,25 +70,39 @@ _usd = pl.col("usd")
 
 def savings(scope: Scope, settings: Settings, today: date, unattended: Sequence[str] = ()) -> Answer:
     """`unattended` names agents whose work nobody waits on, besides those whose logs show it."""
+    sessions = _sessions(scope, unattended)
+    month = _month(scope, sessions, today)
+    changes = _changes(scope, settings, sessions, month)
+    has_cache = pl.any_horizontal(pl.col("cache_read_tokens", "cache_write_tokens") > 0)
+    cached = _bills(scope, sessions, has_cache, settings)
+    frames = {"summary": _summary(changes, cached, sessions, month), "changes": changes}
+    return Answer("Savings", frames, SAVINGS, main="changes")
+
+
+def changes_that_save(scope: Scope, settings: Settings, today: date) -> pl.DataFrame:
+    """The biggest first. It reads far fewer calls than the whole answer does."""
+    sessions = _sessions(scope, ())
+    return _changes(scope, settings, sessions, _month(scope, sessions, today)).filter(pl.col("saving_usd") > 0)
+
+
+def _sessions(scope: Scope, unattended: Sequence[str]) -> pl.DataFrame:
     for agent in unattended:
         if agent not in (agents := scope.agents()):
             raise unknown_name("agent", agent, agents)
-    sessions = (
-        scope.in_memory("sessions", *_OF_SESSIONS).with_columns(is_unattended=_is_unattended(unattended)).collect()
-    )
-    bills = _bills(scope, sessions, settings)
+    return scope.in_memory("sessions", *_OF_SESSIONS).with_columns(is_unattended=_is_unattended(unattended)).collect()
+
+
+def _changes(scope: Scope, settings: Settings, sessions: pl.DataFrame, month: tuple[date, date] | None) -> pl.DataFrame:
+    is_job = pl.col("session_id").is_in(sessions.filter("is_unattended")["session_id"].implode())
+    bills = _bills(scope, sessions, (pl.col("cache_write_tokens") > 0) | is_job, settings)
     parts = _with_longer_lifetimes(_findings(scope), bills)
     parts = pl.concat([parts, _batch_rates(parts, bills, sessions, settings)], how="diagonal")
-    month = _month(scope, sessions, today)
-    changes = _ranked(parts.join(sessions.drop("agent"), on="session_id"), month)
     advice = {entry.name: entry.advice for entry in catalog(settings)} | _ADVICE
     topic = pl.coalesce("cause", "change")
-    changes = changes.with_columns(
+    return _ranked(parts.join(sessions.drop("agent"), on="session_id"), month).with_columns(
         advice=topic.replace_strict(advice, default=None, return_dtype=pl.String),
         assumption=topic.replace_strict(_ASSUMPTIONS, default=_WHOLE_STEPS, return_dtype=pl.String),
     )
-    frames = {"summary": _summary(changes, bills, sessions, month), "changes": changes}
-    return Answer("Savings", frames, SAVINGS, main="changes")
 
 
 def _is_unattended(named: Sequence[str]) -> pl.Expr:
@@ -104,13 +118,9 @@ def _is_unattended(named: Sequence[str]) -> pl.Expr:
     return (pl.col("agent").is_in(list(named)) | (is_job & (pl.col("turns").fill_null(0) <= 1))).fill_null(False)
 
 
-def _bills(scope: Scope, sessions: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    """Each session's weighted tokens and their rates, by model and day, where it used a cache or is unattended."""
+def _bills(scope: Scope, sessions: pl.DataFrame, is_wanted: pl.Expr, settings: Settings) -> pl.DataFrame:
+    """Of some calls: each session's weighted tokens and their rates, by model and day."""
     counts = (f"{kind}_tokens" for kind in ("input", "cache_read", "cache_write", "cache_write_1h", "output"))
-    is_wanted = pl.any_horizontal(
-        pl.col("cache_read_tokens", "cache_write_tokens") > 0,
-        pl.col("session_id").is_in(sessions.filter("is_unattended")["session_id"].implode()),
-    )
     # Findings are filed under the day that their session began, and the calls must be the same sessions'.
     calls = scope.lake.scan("llm_calls", sessions["date"].unique()).filter(is_wanted)
     totals = (
@@ -222,9 +232,8 @@ def _ranked(parts: pl.DataFrame, month: tuple[date, date] | None) -> pl.DataFram
 
 
 def _summary(
-    changes: pl.DataFrame, bills: pl.DataFrame, sessions: pl.DataFrame, month: tuple[date, date] | None
+    changes: pl.DataFrame, cached: pl.DataFrame, sessions: pl.DataFrame, month: tuple[date, date] | None
 ) -> pl.DataFrame:
-    cached = bills.filter(pl.any_horizontal(pl.col("cache_read_tokens", "cache_write_tokens") > 0))
     return changes.select(
         known_sum("saving_usd"),
         known_sum("monthly_usd"),

@@ -20,7 +20,6 @@ from audit_assets.engine.workers import Unit
 from audit_assets.findings.audits import audit_sessions
 from audit_assets.findings.catalog import catalog
 from audit_assets.findings.decisions import decision_quality, quality_subtotals
-from audit_assets.findings.embeddings import embed
 from audit_assets.findings.judge.grading import judge_stage
 from audit_assets.findings.steps import HISTORY_DAYS, History, steps_of, task_lengths
 from audit_assets.findings.tables import DECISION_QUALITY
@@ -75,11 +74,18 @@ class _AuditUnit:
     def __call__(self, store: Store) -> Rows:
         own = self.shard({table: store.scan(files, TABLES[table].schema) for table, files in self.files.items()})
         history = {table: store.scan(files, TABLES[table].schema) for table, files in self.history.items()}
-        steps = steps_of(own, History(history["tasks"], history["events"], self.lengths.lazy()), self.settings, embed)
+        steps = steps_of(own, History(history["tasks"], history["events"], self.lengths.lazy()), self.settings, _embed)
         if steps.rows.is_empty():
             return {}
         built = audit_sessions(steps, own["sessions"], history["tool_calls"], catalog(self.settings))
         return each_rounded(built)
+
+
+def _embed(model: str, texts: Sequence[str]) -> pl.Series:
+    # Most runs need no NumPy, and it is slow to import.
+    from audit_assets.findings.embeddings import embed
+
+    return embed(model, texts)
 
 
 def _units(settings: Settings, lake: Lake, stage: Stage, days: Sequence[date]) -> Iterator[Unit[Rows]]:

@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -26,16 +26,23 @@ class Part(NamedTuple):
     day: date
     name: str
     rows: int
+    is_draft: bool = False
+    """It is quick to write and to read, and cannot stand as the day's file."""
 
 
-def write_parts(store: Store, table: Table, rows: pl.DataFrame, days: Collection[date]) -> list[Part]:
+def write_parts(
+    store: Store, table: Table, rows: pl.DataFrame, days: Collection[date], is_shard: bool = False
+) -> list[Part]:
     """Rows of other days are dropped: they were built from only part of their input."""
     if rows.is_empty():
         return []
     rows = table.conform(rows)
     by_day = rows.partition_by("date") if rows["date"].n_unique() != 1 else [rows]
+    # It will most likely be joined with other shards of its day. To a bucket, bytes cost more than compressing them.
+    is_draft = is_shard and len(by_day) == 1 and not store.is_remote
+    write = store.temp_draft if is_draft else partial(store.temp_frame, metadata=table.metadata)
     return [
-        Part(table.name, day, store.upload(store.temp_frame(of_day, metadata=table.metadata)), len(of_day))
+        Part(table.name, day, store.upload(write(of_day)), len(of_day), is_draft)
         for of_day in by_day
         if (day := of_day["date"][0]) in days
     ]
@@ -45,7 +52,7 @@ def join_parts(store: Store, table: Table, parts: Sequence[Part], merge: Merge |
     """The temporary file of a day's file, and its number of rows. The parts are used up."""
     names, count = [part.name for part in parts], sum(part.rows for part in parts)
     paths = store.local_paths(names)
-    if len(parts) == 1:
+    if len(parts) == 1 and not parts[0].is_draft:
         return paths[0], count
     rows = store.scan(names, table.schema)
     if merge:

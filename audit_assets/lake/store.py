@@ -99,9 +99,17 @@ class Store:
     ) -> Path:
         """A lazy frame is streamed, with about one row group in memory for each thread."""
         write = frame.sink_parquet if isinstance(frame, pl.LazyFrame) else frame.rechunk().write_parquet
+        return self._temp_parquet(partial(write, compression_level=1, row_group_size=row_group, metadata=metadata))
+
+    def temp_draft(self, frame: pl.DataFrame) -> Path:
+        """For rows that are read once, whole and with their schema."""
+        known = frame[[column.name for column in frame if column.count()]]
+        return self._temp_parquet(partial(known.write_parquet, compression="uncompressed", statistics=False))
+
+    def _temp_parquet(self, write: Callable[[Path], object]) -> Path:
         with self._writing_temp_file() as temp_file:
             try:
-                write(temp_file, compression_level=1, row_group_size=row_group, metadata=metadata)
+                write(temp_file)
             except pl.exceptions.PolarsError:
                 # Polars may call a full disk a "transport error". A write of our own raises the real one.
                 with temp_file.open("ab") as file:

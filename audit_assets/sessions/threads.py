@@ -43,9 +43,9 @@ def index_threads(records: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([threads, links], how="diagonal")
 
 
-def in_memory(index: pl.LazyFrame, keys: pl.LazyFrame | None = None) -> pl.DataFrame:
-    """Without the links that only one thread has, which are most of its rows. `keys` saves reading them again."""
-    links = (index if keys is None else keys).drop_nulls("link").select("link", by=pl.col("thread").hash())
+def in_memory(index: pl.LazyFrame) -> pl.DataFrame:
+    """Without the links that only one thread has, which are most of its rows."""
+    links = index.drop_nulls("link").select("link", by=pl.col("thread").hash())
     shared = links.group_by("link").agg(is_shared=pl.min("by") != pl.max("by")).filter("is_shared").collect()
     return index.filter(~_is_link | is_step | pl.col("link").is_in(shared["link"].implode())).collect()
 
@@ -55,14 +55,14 @@ def connected(index: pl.LazyFrame, seeds: pl.DataFrame) -> pl.DataFrame:
     threads, sessions = seeds["thread"].unique(), seeds["session_id"].drop_nulls().unique()
     for _ in range(_MOST_SEARCHES):
         is_tied = pl.col("thread").is_in(threads.implode()) | pl.col("session_id").is_in(sessions.implode())
-        found = index.filter(is_tied).select("thread", "session_id", "link").collect()
+        found = index.filter(is_tied).collect()
         known = len(threads), len(sessions)
         threads = pl.concat([threads, found["thread"]]).unique()
         sessions = pl.concat([sessions, found["session_id"].drop_nulls()]).unique()
         if (len(threads), len(sessions)) == known:
             threads = pl.concat([threads, _linked(index, found)]).unique()
         if (len(threads), len(sessions)) == known:
-            return in_memory(index.filter(is_tied), found.lazy())
+            return in_memory(found.lazy())
     return _all_connected(in_memory(index), threads)
 
 
