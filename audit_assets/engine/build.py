@@ -1,40 +1,42 @@
-"""Builds days of one stage, publishes them, and checks them."""
+"""Brings days of one stage up to date: has their parts built, publishes them, and checks them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from datetime import date
-from functools import partial
-from typing import NamedTuple
 
 import polars as pl
 
 from audit_assets.engine.checks import all_results, files_intact, in_words, is_failure, require_intact
-from audit_assets.engine.gathering import last_round
+from audit_assets.engine.parts import Built, Lookahead, build_parts
 from audit_assets.engine.run import Progress, Run, Step, silent
-from audit_assets.engine.stage import ALERT_GROUP, Reach, Rows, Stage
-from audit_assets.engine.staleness import due_days, input_days
-from audit_assets.engine.workers import Unit, Workers
+from audit_assets.engine.stage import ALERT_GROUP, Stage
+from audit_assets.engine.staleness import days_read, due_days
 from audit_assets.errors import CheckFailedError
 from audit_assets.lake.catalog import TABLES
 from audit_assets.lake.journal import note
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.manifest import EVENTS_LOST, Manifest, Partition
-from audit_assets.lake.publish import Part, Publication, chunks_of, write_parts
-from audit_assets.lake.seals import is_listed, seal_lists, unsealed
-from audit_assets.lake.store import Store, in_threads
+from audit_assets.lake.publish import Publication, chunks_of
+from audit_assets.lake.seals import is_listed, seal_lists
+from audit_assets.lake.store import in_threads
 from audit_assets.tables.journal import QUALITY_CHECKS
 
 _QUICK_ROWS = 100_000
 
 
-def update(run: Run, stage: Stage, due: Mapping[date, str], also_checked: Iterable[date] = ()) -> pl.DataFrame:
+def update(
+    run: Run, stage: Stage, due: Mapping[date, str], also_checked: Iterable[date] = (), ahead: Lookahead | None = None
+) -> pl.DataFrame:
     """Build the days that are due, each to its fingerprint. Returns the results of the stage's checks."""
     lake = run.lake
-    inputs = _inputs(lake.manifest, stage, sorted(due))
+    inputs = days_read(lake.manifest, stage, sorted(due))
     rows_in = sum(lake.manifest.rows(table, days) for table, days in inputs.items())
     with run.step(stage.name, has_work=bool(due), is_quick=rows_in < _QUICK_ROWS) as step:
         stage.before(run)
         if due:
-            _build_from_intact_files(run, stage, due, inputs)
+            for table in inputs.keys() & TABLES.keys():
+                require_intact(lake, table, inputs[table])
+            _publish(lake, stage, due, ahead.parts(stage, due) if ahead else build_parts(run, stage, sorted(due)))
         _measure(step, lake.manifest, stage, inputs, sorted(due))
         days = {*due, *also_checked}
         results = all_results(check.results(lake, days) for check in stage.checks if days)
@@ -64,38 +66,19 @@ def _mark_dirty(manifest: Manifest, stage: Stage, days: Iterable[date]) -> None:
             manifest.of(table)[day].mark_dirty()
 
 
-def _inputs(manifest: Manifest, stage: Stage, days: Sequence[date]) -> dict[str, set[date]]:
-    return {source.table: set().union(*input_days(manifest, stage, source, days).values()) for source in stage.inputs}
-
-
-def _build_from_intact_files(run: Run, stage: Stage, due: Mapping[date, str], inputs: Mapping[str, set[date]]) -> None:
-    lake = run.lake
-    for table in inputs.keys() & TABLES.keys():
-        require_intact(lake, table, inputs[table])
-    corrupt = {
-        table: days
-        for table in stage.outputs
-        if (days := [day for day, built in lake.manifest.of(table).items() if built.is_corrupt and day in due])
-    }
-    _build(lake, run.workers, stage, due)
-    # Or `status` would go on showing a failure that has been mended.
-    note(lake, QUALITY_CHECKS, all_results(files_intact(table).results(lake, days) for table, days in corrupt.items()))
-
-
-def _build(lake: Lake, workers: Workers, stage: Stage, fingerprints: Mapping[date, str]) -> None:
+def _publish(lake: Lake, stage: Stage, fingerprints: Mapping[date, str], results: Sequence[Built]) -> None:
     days = sorted(fingerprints)
+    corrupt = {
+        table: mended
+        for table in stage.outputs
+        if (mended := [day for day, built in lake.manifest.of(table).items() if built.is_corrupt and day in days])
+    }
     publications = {table: Publication(lake, TABLES[table], days, stage.merges.get(table)) for table in stage.outputs}
     seals = {table: seal_lists(lake, stage.needs(table), days) for table in stage.outputs}
     for table, publication in publications.items():
         _keep_sealed_rows(lake, table, seals[table], publication)
     # A sealed session is not built again, and still reaches as far as it did.
     later_days = {day: set(lake.manifest.later_days(day) if day in seals[stage.name] else ()) for day in days}
-    works = list(stage.units(lake, stage, days))
-    # A unit is of bounded size, and Polars' streaming engine takes longer to start a query than most of them run.
-    with pl.Config(engine_affinity="in-memory"):
-        units = [unit for work in works for unit in last_round(workers, work)]
-        build = partial(_build_parts, days, seals, stage.reach, len(units) > 1)
-        results = list(workers.map([partial(build, unit) for unit in units]))
     for built in results:
         for part in built.parts:
             publications[part.table].add_part(part)
@@ -108,6 +91,8 @@ def _build(lake: Lake, workers: Workers, stage: Stage, fingerprints: Mapping[dat
         publication.publish(fingerprints)
     for day in days if stage.reach else ():
         lake.manifest.of(stage.name)[day].later_days = sorted(later_days[day])
+    # Or `status` would go on showing a failure that has been mended.
+    note(lake, QUALITY_CHECKS, all_results(files_intact(table).results(lake, each) for table, each in corrupt.items()))
 
 
 def _keep_sealed_rows(lake: Lake, table: str, seals: Mapping[date, str], publication: Publication) -> None:
@@ -118,29 +103,6 @@ def _keep_sealed_rows(lake: Lake, table: str, seals: Mapping[date, str], publica
         is_sealed = is_listed(lake.store, seals[day], TABLES[table].schema)
         for rows in chunks_of(lake, table, day):
             publication.add(rows.filter(is_sealed))
-
-
-class _Built(NamedTuple):
-    parts: list[Part]
-    days_reached: list[tuple[date, date]]
-
-
-def _build_parts(
-    days: list[date],
-    seals: Mapping[str, Mapping[date, str]],
-    reach: Reach | None,
-    is_shard: bool,
-    unit: Unit[Rows],
-    store: Store,
-) -> _Built:
-    """Rows go to storage where they were built, so only their names travel."""
-    built = unit(store)
-    parts = [
-        part
-        for table, rows in built.items()
-        for part in write_parts(store, TABLES[table], unsealed(store, rows, seals[table]), days, is_shard)
-    ]
-    return _Built(parts, reach(built) if reach else [])
 
 
 def _measure(
@@ -162,12 +124,15 @@ def catch_up(run: Run, progress: Progress = silent) -> list[date]:
     """Build whatever is stale. Returns the days of sessions and metrics among that."""
     built: set[date] = set()
     steps = run.stages
-    for done, stage in enumerate(steps):
-        progress(f"Building {stage.name}", done, len(steps))
-        stale = due_days(run.lake, stage, run.settings.first_day)
-        update(run, stage, stale)
-        stop_if_failed(run)
-        if stage.group not in ("ingest", ALERT_GROUP) and not stage.reads_whole_lake:
-            built.update(stale)
+    # Polars' streaming engine takes longer to start most of these queries than they run. Those of any size ask for it.
+    with pl.Config(engine_affinity="in-memory"), closing(Lookahead(run)) as ahead:
+        for done, stage in enumerate(steps):
+            progress(f"Building {stage.name}", done, len(steps))
+            ahead.begin(steps[done:])
+            stale = due_days(run.lake, stage, run.settings.first_day)
+            update(run, stage, stale, ahead=ahead)
+            stop_if_failed(run)
+            if stage.group not in ("ingest", ALERT_GROUP) and not stage.reads_whole_lake:
+                built.update(stale)
     run.lake.manifest.is_caught_up = True
     return sorted(built)

@@ -94,21 +94,28 @@ def files_intact(table: str) -> Check:
     return Check("files_intact", table, description, partial(_compare, table))
 
 
-def require_intact(lake: Lake, table: str, days: Iterable[date]) -> None:
-    """Whatever is built from a changed file would still look fresh once that file had been mended."""
+def first_changed(lake: Lake, table: str, days: Iterable[date]) -> date | None:
+    """The first of the days whose file is not the one that was written."""
     built = lake.manifest.of(table)
     unproven = sorted(day for day in days if (table, day, built[day].digest) not in lake.proven)
     for day, path in zip(unproven, lake.store.local_paths(lake.files(table, unproven)), strict=True):
         if digest_of(path) != built[day].digest:
-            results = files_intact(table).results(lake, [day])
-            note(lake, QUALITY_CHECKS, results)
-            built[day].mark_corrupt()
-            lake.commit()
-            raise CheckFailedError(
-                f"Check files_intact failed on {file_of(table, day)}: {results.filter(is_failure)['detail'][0]}."
-                " Run again to rebuild it. If its day is sealed, restore it."
-            )
+            return day
         lake.proven.add((table, day, built[day].digest))
+    return None
+
+
+def require_intact(lake: Lake, table: str, days: Iterable[date]) -> None:
+    """Whatever is built from a changed file would still look fresh once that file had been mended."""
+    if day := first_changed(lake, table, days):
+        results = files_intact(table).results(lake, [day])
+        note(lake, QUALITY_CHECKS, results)
+        lake.manifest.of(table)[day].mark_corrupt()
+        lake.commit()
+        raise CheckFailedError(
+            f"Check files_intact failed on {file_of(table, day)}: {results.filter(is_failure)['detail'][0]}."
+            " Run again to rebuild it. If its day is sealed, restore it."
+        )
 
 
 def _compare(table: str, lake: Lake, days: Sequence[date]) -> Iterator[Comparison]:
@@ -150,11 +157,11 @@ def _keys_are_unique(table: str, across_days: bool, lake: Lake, days: Sequence[d
     for group in groups:
         keys = lake.scan(table, group).select("date", key=pl.struct(key))
         # Hashes are a tenth of the size. Only the keys that share one are compared.
-        hashes = keys.select("date", pl.col("key").hash()).collect()
+        hashes = keys.select("date", pl.col("key").hash()).collect(engine="streaming")
         rows.update(dict(hashes["date"].value_counts().iter_rows()))
         ordered = hashes["key"].sort()
         if not (shared := ordered.filter(ordered == ordered.shift())).is_empty():
-            suspects = keys.filter(pl.col("key").hash().is_in(shared.implode())).collect()
+            suspects = keys.filter(pl.col("key").hash().is_in(shared.implode())).collect(engine="streaming")
             repeated.update(dict(suspects.filter(pl.col("key").is_duplicated())["date"].value_counts().iter_rows()))
     for day in days:
         observed, expected = (repeated[day], 0) if rows[day] else (None, None)

@@ -86,7 +86,9 @@ class Stage:
     reach: Reach | None = None
     """For the stage that files sessions under days: each such day, with each other day on which they went on."""
     compute: Callable[..., pl.DataFrame] | None = None
-    """For a stage that is a pure function of its inputs, that function."""
+    """For a stage that is one function of its inputs, that function."""
+    is_pure: bool = False
+    """Its units change nothing, and read nothing but its inputs, so they may run as soon as those are built."""
 
     @property
     def reads_whole_lake(self) -> bool:

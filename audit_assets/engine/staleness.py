@@ -67,6 +67,11 @@ def input_days(manifest: Manifest, stage: Stage, source: Input, days: Sequence[d
     return found
 
 
+def days_read(manifest: Manifest, stage: Stage, days: Sequence[date]) -> dict[str, set[date]]:
+    """By table, all that building the days reads."""
+    return {source.table: set().union(*input_days(manifest, stage, source, days).values()) for source in stage.inputs}
+
+
 def _days_of(manifest: Manifest, stage: Stage, first_day: date | None) -> list[date]:
     """The days of its first input, and any it has had before: a day whose rows have moved away must be emptied."""
     first = stage.inputs[0]

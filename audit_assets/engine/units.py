@@ -118,7 +118,9 @@ def table_stage(
 ) -> Stage:
     """The stage for a function that is named after its table. The arguments bound to it are its settings."""
     settings = (compute.keywords, also)
-    return Stage((compute.func.__name__,), group, inputs, partial(cut, compute), settings, compute=compute, **more)
+    return Stage(
+        (compute.func.__name__,), group, inputs, partial(cut, compute), settings, compute=compute, is_pure=True, **more
+    )
 
 
 def total_stage(
@@ -133,4 +135,4 @@ def total_stage(
     """The stage for totals over sessions. `subtotal` is given any whole sessions, and `combine` all of its rows."""
     units, compute = partial(_total_units, subtotal, combine, spread), partial(_total, subtotal, combine)
     settings = (subtotal.keywords, getattr(combine, "keywords", {}))
-    return Stage((table.name,), group, inputs, units, settings, compute=compute, **more)
+    return Stage((table.name,), group, inputs, units, settings, compute=compute, is_pure=True, **more)

@@ -59,7 +59,7 @@ def _rules_stage(settings: Settings) -> Stage:
         *(terms, settings.prices, settings.support.handoff_tools),
     )
     outputs = ("findings", "facts", "cache_rewrites", "session_audits")
-    return Stage(outputs, "findings", inputs, partial(_units, settings), depends_on)
+    return Stage(outputs, "findings", inputs, partial(_units, settings), depends_on, is_pure=True)
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def _units(settings: Settings, lake: Lake, stage: Stage, days: Sequence[date]) -
             table: lake.files(table, (filed for day in group for filed in reach[table][day]))
             for table in ("tasks", "events", "tool_calls")
         }
-        lengths = task_lengths(lake.store.scan(history["tasks"], TABLES["tasks"].schema)).collect()
+        lengths = task_lengths(lake.store.scan(history["tasks"], TABLES["tasks"].schema)).collect(engine="streaming")
         is_big = lake.manifest.rows("events", group) > UNIT_EVENTS
         shards = shards_of(lake, group[0], files, UNIT_EVENTS) if is_big else [dict]
         yield from (_AuditUnit(own_settings, files, history, lengths, shard) for shard in shards)

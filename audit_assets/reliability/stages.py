@@ -64,7 +64,11 @@ def _hour_units(compute: Compute, lake: Lake, stage: Stage, days: Sequence[date]
             continue
         calls = scan_calls(lake, sorted(group.reads["llm_calls"]), "call_date", "ts")
         counted = calls.filter(pl.col("call_date").is_in(group.days)).group_by(hour=start_of_hour(lake.timezone)).len()
-        runs = counted.sort("hour").with_columns(run=pl.col("len").cum_sum() // units.UNIT_ROWS).collect()
+        runs = (
+            counted.sort("hour")
+            .with_columns(run=pl.col("len").cum_sum() // units.UNIT_ROWS)
+            .collect(engine="streaming")
+        )
         for run in runs.partition_by("run"):
             yield replace(whole, shard=partial(_in_hours, run["hour"].to_list(), lake.timezone))
 

@@ -43,7 +43,7 @@ def conversations_on(lake: Lake, days: Sequence[date]) -> Iterator[Conversations
     if lake.manifest.of(RECORDS).keys() <= set(days):
         threads = with_conversations(in_memory(index))
     else:
-        seeds = index.filter(is_wanted).select("thread", "session_id").unique().collect()
+        seeds = index.filter(is_wanted).select("thread", "session_id").unique().collect(engine="streaming")
         threads = with_conversations(connected(index, seeds))
     yield from units_of(threads.with_columns(is_wanted=is_wanted))
 
@@ -80,7 +80,7 @@ def _in_units(conversations: pl.DataFrame, *order: str) -> pl.DataFrame:
 
 def _batches_read(threads: pl.DataFrame, places: pl.DataFrame) -> int:
     reads = threads.lazy().join(places.lazy(), on="conversation").select("unit", "batch").unique()
-    return len(reads.collect())
+    return len(reads.collect(engine="streaming"))
 
 
 def event_units(settings: Settings, lake: Lake, stage: Stage, days: Sequence[date]) -> Iterator[Unit[Rows]]:

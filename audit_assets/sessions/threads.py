@@ -46,8 +46,15 @@ def index_threads(records: pl.DataFrame) -> pl.DataFrame:
 def in_memory(index: pl.LazyFrame) -> pl.DataFrame:
     """Without the links that only one thread has, which are most of its rows."""
     links = index.drop_nulls("link").select("link", by=pl.col("thread").hash())
-    shared = links.group_by("link").agg(is_shared=pl.min("by") != pl.max("by")).filter("is_shared").collect()
-    return index.filter(~_is_link | is_step | pl.col("link").is_in(shared["link"].implode())).collect()
+    shared = (
+        links.group_by("link")
+        .agg(is_shared=pl.min("by") != pl.max("by"))
+        .filter("is_shared")
+        .collect(engine="streaming")
+    )
+    return index.filter(~_is_link | is_step | pl.col("link").is_in(shared["link"].implode())).collect(
+        engine="streaming"
+    )
 
 
 def connected(index: pl.LazyFrame, seeds: pl.DataFrame) -> pl.DataFrame:
