@@ -1,11 +1,12 @@
 """Brings days of one stage up to date: has their parts built, publishes them, and checks them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from datetime import date
 
 import polars as pl
 
+from audit_assets.engine import units
 from audit_assets.engine.checks import all_results, files_intact, in_words, is_failure, require_intact
 from audit_assets.engine.parts import Built, Lookahead, build_parts
 from audit_assets.engine.run import Progress, Run, Step, silent
@@ -15,7 +16,7 @@ from audit_assets.errors import CheckFailedError
 from audit_assets.lake.catalog import TABLES
 from audit_assets.lake.journal import note
 from audit_assets.lake.lake import Lake
-from audit_assets.lake.manifest import EVENTS_LOST, Manifest, Partition
+from audit_assets.lake.manifest import EVENTS_LOST, RECORDS, Manifest, Partition
 from audit_assets.lake.publish import Publication, chunks_of
 from audit_assets.lake.seals import is_listed, seal_lists
 from audit_assets.lake.store import in_threads
@@ -124,8 +125,7 @@ def catch_up(run: Run, progress: Progress = silent) -> list[date]:
     """Build whatever is stale. Returns the days of sessions and metrics among that."""
     built: set[date] = set()
     steps = run.stages
-    # Polars' streaming engine takes longer to start most of these queries than they run. Those of any size ask for it.
-    with pl.Config(engine_affinity="in-memory"), closing(Lookahead(run)) as ahead:
+    with _quickest_engine(run.lake.manifest), closing(Lookahead(run)) as ahead:
         for done, stage in enumerate(steps):
             progress(f"Building {stage.name}", done, len(steps))
             ahead.begin(steps[done:])
@@ -136,3 +136,9 @@ def catch_up(run: Run, progress: Progress = silent) -> list[date]:
                 built.update(stale)
     run.lake.manifest.is_caught_up = True
     return sorted(built)
+
+
+def _quickest_engine(manifest: Manifest) -> AbstractContextManager[object]:
+    """Polars' streaming engine takes longer to start most of our queries than they run. Only big days need it."""
+    has_big_day = any(day.rows > units.UNIT_ROWS for day in manifest.of(RECORDS).values())
+    return nullcontext() if has_big_day else pl.Config(engine_affinity="in-memory")

@@ -96,7 +96,7 @@ def _units(settings: Settings, lake: Lake, stage: Stage, days: Sequence[date]) -
             table: lake.files(table, (filed for day in group for filed in reach[table][day]))
             for table in ("tasks", "events", "tool_calls")
         }
-        lengths = task_lengths(lake.store.scan(history["tasks"], TABLES["tasks"].schema)).collect(engine="streaming")
+        lengths = task_lengths(lake.store.scan(history["tasks"], TABLES["tasks"].schema)).collect()
         is_big = lake.manifest.rows("events", group) > UNIT_EVENTS
         shards = shards_of(lake, group[0], files, UNIT_EVENTS) if is_big else [dict]
         yield from (_AuditUnit(own_settings, files, history, lengths, shard) for shard in shards)

@@ -201,5 +201,9 @@ def _describe(failures: pl.DataFrame, stretches: pl.DataFrame) -> pl.DataFrame:
             agents=pl.col("agent").drop_nulls().unique().sort(),
         )
         .with_columns(duration_s=seconds(pl.col("ended_at") - pl.col("started_at")))
-        .sort("started_at", *_SUBJECT)
+        .pipe(in_order)
     )
+
+
+def in_order(found: pl.DataFrame) -> pl.DataFrame:
+    return found.sort("started_at", *_SUBJECT)

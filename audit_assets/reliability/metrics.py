@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from audit_assets.masking.hashing import short_digest
 from audit_assets.reliability.tables import CALL_HEALTH, ERROR_DISTRIBUTION, FAILED_CALLS
 from audit_assets.sessions.activity import joined
 from audit_assets.stats import weighted_quantile, with_mtbf
@@ -31,6 +32,7 @@ _is_failure = pl.col("is_failure")
 _SUCCESSES = ("successes", "observed_successes")
 _TIMELINE = ["date", "kind", "name"]
 _ORDER = ["ts", "session_id", "seq"]
+_PLACES = 2**16
 _KEY = ["date", "is_undated", "agent", "agent_version"]
 
 
@@ -79,10 +81,20 @@ def latencies(calls: pl.LazyFrame, column: str = "duration_ms") -> dict[str, pl.
     return {name: pl.col(column).quantile(share, "equiprobable") for name, share in shares.items()}
 
 
-def call_health(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, timezone: str) -> pl.DataFrame:
+def by_hour_and_name(timezone: str) -> pl.Expr:
+    """Percentiles and places in a timeline cannot be added up, so each hour's calls of one name stay together."""
+    hours = ((pl.col("hour") - start_of_day(timezone)).dt.total_minutes() // 60).clip(0, 23).fill_null(0)
+    return (hours + short_digest(pl.col("name").cast(pl.String).fill_null("")) % _PLACES / _PLACES) / 24
+
+
+def measured_calls(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, timezone: str) -> pl.DataFrame:
     calls = all_calls(llm_calls, tool_calls).with_columns(hour=start_of_hour(timezone))
     # Quantiles need every call in memory, so words are held as categories and grouped by one number.
-    narrow = calls.select(*CALL_HEALTH.key, *MEASURED).cast({pl.String: pl.Categorical}).collect().lazy()
+    return calls.select(*CALL_HEALTH.key, *MEASURED).cast({pl.String: pl.Categorical}).collect()
+
+
+def call_health(measured: pl.LazyFrame) -> pl.DataFrame:
+    narrow = measured.collect().lazy()
     return (
         narrow.group_by(pl.struct(CALL_HEALTH.key).hash().alias("key"))
         .agg(
@@ -97,40 +109,45 @@ def call_health(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, timezone: str
     )
 
 
-def failed_calls(
+def timelines(
     llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, call_health: pl.LazyFrame, timezone: str
 ) -> pl.DataFrame:
-    """The calls are those of any whole hours. `call_health` tells of the day's other hours."""
+    """By `row_of`: each `failure`, each timed `success`, and what each `hour` needs to know of the day's others."""
     calls = all_calls(llm_calls, tool_calls).with_columns(hour=start_of_hour(timezone))
-    failed = (
-        calls.filter(is_failed)
-        .select(
-            *(*_TIMELINE, *_ORDER, "hour", "is_undated", "event_id", "agent", "error_class", "weight"),
-            _is_failure.fill_null(False),
-        )
-        .collect()
-    )
+    placed = (*_TIMELINE, *_ORDER, "hour", "weight", "is_failure")
+    rows = {
+        "failure": calls.filter(is_failed).select(*placed, "is_undated", "event_id", "agent", "error_class"),
+        "success": calls.drop_nulls("ts").filter(~_is_failure).select(placed),
+        "hour": _other_hours(call_health).lazy(),
+    }
+    marked = (each.with_columns(row_of=pl.lit(name, pl.Enum(list(rows)))) for name, each in rows.items())
+    return pl.concat(marked, how="diagonal").cast(dict.fromkeys(("kind", "name"), pl.Categorical)).collect()
+
+
+def failed_calls(rows: pl.LazyFrame) -> pl.DataFrame:
+    """From the `timelines` of any whole hours of a tool or model."""
+    of_hours = (*_SUCCESSES, "later_success_at")
+    failed = rows.filter(row_of="failure").drop(of_hours).with_columns(_is_failure.fill_null(False)).collect()
     if failed.is_empty():
         return pl.DataFrame(schema=FAILED_CALLS.schema)
-    # A kind at a time, and without the other columns, since every success has to be sorted.
-    timed = calls.drop_nulls(["ts", "is_failure"])
-    places = pl.concat(_among_successes(timed.filter(kind=kind)) for kind in failed["kind"].unique())
+    hours = rows.filter(row_of="hour").select(*_TIMELINE, "hour", *of_hours).collect()
     return (
-        failed.join(places, on=["session_id", "seq"], how="left")
-        .join(_other_hours(call_health), on=[*_TIMELINE, "hour"], how="left", nulls_equal=True)
+        failed.join(_among_successes(rows.drop_nulls(["ts", "is_failure"])), on=["session_id", "seq"], how="left")
+        .join(hours, on=[*_TIMELINE, "hour"], how="left", nulls_equal=True)
         .with_columns(
             *(pl.col(f"{name}_before") + pl.col(name) for name in _SUCCESSES),
             pl.coalesce("next_success_at", pl.when("is_failure").then("later_success_at")),
         )
+        .cast({pl.Categorical: pl.String})
         .sort(_ORDER)
     )
 
 
 def _among_successes(calls: pl.LazyFrame) -> pl.DataFrame:
     """Each failure's place within its hour."""
-    timeline, succeeded = ("hour", "name"), pl.col("succeeded")
+    timeline, succeeded = ("hour", "kind", "name"), pl.col("succeeded")
     return (
-        calls.select("hour", pl.col("name").cast(pl.Categorical), *_ORDER, "weight", succeeded=~_is_failure)
+        calls.select(*timeline, *_ORDER, "weight", succeeded=~_is_failure)
         .collect()
         .sort(_ORDER)
         .select(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import date, datetime, timedelta
+from datetime import date
 from functools import partial
 
 import polars as pl
@@ -12,30 +12,31 @@ from audit_assets.config import Settings
 from audit_assets.engine import units
 from audit_assets.engine.shards import Tables
 from audit_assets.engine.stage import Input, Stage, happened
-from audit_assets.engine.units import Compute, TableUnit, day_groups, day_units, table_stage, total_stage
+from audit_assets.engine.units import Compute, TableUnit, day_units, table_stage, total_stage
 from audit_assets.lake.lake import Lake
-from audit_assets.reliability.incidents import incidents
+from audit_assets.reliability.incidents import in_order, incidents
 from audit_assets.reliability.metrics import (
+    by_hour_and_name,
     call_health,
     error_distribution,
     error_subtotals,
     failed_calls,
+    measured_calls,
     reliability,
     reliability_subtotals,
+    timelines,
 )
-from audit_assets.reliability.tables import ERROR_DISTRIBUTION, RELIABILITY
-from audit_assets.sessions.stages import CALL_TABLES, CALLS_OF_THE_DAY, scan_calls
-from audit_assets.tables.declaration import TIMESTAMP
-from audit_assets.tables.expressions import start_of_hour
+from audit_assets.reliability.tables import CALL_HEALTH, ERROR_DISTRIBUTION, FAILED_CALLS, RELIABILITY
+from audit_assets.sessions.stages import CALLS_OF_THE_DAY
 
 
 def stages(settings: Settings, timezone: str) -> list[Stage]:
     # The time between two heartbeats may cross midnight.
     beat_days = math.ceil(max(settings.monitors.values(), default=0) / 1440)
-    hourly = partial(table_stage, "metrics", _hour_units)
+    hourly = partial(total_stage, "metrics", spread=partial(by_hour_and_name, timezone))
     return [
         total_stage("metrics", ERROR_DISTRIBUTION, partial(error_subtotals), error_distribution, *CALLS_OF_THE_DAY),
-        hourly(partial(call_health, timezone=timezone), *CALLS_OF_THE_DAY),
+        hourly(CALL_HEALTH, partial(measured_calls, timezone=timezone), call_health, *CALLS_OF_THE_DAY),
         total_stage(
             "metrics",
             RELIABILITY,
@@ -45,38 +46,29 @@ def stages(settings: Settings, timezone: str) -> list[Stage]:
             happened("sessions"),
             *CALLS_OF_THE_DAY,
         ),
-        hourly(partial(failed_calls, timezone=timezone), *CALLS_OF_THE_DAY, Input("call_health")),
+        hourly(
+            FAILED_CALLS, partial(timelines, timezone=timezone), failed_calls, *CALLS_OF_THE_DAY, Input("call_health")
+        ),
         table_stage(
             "metrics",
-            day_units,
+            _name_units,
             partial(incidents),
             *(Input("failed_calls", is_whole=True), Input("call_health", is_whole=True)),
+            merges={"incidents": in_order},
         ),
     ]
 
 
-def _hour_units(compute: Compute, lake: Lake, stage: Stage, days: Sequence[date]) -> Iterator[TableUnit]:
-    """Percentiles and places in a timeline cannot be added up over sessions, so a big day is cut into hours."""
-    for group in day_groups(lake, stage, days):
-        whole = group.unit(compute, lake, stage)
-        if not group.is_big:
-            yield whole
-            continue
-        calls = scan_calls(lake, sorted(group.reads["llm_calls"]), "call_date", "ts")
-        counted = calls.filter(pl.col("call_date").is_in(group.days)).group_by(hour=start_of_hour(lake.timezone)).len()
-        runs = (
-            counted.sort("hour")
-            .with_columns(run=pl.col("len").cum_sum() // units.UNIT_ROWS)
-            .collect(engine="streaming")
-        )
-        for run in runs.partition_by("run"):
-            yield replace(whole, shard=partial(_in_hours, run["hour"].to_list(), lake.timezone))
+def _name_units(compute: Compute, lake: Lake, stage: Stage, days: Sequence[date]) -> Iterator[TableUnit]:
+    """An outage may last any time, so a big lake is cut by tool and model."""
+    whole = next(day_units(compute, lake, stage, days))
+    if lake.manifest.rows("failed_calls", lake.manifest.of("failed_calls")) <= units.UNIT_ROWS:
+        yield whole
+        return
+    counts = lake.scan("failed_calls").group_by("name").len().collect(engine="streaming").sort("len", "name")
+    for run in counts.with_columns(run=pl.col("len").cum_sum() // units.UNIT_ROWS).partition_by("run"):
+        yield replace(whole, shard=partial(_named, run["name"]))
 
 
-def _in_hours(hours: Sequence[datetime | None], timezone: str, tables: Tables) -> Tables:
-    """None stands for the calls that have no time."""
-    is_theirs = start_of_hour(timezone).is_in(pl.Series(hours, dtype=TIMESTAMP).implode(), nulls_equal=True)
-    if None not in hours:
-        # By this, a scan passes over the rest of the file.
-        is_theirs &= pl.col("ts").is_between(min(filter(None, hours)), max(filter(None, hours)) + timedelta(hours=1))
-    return {**tables, **{table: tables[table].filter(is_theirs) for table in CALL_TABLES}}
+def _named(names: pl.Series, tables: Tables) -> Tables:
+    return {table: rows.filter(pl.col("name").is_in(names.implode())) for table, rows in tables.items()}

@@ -31,7 +31,7 @@ def note_filled(lake: Lake, days: Iterable[date]) -> None:
     """Before events expire: the names that a session has in its tables and in none of its events."""
     for day in days:
         logged = _names(lake, lake.scan("events", [day]))
-        has_events = lake.scan("events", [day]).select(_whose(lake, ["event_id"]).unique()).collect(engine="streaming")
+        has_events = lake.scan("events", [day]).select(_whose(lake, ["event_id"]).unique()).collect()
         filled = _names_in_tables(lake, day).join(logged, on=_SCHEMA.names(), how="anti")
         _note(lake, day, filled.join(has_events, on="whose", how="semi"))
 
@@ -99,7 +99,7 @@ def _whose(lake: Lake, columns: Iterable[str]) -> pl.Expr:
 def _names(lake: Lake, rows: pl.LazyFrame) -> pl.DataFrame:
     """`user` and `tag:KEY`, for each session that has a row with one."""
     whose = _whose(lake, rows.collect_schema())
-    stated = rows.select(whose, "tags", has_user=pl.col("user_id").is_not_null()).unique().collect(engine="streaming")
+    stated = rows.select(whose, "tags", has_user=pl.col("user_id").is_not_null()).unique().collect()
     tags = stated.with_row_index("row").join(tag_pairs(stated["tags"]), on="row")
     users = stated.filter("has_user").select("whose", name=pl.lit("user"))
     return pl.concat([users, tags.select("whose", name=TAG + pl.col("key"))]).unique()

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from audit_assets.reliability.incidents import incidents
-from audit_assets.reliability.metrics import call_health, failed_calls
+from audit_assets.reliability.metrics import call_health, failed_calls, measured_calls, timelines
 from audit_assets.reliability.tables import CALL_HEALTH, FAILED_CALLS
 from audit_assets.tables.sessions import LLM_CALLS, TOOL_CALLS
 from tests.logs import DAY, HOUR, MIDNIGHT, at, day, tool
@@ -29,8 +29,10 @@ def found_in(seed, calls_a_day, usual_rate, outages=(), days=14, calls_a_session
     )
     tools = pl.concat([pl.DataFrame(schema=TOOL_CALLS.schema), known], how="diagonal").lazy()
     models = pl.LazyFrame(schema=LLM_CALLS.schema)
-    health = CALL_HEALTH.conform(call_health(models, tools, "UTC"))
-    return incidents(FAILED_CALLS.conform(failed_calls(models, tools, health.lazy(), "UTC")).lazy(), health.lazy())
+    health = CALL_HEALTH.conform(call_health(measured_calls(models, tools, "UTC").lazy()))
+    return incidents(
+        FAILED_CALLS.conform(failed_calls(timelines(models, tools, health.lazy(), "UTC").lazy())).lazy(), health.lazy()
+    )
 
 
 @pytest.mark.parametrize("usual_rate", [0.01, 0.05, 0.2, 0.6])

@@ -8,7 +8,7 @@ from audit_assets.alerts.signals import SOURCE_TABLES, signal_subtotals, signals
 from audit_assets.engine import units
 from audit_assets.ingest import batching, planning
 from audit_assets.lake.lake import open_lake
-from audit_assets.reliability.metrics import call_health
+from audit_assets.reliability.metrics import call_health, measured_calls
 from audit_assets.sessions import conversations
 from tests.harness import Audit, assert_same_tables, jsonl
 from tests.logs import DAY, MIDNIGHT, agent, chat, day, event, llm, request, span, tool
@@ -161,6 +161,6 @@ def test_weights_add_up_to_the_same_bits_each_time(audit):
     tables["tool_calls"] = pl.concat(part.lazy() for part in calls.iter_slices(3000))
     for build in (
         lambda: signals(signal_subtotals(0.5, "UTC", **tables).lazy()),
-        lambda: call_health(tables["llm_calls"], tables["tool_calls"], "UTC"),
+        lambda: call_health(measured_calls(tables["llm_calls"], tables["tool_calls"], "UTC").lazy()),
     ):
         assert len({build().write_csv() for _ in range(5)}) == 1

@@ -11,7 +11,7 @@ from audit_assets.pipeline import stages
 from audit_assets.pricing.rates import PriceList
 from audit_assets.query.scope import Scope
 from audit_assets.query.totals import summarized
-from audit_assets.reliability.metrics import call_health
+from audit_assets.reliability.metrics import call_health, measured_calls
 from audit_assets.sessions.calls import llm_calls
 from audit_assets.tables.events import EVENTS
 from audit_assets.tables.sessions import LLM_CALLS, TOOL_CALLS
@@ -66,7 +66,7 @@ def called(*logs):
 
 
 def health(rows):
-    found = call_health(rows.lazy(), TOOL_CALLS.schema.to_frame().lazy(), "UTC")
+    found = call_health(measured_calls(rows.lazy(), TOOL_CALLS.schema.to_frame().lazy(), "UTC").lazy())
     return found.select("name", "successes", "failures").rows()
 
 
