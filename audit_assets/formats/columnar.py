@@ -30,11 +30,15 @@ class Block(NamedTuple):
 
 
 def read_by_columns(
-    ask_for_lines: Callable[[], None], read_alone: ReadValue, entries: Iterable[Entry], most_tags: int
+    reader: NativeColumns,
+    ask_for_lines: Callable[[], None],
+    read_alone: ReadValue,
+    entries: Iterable[Entry],
+    most_tags: int,
 ) -> Iterator[Line | Block]:
     """As `read_entries`, with blocks in place of the lines that are alike. Once it asks, those come `Undecoded`."""
     usage = UsageCheck()
-    for each in _sifted(NativeColumns(), usage.searching(entries, on_done=ask_for_lines), most_tags):
+    for each in _sifted(reader, usage.searching(entries, on_done=ask_for_lines), most_tags):
         if isinstance(each, Block):
             usage.see_columns(each.records)
             yield each

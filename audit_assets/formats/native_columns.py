@@ -28,6 +28,8 @@ _outcome = lru_cache(1024, typed=True)(native.outcome)
 
 
 class NativeColumns:
+    """What it has learnt from one file serves for the next."""
+
     def __init__(self) -> None:
         self._keys: dict[str, _Keys] = {}
         """By `event_type` as it is written."""

@@ -26,6 +26,7 @@ from audit_assets.formats.columnar import read_by_columns
 from audit_assets.formats.detection import detect, in_range, readers_digest
 from audit_assets.formats.json_text.decoding import Entry
 from audit_assets.formats.json_text.framing import NotALogError
+from audit_assets.formats.native_columns import NativeColumns
 from audit_assets.formats.reader import EMPTY, Line, LogFile, Reader, read_entries
 from audit_assets.formats.record import READERS_REVISION, Record
 from audit_assets.ingest.batching import Batcher, BatchWriter, in_background
@@ -66,7 +67,7 @@ def read_unit(unit: ReadUnit, store: Store) -> list[LedgerEntry]:
     entries: list[LedgerEntry] = []
     kept: list[LedgerEntry] = []
     with in_background() as defer:
-        batcher = Batcher(writer, defer)
+        reading = _Reading(Batcher(writer, defer), unit.policy.settings)
         for file, stream in opened(unit.files):
             entry, earlier = _new_entry(file, unit), unit.earlier.get(file_id(file.url))
             if isinstance(stream, str):
@@ -79,7 +80,7 @@ def read_unit(unit: ReadUnit, store: Store) -> list[LedgerEntry]:
                     kept.append(replace(earlier.entry, version=file.version, is_refused=False))
                     continue
                 try:
-                    _read_into(batcher, entry, file, stream, unit.policy.settings)
+                    reading.read_whole(entry, file, stream)
                 except NotALogError as why:
                     entry.status, entry.reason = _why_unread(file, str(why))
                 entry.witness = entry.witness if is_still(stream, file.size_bytes) else None
@@ -89,7 +90,7 @@ def read_unit(unit: ReadUnit, store: Store) -> list[LedgerEntry]:
                 kept.append(replace(earlier.entry, readers_tried=readers, is_refused=False))
             else:
                 entries.append(entry)
-        batcher.finish()
+        reading.batcher.finish()
     return [*writer.ledger_rows(entries), *kept]
 
 
@@ -98,7 +99,7 @@ def read_ranges(ranges: Sequence[Range], unit: ReadUnit, store: Store) -> list[L
     writer, settings = BatchWriter(store, unit.policy, unit.timezone, unit.sealed_through, {}), unit.policy.settings
     entries, readers = [], readers_digest(settings)
     with in_background() as defer:
-        batcher = Batcher(writer, defer)
+        reading = _Reading(Batcher(writer, defer), unit.policy.settings)
         for part, (file, stream) in zip(ranges, opened([part.file for part in ranges]), strict=False):
             if file != part.file or isinstance(stream, str):
                 return []
@@ -107,14 +108,14 @@ def read_ranges(ranges: Sequence[Range], unit: ReadUnit, store: Store) -> list[L
                 _compare(entry, None, stream, settings.hash_key)
                 lines = Tracked(stream, part.start, part.end.offset)
                 source = partial(in_range, part.format, cast(IO[bytes], lines), part.start.lines + 1, settings)
-                is_apart = _read_values(batcher, entry, file, source, settings)
+                is_apart = reading.read(entry, file, source)
                 entry.witness = entry.witness if is_still(stream, file.size_bytes) else None
             if not is_apart or lines.reached != part.end:
                 return []
             entry.bookmark = lines.bookmark
             entry.readers_tried = readers if entry.quarantined else None
             entries.append(entry)
-        batcher.finish()
+        reading.batcher.finish()
     return writer.ledger_rows(entries) if len(entries) == len(ranges) else []
 
 
@@ -142,29 +143,34 @@ def _stays_withdrawn(old: LedgerEntry, new: LedgerEntry, stream: IO[bytes]) -> b
     return old.status == "withdrawn" and (new.has_only_grown or (bool(old.version) and is_database(stream)))
 
 
-def _read_into(batcher: Batcher, entry: LedgerEntry, file: SourceFile, stream: IO[bytes], settings: Settings) -> None:
-    tracked = Tracked(stream)
+class _Reading:
+    """Of one file after another, into batches."""
 
-    def source(wants_lines: Callable[[], bool]) -> tuple[Reader, Iterator[Entry]]:
-        found = detect(file.url, cast(IO[bytes], tracked), settings, wants_lines)
-        entry.format = found.reader.name
-        return found.reader, found.entries
+    def __init__(self, batcher: Batcher, settings: Settings) -> None:
+        self.batcher, self._settings, self._columns = batcher, settings, NativeColumns()
 
-    if _read_values(batcher, entry, file, source, settings):
-        entry.bookmark = tracked.bookmark
+    def read_whole(self, entry: LedgerEntry, file: SourceFile, stream: IO[bytes]) -> None:
+        tracked = Tracked(stream)
 
+        def source(wants_lines: Callable[[], bool]) -> tuple[Reader, Iterator[Entry]]:
+            found = detect(file.url, cast(IO[bytes], tracked), self._settings, wants_lines)
+            entry.format = found.reader.name
+            return found.reader, found.entries
 
-def _read_values(batcher: Batcher, entry: LedgerEntry, file: SourceFile, source: _Source, settings: Settings) -> bool:
-    """Returns whether each line would have been read alike without those before it."""
-    wants_lines = Event()
-    reader, values = source(wants_lines.is_set)
-    log, mapping = log_file(file, settings), mapping_of(reader.name, settings)
-    entry.custom_readers = custom_readers(file.url, reader.name, settings)
-    values = noting_paths(values, mapping, entry.paths_found) if mapping else values
-    read = partial(read_by_columns, wants_lines.set) if reader is native.READER else read_entries
-    with fields.counted_in(entry.unreadable):
-        batcher.add(entry, read(reader.start(log), values, settings.limits.tags))
-    return reader.reads_in_ranges and not log.needs_whole
+        if self.read(entry, file, source):
+            entry.bookmark = tracked.bookmark
+
+    def read(self, entry: LedgerEntry, file: SourceFile, source: _Source) -> bool:
+        """Returns whether each line would have been read alike without those before it."""
+        settings, wants_lines = self._settings, Event()
+        reader, values = source(wants_lines.is_set)
+        log, mapping = log_file(file, settings), mapping_of(reader.name, settings)
+        entry.custom_readers = custom_readers(file.url, reader.name, settings)
+        values = noting_paths(values, mapping, entry.paths_found) if mapping else values
+        read = partial(read_by_columns, self._columns, wants_lines.set) if reader is native.READER else read_entries
+        with fields.counted_in(entry.unreadable):
+            self.batcher.add(entry, read(reader.start(log), values, settings.limits.tags))
+        return reader.reads_in_ranges and not log.needs_whole
 
 
 def log_file(file: SourceFile, settings: Settings) -> LogFile:

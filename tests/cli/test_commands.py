@@ -159,8 +159,8 @@ def test_a_closed_pipe_is_no_error(sample):
     ("arguments", "unwanted"),
     [
         (["--help"], ["polars"]),
-        (["run", "logs"], ["dagster", "great_expectations", "fsspec"]),
-        (["cost"], ["duckdb", "filelock", "fsspec", "pydantic"]),
+        (["run", "logs"], ["dagster", "great_expectations", "fsspec", "numpy"]),
+        (["cost"], ["duckdb", "filelock", "fsspec", "pydantic", "numpy"]),
     ],
 )
 def test_a_command_imports_only_what_it_needs(audit, arguments, unwanted):

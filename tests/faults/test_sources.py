@@ -43,7 +43,7 @@ def meanwhile(monkeypatch):
 
         monkeypatch.setattr(
             "audit_assets.ingest.reading.read_by_columns",
-            lambda ask, read, entries, most_tags: read_entries(read, acting(entries), most_tags),
+            lambda columns, ask, read, entries, most_tags: read_entries(read, acting(entries), most_tags),
         )
 
     return arrange

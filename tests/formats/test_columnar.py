@@ -13,6 +13,7 @@ from audit_assets.config import Settings
 from audit_assets.formats import columnar, fields, native
 from audit_assets.formats.detection import detect
 from audit_assets.formats.json_text import lines as text_lines
+from audit_assets.formats.native_columns import NativeColumns
 from audit_assets.formats.reader import LogFile, read_entries
 from audit_assets.formats.record import BadRecord
 from audit_assets.formats.staging import as_block, block_of, staged_frame
@@ -42,7 +43,8 @@ VALUES = {
     **dict.fromkeys(("prompt_tokens", "input_tokens", "cached_tokens", "total_tokens", "retry_count", "count"), COUNTS),
     **dict.fromkeys(("duration_ms", "latency_ms", "reward", "stars", "value", "sample_rate"), ([1, 1.0], COUNTS[1])),
     **dict.fromkeys(
-        ("result", "response", "output", "text", "prompt", "arguments", "error", "unknown", "ünknown\n"), TEXTS
+        ("result", "response", "output", "text", "prompt", "arguments", "error", "unknown", "ünknown", "un\nknown", ""),
+        TEXTS,
     ),
     **dict.fromkeys(("status", "success", "approved", "error_type", "rating", "fallback", "speed"), WORDS),
     "tags": ([{"team": "p"}, ["beta"]], [None, {}, "x", dict.fromkeys("abcd", "y")]),
@@ -98,7 +100,7 @@ def read(content, by_columns):
     """The records by line, the quarantine, what was noted as unreadable, and how many were read by columns."""
     wants_lines, noted = Event(), {}
     entries = detect("log", io.BytesIO(content), Settings(), wants_lines.is_set).entries
-    read_all = partial(columnar.read_by_columns, wants_lines.set) if by_columns else read_entries
+    read_all = partial(columnar.read_by_columns, NativeColumns(), wants_lines.set) if by_columns else read_entries
     with fields.counted_in(noted):
         found = list(read_all(native.READER.start(LogFile("")), entries, MOST_TAGS))
     together, alone = ([each for each in found if isinstance(each, columnar.Block) == side] for side in (True, False))

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from audit_assets.formats.values import host
 from tests.logs import at, event, llm, tool
 
 pytestmark = pytest.mark.builds("sessions")
@@ -68,3 +69,16 @@ def test_a_value_that_no_total_needs_does_not_cost_the_record(audit):
     audit.run(llm(0, confidence="high"))
     assert audit.rows("events", "confidence", "input_tokens") == [(None, 1000)]
     assert audit.rows("payloads", "attributes") == ['{"confidence":"high"}']
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "https://me:pw@Api.example:8443/v1/a@b?next=//other",
+        "https://Api.example?q=/x",
+        "//Api.example/x",
+        "Api.example:80",
+    ],
+)
+def test_a_host_is_found_whatever_follows_it(address):
+    assert host(address) == "Api.example"

@@ -3,10 +3,12 @@ import random
 import polars as pl
 import pytest
 
+from audit_assets.engine import units
 from audit_assets.reliability.incidents import incidents
 from audit_assets.reliability.metrics import call_health, failed_calls, measured_calls, timelines
 from audit_assets.reliability.tables import CALL_HEALTH, FAILED_CALLS
 from audit_assets.tables.sessions import LLM_CALLS, TOOL_CALLS
+from tests.harness import Audit
 from tests.logs import DAY, HOUR, MIDNIGHT, at, day, tool
 
 
@@ -57,6 +59,19 @@ def test_a_recovery_parts_two_outages():
 
 def test_one_sessions_retries_are_no_outage():
     assert found_in(0, 2000, 0, [(DAY, DAY + 600, 1)], calls_a_session=500).is_empty()
+
+
+@pytest.mark.builds("incidents")
+def test_a_lake_that_is_cut_by_tool_has_the_same_incidents_in_order(audit, tmp_path_factory, monkeypatch):
+    calls = [
+        tool(name, 60 * minute, f"{name}{minute}", "FAILED" if start <= minute < start + 12 else "SUCCESS")
+        for name, start in (("a", 90), ("b", 30), ("c", 60))
+        for minute in range(150)
+    ]
+    whole = Audit(tmp_path_factory.mktemp("whole")).run(*calls)
+    monkeypatch.setattr(units, "UNIT_ROWS", 10)
+    assert audit.run(*calls).table("incidents").equals(whole.table("incidents"))
+    assert audit.table("incidents")["name"].to_list() == ["b", "c", "a"]
 
 
 def test_an_outage_over_midnight_and_agents_is_one_incident_that_closes_when_logs_show_it(audit):

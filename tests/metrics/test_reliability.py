@@ -1,10 +1,11 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import gammaincinv
 from scipy.stats import binomtest, chi2
 
 from audit_assets.reliability.metrics import latencies
-from audit_assets.stats import rate, weighted_quantile, wilson, with_mtbf
+from audit_assets.stats import gamma_quantile, rate, weighted_quantile, wilson, with_mtbf
 from tests.logs import DAY, day, event, tool
 
 
@@ -71,3 +72,9 @@ def test_mtbf_intervals_agree_with_scipy(failures):
     totals = pl.DataFrame({"active_s": [3600.0], "timed_failures": [failures], "observed_timed_failures": [failures]})
     expected = 7200 / chi2.ppf([0.975, 0.025], [2 * failures + 2, 2 * failures])
     assert with_mtbf(totals).select("mtbf_low_s", "mtbf_high_s").row(0) == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("share", [0.025, 0.975])
+def test_gamma_quantiles_are_scipys(share):
+    for shape in (*range(1, 200), 3000, 100_000, 10_000_000):
+        assert gamma_quantile(shape, share) == pytest.approx(gammaincinv(shape, share), rel=1e-9)

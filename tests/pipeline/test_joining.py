@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from audit_assets.lake.catalog import TABLES
-from audit_assets.lake.publish import Part, digest_of, join_parts
+from audit_assets.lake.publish import Part, digest_of, join_parts, write_parts
 from audit_assets.lake.store import Store
 
 IN_UTC = pl.col(pl.Datetime("us", "*")).dt.convert_time_zone("UTC")
@@ -39,7 +39,13 @@ def test_every_engine_reads_every_table_as_the_parts_in_order(sample, tmp_path):
 def test_the_bytes_do_not_depend_on_how_the_work_was_cut(tmp_path, count):
     table, number = TABLES["payloads"], pl.int_range(count)
     rows = pl.select(event_id=number.cast(pl.String), input=pl.when(number % 3 > 0).then(pl.format("a {}", number % 7)))
-    rows = pl.concat([pl.DataFrame(schema=table.schema), rows], how="diagonal")
+    rows = pl.concat([pl.DataFrame(schema=table.schema), rows], how="diagonal").with_columns(date=date.min)
     files = [joined(tmp_path, table, rows.iter_slices(count // cuts + 1)) for cuts in (1, 2, 7)]
+    store = Store(str(tmp_path), is_writer=True)
+    for cuts in (1, 3):
+        shards = rows.iter_slices(count // cuts + 1)
+        drafts = [part for shard in shards for part in write_parts(store, table, shard, [date.min], is_shard=True)]
+        assert all(part.is_draft for part in drafts)
+        files.append(join_parts(store, table, drafts, merge=None)[0])
     assert len(set(map(digest_of, files))) == 1
     assert_frame_equal(pl.read_parquet(files[-1]), rows)
