@@ -212,10 +212,10 @@ def split(before: pl.DataFrame, after: pl.DataFrame) -> dict[str, float]:
     old, new = (cells.with_columns(it[side].alias(str(n)) for n, it in enumerate(factors)) for side in (0, 1))
     names = [str(n) for n in range(len(factors))]
     steps = [
-        reduce(mul, ((new if name in names[:changed] else old)[name] for name in names)).sum()
+        float(reduce(mul, ((new if name in names[:changed] else old)[name] for name in names)).sum())
         for changed in range(len(names) + 1)
     ]
-    causes |= {cause: float(end - start) for cause, (start, end) in zip(CAUSES, pairwise(steps), strict=False)}
+    causes |= {cause: end - start for cause, (start, end) in zip(CAUSES, pairwise(steps), strict=False)}
     return _rounded(causes, before, after)
 
 
