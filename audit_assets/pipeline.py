@@ -122,14 +122,14 @@ def run(
     progress: Progress = silent,
     reread: bool = False,
     accepts_loss: bool = False,
-    may_spawn: bool = False,
+    owns_process: bool = False,
 ) -> RunResult:
     """With no sources, it only brings an existing lake in line with the settings."""
     with reporting_failure(settings):
-        return _run(settings, progress, reread, accepts_loss, may_spawn)
+        return _run(settings, progress, reread, accepts_loss, owns_process)
 
 
-def _run(settings: Settings, progress: Progress, reread: bool, accepts_loss: bool, may_spawn: bool) -> RunResult:
+def _run(settings: Settings, progress: Progress, reread: bool, accepts_loss: bool, owns_process: bool) -> RunResult:
     files = cache(partial(list_sources, settings.sources, locate(settings.lake)))
     existing = find_lake(settings.lake)
     if not settings.sources and (reread or not existing):
@@ -137,12 +137,12 @@ def _run(settings: Settings, progress: Progress, reread: bool, accepts_loss: boo
     if not existing:
         # A mistyped source must not leave a new lake behind.
         files()
-    with running(settings, "run", may_spawn=may_spawn) as current:
+    with running(settings, "run", may_spawn=owns_process) as current:
         settings = current.settings
         if accepts_loss:
             require_sealed_files(current, accepts_loss)
         ingested = ingest(current, files, progress, reread)
-        built = catch_up(current, progress)
+        built = catch_up(current, progress, owns_process)
         warnings = check_feed(current).filter(is_failure)["check_name"].unique().sort().to_list()
         too_early, too_late = records_before(current.lake, settings.first_day), records_too_late(current.lake)
         delivery = conclude(current)

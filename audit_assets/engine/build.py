@@ -121,11 +121,12 @@ def _size(partitions: Sequence[Partition]) -> tuple[int, int | None]:
     return sum(partition.rows for partition in partitions), sum(sizes) if len(sizes) == len(partitions) else None
 
 
-def catch_up(run: Run, progress: Progress = silent) -> list[date]:
+def catch_up(run: Run, progress: Progress = silent, owns_process: bool = False) -> list[date]:
     """Build whatever is stale. Returns the days of sessions and metrics among that."""
     built: set[date] = set()
     steps = run.stages
-    with _quickest_engine(run.lake.manifest), closing(Lookahead(run)) as ahead:
+    # Polars' settings hold for the whole process, and a caller's program would not expect them to change.
+    with _quickest_engine(run.lake.manifest) if owns_process else nullcontext(), closing(Lookahead(run)) as ahead:
         for done, stage in enumerate(steps):
             progress(f"Building {stage.name}", done, len(steps))
             ahead.begin(steps[done:])

@@ -66,7 +66,7 @@ class Lookahead:
         run, unbuilt = self._run, {table for stage in waiting for table in stage.outputs}
         if run.workers.count < 2 or run.settings.scheduler:
             return
-        # The last first, since the holder of the lock comes from the other end.
+        # The last first, since the main thread works from the first.
         for stage in reversed(waiting[1:]):
             if (
                 stage.is_pure

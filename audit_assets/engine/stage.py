@@ -88,7 +88,7 @@ class Stage:
     compute: Callable[..., pl.DataFrame] | None = None
     """For a stage that is one function of its inputs, that function."""
     is_pure: bool = False
-    """Its units change nothing, and read nothing but its inputs, so they may run as soon as those are built."""
+    """Cutting and running its units changes nothing in the lake, so both may happen once its inputs are built."""
 
     @property
     def reads_whole_lake(self) -> bool:

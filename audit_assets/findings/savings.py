@@ -16,6 +16,7 @@ from audit_assets.findings.token_prices import (
     batch_discounts,
     billed_input_usd,
     input_usd,
+    plain_tokens,
     short_write_tokens,
     with_rates,
 )
@@ -119,14 +120,21 @@ def _is_unattended(named: Sequence[str]) -> pl.Expr:
 
 
 def _bills(scope: Scope, sessions: pl.DataFrame, is_wanted: pl.Expr, settings: Settings) -> pl.DataFrame:
-    """Of some calls: each session's weighted tokens and their rates, by model and day."""
+    """Each session's weighted tokens in the wanted calls, and their rates, by model and day."""
     counts = (f"{kind}_tokens" for kind in ("input", "cache_read", "cache_write", "cache_write_1h", "output"))
     # Findings are filed under the day that their session began, and the calls must be the same sessions'.
     calls = scope.lake.scan("llm_calls", sessions["date"].unique()).filter(is_wanted)
+    # A long prompt or fast mode is dearer. In one row with other calls, each would take the mean of their rates.
+    paid = {
+        "input_paid": ratio("input_cost_usd", plain_tokens),
+        "output_paid": ratio("output_cost_usd", "output_tokens"),
+    }
     totals = (
         calls.join(sessions.lazy().select("session_id"), on="session_id", how="semi")
-        .with_columns(billed_input_usd=billed_input_usd)
-        .group_by("session_id", *PRICED_BY, has_parts=pl.col("billed_input_usd").is_not_null())
+        .with_columns(
+            billed_input_usd=billed_input_usd, **{name: rate.round_sig_figs(6) for name, rate in paid.items()}
+        )
+        .group_by("session_id", *PRICED_BY, *paid, has_parts=pl.col("billed_input_usd").is_not_null())
         .agg(*map(weighted, (*counts, "cost_usd", "billed_input_usd")))
     )
     return with_rates(totals.collect(), settings).join(sessions.select("session_id", "agent"), on="session_id")

@@ -22,7 +22,7 @@ _Keys = tuple[frozenset[str], frozenset[str]]
 _ESSENTIAL = ("timestamp", "session_id", "event_id")
 _MOST_TYPES, _MOST_KEYS = 100, 100
 
-_KNOWS_NONE: Callable[[bytes], Any] = msgspec.json.Decoder(None).decode
+_decode_only_null: Callable[[bytes], Any] = msgspec.json.Decoder(None).decode
 _encode_lines = msgspec.json.Encoder(order="sorted").encode_lines
 _outcome = lru_cache(1024, typed=True)(native.outcome)
 
@@ -33,7 +33,7 @@ class NativeColumns:
     def __init__(self) -> None:
         self._keys: dict[str, _Keys] = {}
         """By `event_type` as it is written."""
-        self.decode = _KNOWS_NONE
+        self.decode = _decode_only_null
         """Gives an object whose type is the line's shape. For any other line, None or a `ValueError`."""
 
     def learn(self, events: Iterable[Any]) -> None:

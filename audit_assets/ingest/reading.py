@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import partial
 from itertools import islice
-from threading import Event
 from typing import IO, cast
 from zoneinfo import ZoneInfo
 
@@ -148,6 +147,7 @@ class _Reading:
 
     def __init__(self, batcher: Batcher, settings: Settings) -> None:
         self.batcher, self._settings, self._columns = batcher, settings, NativeColumns()
+        self._wants_lines = False
 
     def read_whole(self, entry: LedgerEntry, file: SourceFile, stream: IO[bytes]) -> None:
         tracked = Tracked(stream)
@@ -162,15 +162,18 @@ class _Reading:
 
     def read(self, entry: LedgerEntry, file: SourceFile, source: _Source) -> bool:
         """Returns whether each line would have been read alike without those before it."""
-        settings, wants_lines = self._settings, Event()
-        reader, values = source(wants_lines.is_set)
+        settings, self._wants_lines = self._settings, False
+        reader, values = source(lambda: self._wants_lines)
         log, mapping = log_file(file, settings), mapping_of(reader.name, settings)
         entry.custom_readers = custom_readers(file.url, reader.name, settings)
         values = noting_paths(values, mapping, entry.paths_found) if mapping else values
-        read = partial(read_by_columns, self._columns, wants_lines.set) if reader is native.READER else read_entries
+        read = partial(read_by_columns, self._columns, self._ask_for_lines) if reader is native.READER else read_entries
         with fields.counted_in(entry.unreadable):
             self.batcher.add(entry, read(reader.start(log), values, settings.limits.tags))
         return reader.reads_in_ranges and not log.needs_whole
+
+    def _ask_for_lines(self) -> None:
+        self._wants_lines = True
 
 
 def log_file(file: SourceFile, settings: Settings) -> LogFile:

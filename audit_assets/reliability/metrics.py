@@ -81,10 +81,10 @@ def latencies(calls: pl.LazyFrame, column: str = "duration_ms") -> dict[str, pl.
     return {name: pl.col(column).quantile(share, "equiprobable") for name, share in shares.items()}
 
 
-def by_hour_and_name(timezone: str) -> pl.Expr:
+def by_hour_and_name() -> pl.Expr:
     """Percentiles and places in a timeline cannot be added up, so each hour's calls of one name stay together."""
-    hours = ((pl.col("hour") - start_of_day(timezone)).dt.total_minutes() // 60).clip(0, 23).fill_null(0)
-    return (hours + short_digest(pl.col("name").cast(pl.String).fill_null("")) % _PLACES / _PLACES) / 24
+    key = pl.concat_str(pl.col("hour").dt.epoch(), pl.col("name").cast(pl.String), separator=" ", ignore_nulls=True)
+    return short_digest(key) % _PLACES / _PLACES
 
 
 def measured_calls(llm_calls: pl.LazyFrame, tool_calls: pl.LazyFrame, timezone: str) -> pl.DataFrame:

@@ -33,7 +33,7 @@ from audit_assets.sessions.stages import CALLS_OF_THE_DAY
 def stages(settings: Settings, timezone: str) -> list[Stage]:
     # The time between two heartbeats may cross midnight.
     beat_days = math.ceil(max(settings.monitors.values(), default=0) / 1440)
-    hourly = partial(total_stage, "metrics", spread=partial(by_hour_and_name, timezone))
+    hourly = partial(total_stage, "metrics", spread=by_hour_and_name)
     return [
         total_stage("metrics", ERROR_DISTRIBUTION, partial(error_subtotals), error_distribution, *CALLS_OF_THE_DAY),
         hourly(CALL_HEALTH, partial(measured_calls, timezone=timezone), call_health, *CALLS_OF_THE_DAY),

@@ -328,3 +328,10 @@ def test_a_run_ends_with_the_top_three(weeks):
     printed = weeks.cli("run", weeks.logs).out
     assert printed.count(" a month: ") == 3
     assert "To save       $2.07 a month: cache_rewrite (idle) in busy" in printed
+
+
+def test_a_long_prompts_rates_are_not_spread_over_the_sessions_other_calls(audit):
+    summary = audit.run(*session("s", [claude(write=50_000, plain=10), claude(300_000, plain=10)])).ask("savings")[
+        "summary"
+    ]
+    assert summary["cache_saved_usd"] * 1e6 == pytest.approx(300_000 * 2 * (PLAIN - READ) - 50_000 * (WRITE - PLAIN))

@@ -8,10 +8,10 @@ from audit_assets.alerts.signals import SOURCE_TABLES, signal_subtotals, signals
 from audit_assets.engine import units
 from audit_assets.ingest import batching, planning
 from audit_assets.lake.lake import open_lake
-from audit_assets.reliability.metrics import call_health, measured_calls
+from audit_assets.reliability.metrics import by_hour_and_name, call_health, measured_calls
 from audit_assets.sessions import conversations
 from tests.harness import Audit, assert_same_tables, jsonl
-from tests.logs import DAY, MIDNIGHT, agent, chat, day, event, llm, request, span, tool
+from tests.logs import DAY, MIDNIGHT, agent, at, chat, day, event, llm, request, span, tool
 
 
 def written(audit):
@@ -109,6 +109,15 @@ def test_how_the_work_is_cut_changes_nothing(sample, tmp_path, monkeypatch):
     assert_same_tables(sample.lake, small.lake)
 
 
+def test_the_command_and_a_call_from_python_give_the_same_tables(sample, tmp_path_factory, monkeypatch):
+    """Only the command chooses Polars' engine."""
+    settings = sample.config.read_text()
+    by_command, by_call = (Audit(tmp_path_factory.mktemp(name), sample.logs).configure(settings) for name in "ab")
+    assert by_command.cli("run", sample.logs).code == 0
+    monkeypatch.delattr(pl, "Config")
+    assert_same_tables(by_command.lake, by_call.run().lake)
+
+
 def test_a_day_in_shards_keeps_a_monitor_whole_and_rules_see_other_sessions(audit, tmp_path_factory, monkeypatch):
     settings = 'agents.watch.always_on = true\noutcomes = [{succeeded = "book", unless = "cancel"}]'
     beats = [event("HEARTBEAT", 1200 * number, agent="watch") for number in range(12)]
@@ -131,7 +140,12 @@ def test_totals_of_shards_and_of_hours_are_those_of_the_whole_day(audit, tmp_pat
     monkeypatch.setattr(units, "UNIT_ROWS", 8)
     assert_same_tables(whole.lake, audit.configure(settings).run(*calls, *models).lake)
     assert audit.rows("feed_health", "unpriced_model") == ["b", None]
-    assert audit.rows("failed_calls", "observed_successes_before")[:6] == [1, 1, 1, 1, 2, 3]
+    assert audit.table("failed_calls").sort("ts")["observed_successes_before"][:6].to_list() == [1, 1, 1, 1, 2, 3]
+
+
+def test_calls_that_are_bunched_in_time_are_spread_over_buckets():
+    calls = pl.DataFrame({"hour": at(0), "name": [f"tool {number}" for number in range(100)]})
+    assert calls.select((by_hour_and_name() * 5).cast(int).n_unique()).item() == 5
 
 
 def test_hosts_that_each_log_all_day_are_read_one_after_another(audit, tmp_path_factory, monkeypatch):

@@ -61,7 +61,7 @@ def show(
     settings = load_settings(sources, request.lake, request.config)
     settings = replace(settings, workers=workers or settings.workers, scheduler=scheduler or settings.scheduler)
     with progress_bar() as progress:
-        result = run(settings, progress, reread, accepts_loss, may_spawn=True)
+        result = run(settings, progress, reread, accepts_loss, owns_process=True)
     scope, settings = Scope(open_lake(settings.lake)), result.settings
     answer = overview(scope, settings, scope.lake.today())
     answer["alerts"] = alerts_of_days(scope, datetime.now(UTC)).filter("is_active")
