@@ -28,6 +28,7 @@ from audit_assets.errors import AuditError, cause_of
 from audit_assets.findings.catalog import catalog
 from audit_assets.findings.stages import stages as findings_stages
 from audit_assets.ingest.ingest import Ingested, ingest, records_before, records_too_late
+from audit_assets.ingest.salvage import salvage_texts
 from audit_assets.ingest.sources import list_sources
 from audit_assets.ingest.stages import stages as ingest_stages
 from audit_assets.lake.filesystems import locate
@@ -65,7 +66,12 @@ def stages(settings: Settings, timezone: str) -> list[Stage]:
 
 @contextmanager
 def running(
-    settings: Settings, command: str, run_id: str | None = None, wait_s: float = 0, may_spawn: bool = False
+    settings: Settings,
+    command: str,
+    run_id: str | None = None,
+    wait_s: float = 0,
+    may_spawn: bool = False,
+    accepts_loss: bool = False,
 ) -> Iterator[Run]:
     """With no settings file, the run has the settings of the lake's last."""
     # Rules check their own settings. A mistake there must stop the run before the lake remembers it.
@@ -82,6 +88,10 @@ def running(
         )
         run = Run(lake, settings, command, run_id or str(uuid.uuid4()), workers, stages)
         try:
+            if accepts_loss:
+                require_sealed_files(run, accepts_loss)
+            if command != "check":
+                salvage_texts(run, accepts_loss)
             yield run
         except KeyboardInterrupt:
             lake.roll_back()
@@ -137,10 +147,8 @@ def _run(settings: Settings, progress: Progress, reread: bool, accepts_loss: boo
     if not existing:
         # A mistyped source must not leave a new lake behind.
         files()
-    with running(settings, "run", may_spawn=owns_process) as current:
+    with running(settings, "run", may_spawn=owns_process, accepts_loss=accepts_loss) as current:
         settings = current.settings
-        if accepts_loss:
-            require_sealed_files(current, accepts_loss)
         ingested = ingest(current, files, progress, reread)
         built = catch_up(current, progress, owns_process)
         warnings = check_feed(current).filter(is_failure)["check_name"].unique().sort().to_list()

@@ -11,7 +11,7 @@ from audit_assets.engine.stage import Input, Stage
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.manifest import RECORDS, Manifest
 
-LOGIC_REVISION = 7
+LOGIC_REVISION = 8
 """Raise it when a change to any stage should rebuild the days that exist."""
 
 

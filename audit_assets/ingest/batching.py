@@ -81,9 +81,15 @@ class BadRow(NamedTuple):
 
 class BatchWriter:
     def __init__(
-        self, store: Store, policy: Policy, timezone: str, sealed_through: date, earlier: Mapping[str, Earlier]
+        self,
+        store: Store,
+        policy: Policy,
+        salt: str,
+        timezone: str,
+        sealed_through: date,
+        earlier: Mapping[str, Earlier],
     ) -> None:
-        self._store, self._policy, self._earlier = store, policy, earlier
+        self._store, self._policy, self._salt, self._earlier = store, policy, salt, earlier
         self._previous = {file: each.entry for file, each in earlier.items()}
         self._timezone, self._sealed_through = timezone, sealed_through
         self._seen = [pl.DataFrame(schema={"file_id": pl.String, "copy_id": pl.String})]
@@ -111,7 +117,7 @@ class BatchWriter:
         fresh = self._without_unchanged(records, batch.entries)
         if not fresh.is_empty():
             stored = self._marked_late(fresh.drop("file", "undated_day"))
-            name = write_batch(self._store, stored)
+            name = write_batch(self._store, stored, self._salt)
             for number, staged in fresh.group_by("file").len().iter_rows():
                 batch.entries[number].staged += staged
                 batch.entries[number].batches.append(name)
@@ -129,7 +135,7 @@ class BatchWriter:
 
     def ledger_rows(self, entries: Sequence[LedgerEntry]) -> list[LedgerEntry]:
         """Once all is written: the new entries, and the earlier ones of files that have since been replaced."""
-        find_obsolete(self._store, entries, self._earlier, pl.concat(self._seen))
+        find_obsolete(self._store, entries, self._earlier, pl.concat(self._seen), self._salt)
         replaced = []
         for entry, name in zip(entries, self._masked_names(entries), strict=True):
             entry.source_file, entry.batches = name, sorted(set(entry.batches))

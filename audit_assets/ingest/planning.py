@@ -99,7 +99,7 @@ class _Plan:
             for file in files
             if (old := self._current.get(key := file_id(file.url)))
         }
-        return ReadUnit(files, earlier, lake.timezone, lake.manifest.sealed_through, self._policy)
+        return ReadUnit(files, earlier, lake.timezone, lake.manifest.sealed_through, self._policy, lake.manifest.salt)
 
     def _results(self, units: Sequence[Unit[list[LedgerEntry]]], is_large: bool) -> Iterator[LedgerEntry]:
         self._progress("Reading logs", 0, len(units))

@@ -57,11 +57,12 @@ class ReadUnit:
     timezone: str
     sealed_through: date
     policy: Policy
+    salt: str
 
 
 def read_unit(unit: ReadUnit, store: Store) -> list[LedgerEntry]:
     """The ledger's new rows for the unit's files, whose records are now staged but not yet committed."""
-    writer = BatchWriter(store, unit.policy, unit.timezone, unit.sealed_through, unit.earlier)
+    writer = BatchWriter(store, unit.policy, unit.salt, unit.timezone, unit.sealed_through, unit.earlier)
     readers = readers_digest(unit.policy.settings)
     entries: list[LedgerEntry] = []
     kept: list[LedgerEntry] = []
@@ -95,7 +96,8 @@ def read_unit(unit: ReadUnit, store: Store) -> list[LedgerEntry]:
 
 def read_ranges(ranges: Sequence[Range], unit: ReadUnit, store: Store) -> list[LedgerEntry]:
     """An entry for each range. There are none if any is not as it was planned, or cannot be read apart after all."""
-    writer, settings = BatchWriter(store, unit.policy, unit.timezone, unit.sealed_through, {}), unit.policy.settings
+    writer = BatchWriter(store, unit.policy, unit.salt, unit.timezone, unit.sealed_through, {})
+    settings = unit.policy.settings
     entries, readers = [], readers_digest(settings)
     with in_background() as defer:
         reading = _Reading(Batcher(writer, defer), unit.policy.settings)

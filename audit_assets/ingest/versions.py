@@ -12,12 +12,12 @@ from audit_assets.lake.ledger import LedgerEntry
 from audit_assets.lake.store import Store
 from audit_assets.sessions.batches import Revision, scan_obsolete, scan_records, write_obsolete
 from audit_assets.sessions.sealing import is_sealed
+from audit_assets.sessions.texts import KEYS, key_of
 from audit_assets.tables.vocabulary import FILE_SESSION, IdKind
 
 COMPARED = (
     *("file_id", "copy_id", "record_id", "id_kind", "session_id", "producer_id", "kind", "phase", "ts", "ended_at"),
     *("position", "source_line", "name", "input_hash", "output_hash"),
-    pl.col("thought").hash(),
 )
 
 _written_at = pl.coalesce("ended_at", "ts")
@@ -137,7 +137,7 @@ def is_still(stream: IO[bytes], size: int) -> bool:
 
 
 def find_obsolete(
-    store: Store, entries: Sequence[LedgerEntry], earlier: Mapping[str, Earlier], seen: pl.DataFrame
+    store: Store, entries: Sequence[LedgerEntry], earlier: Mapping[str, Earlier], seen: pl.DataFrame, salt: str
 ) -> None:
     """Set each reading's `obsolete` and `replaced`. `seen` has the `file_id` and `copy_id` of all that it found."""
     again = {entry.file_id: entry for entry in entries if entry.file_id in earlier and entry.accepted}
@@ -145,7 +145,7 @@ def find_obsolete(
     rotated = {batch for file in again if earlier[file].is_misread for batch in earlier[file].rotated_batches}
     if not current | rotated:
         return
-    old = _records_of(store, current | rotated, list(again))
+    old = _records_of(store, current | rotated, list(again), salt)
     gone = old.join(seen.lazy(), on=["file_id", "copy_id"], how="anti").filter(~is_sealed).collect()
     if gone.is_empty():
         return
@@ -167,7 +167,7 @@ def find_obsolete(
     for (is_misread, was_rotated), some in rest.group_by(is_misread=pl.col("file_id").is_in(misread), old=is_rotated):
         files = some["file_id"].unique().to_list()
         added = {batch for file in files for batch in again[file].batches} - current - rotated
-        new = _records_of(store, added, files).filter(~is_sealed).collect()
+        new = _records_of(store, added, files, salt).filter(~is_sealed).collect()
         unchanged = old.filter(pl.col("file_id").is_in(files)).join(seen.lazy(), on=["file_id", "copy_id"], how="semi")
         kept = unchanged.collect()
         # Earlier releases took a correction for a rotation, and have staged both versions.
@@ -180,9 +180,10 @@ def find_obsolete(
             again[file].obsolete, again[file].replaced = name, count
 
 
-def _records_of(store: Store, batches: set[str], files: list[str]) -> pl.LazyFrame:
+def _records_of(store: Store, batches: set[str], files: list[str], salt: str) -> pl.LazyFrame:
+    thought = pl.coalesce(KEYS["thought"], key_of(pl.col("thought"), salt)).alias("thought")
     scans = (
-        scan_records(store, [batch] if batch else []).select(*COMPARED, "sealed_as", batch=pl.lit(batch))
+        scan_records(store, [batch] if batch else []).select(*COMPARED, thought, "sealed_as", batch=pl.lit(batch))
         for batch in sorted(batches) or [""]
     )
     return pl.concat(scans).filter(pl.col("file_id").is_in(files))

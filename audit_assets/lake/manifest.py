@@ -14,6 +14,7 @@ from audit_assets.masking.forgetting import Forgotten
 FORMAT_VERSION = 2
 MANIFEST = "_state/manifest.json"
 RECORDS_FOLDER = "_state/records"
+TEXTS_FOLDER = f"{RECORDS_FOLDER}/texts"
 
 # The inputs of the first stages. They have days like a table, and live under `_state/`.
 RECORDS = "records"

@@ -19,6 +19,7 @@ import polars as pl
 from audit_assets.errors import AuditError
 from audit_assets.lake.filesystems import bucket_at, scheme_of, wrap_storage_errors
 from audit_assets.lake.pinning import Files, pinned
+from audit_assets.tables.declaration import Table
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -95,11 +96,12 @@ class Store:
         return temp_file
 
     def temp_frame(
-        self, frame: pl.DataFrame | pl.LazyFrame, row_group: int = _ROW_GROUP, metadata: dict[str, str] | None = None
+        self, frame: pl.DataFrame | pl.LazyFrame, row_group: int = _ROW_GROUP, table: Table | None = None
     ) -> Path:
         """A lazy frame is streamed, with about one row group in memory for each thread."""
         write = frame.sink_parquet if isinstance(frame, pl.LazyFrame) else frame.rechunk().write_parquet
-        return self._temp_parquet(partial(write, compression_level=1, row_group_size=row_group, metadata=metadata))
+        level, metadata = (table.compression_level, table.metadata) if table else (1, None)
+        return self._temp_parquet(partial(write, compression_level=level, row_group_size=row_group, metadata=metadata))
 
     def temp_draft(self, frame: pl.DataFrame) -> Path:
         """For rows that are read once, whole and with their schema."""

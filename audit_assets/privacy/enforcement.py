@@ -54,9 +54,9 @@ class Owned(NamedTuple):
         return conversation_of_session.is_in(self.records["conversation"].implode())
 
 
-def _owned_by(store: Store, index: pl.DataFrame, policy: Policy) -> Owned | None:
+def _owned_by(lake: Lake, index: pl.DataFrame, policy: Policy) -> Owned | None:
     """The records of the forgotten users. `index` has whole conversations."""
-    stand_ins, files = policy.eraser.stand_ins, _files_of_the_forgotten(store, index, policy)
+    stand_ins, files = policy.eraser.stand_ins, _files_of_the_forgotten(lake.store, index, policy)
     is_named = pl.col("user_id").is_in(stand_ins).fill_null(False)
     is_wanted = is_named | pl.col("thread").is_in(files["thread"].implode())
     if not index.select(is_wanted.any()).item():
@@ -68,8 +68,8 @@ def _owned_by(store: Store, index: pl.DataFrame, policy: Policy) -> Owned | None
     is_first = pl.col("user_id").sort_by("ts", "position", nulls_last=True).first(ignore_nulls=True).is_in(stand_ins)
     is_sealed_with = pl.col("sealed_as").is_not_null() & is_named.any().over("conversation", "sealed_as")
     found, batches = [], set()
-    for unit in units_of(threads):
-        records = number_records(unit.records(store))
+    for unit in units_of(lake, threads):
+        records = number_records(unit.records(lake.store))
         theirs = records.filter(is_named | is_first.over("run") | is_sealed_with | is_theirs_by_path)
         found.append(theirs.select("copy_id", "conversation", "sealed_as"))
         batches |= unit.batches
@@ -152,7 +152,7 @@ def enforce(run: Run, revision: Revision) -> None:
         _mask_again(run, revision, policy)
     if lake.manifest.batches:
         index = revision.index().collect()
-        owned = _owned_by(lake.store, index, policy)
+        owned = _owned_by(lake, index, policy)
         _edit_sealed_days(run, policy, _with_strictness(index, policy).unique("conversation"), owned)
         for table in ANNOTATIONS.values():
             if owned and "session_id" in table.schema:
@@ -173,7 +173,7 @@ def tighten_conversations(revision: Revision, policy: Policy, index: pl.DataFram
     if policy.eraser.forgotten:
         index = _follow_renamed(revision, policy.eraser, index)
     if not policy.is_uniform:
-        _tighten(revision, policy, index, _owned_by(revision.lake.store, index, policy))
+        _tighten(revision, policy, index, _owned_by(revision.lake, index, policy))
 
 
 def _follow_renamed(revision: Revision, eraser: Eraser, index: pl.DataFrame) -> pl.DataFrame:

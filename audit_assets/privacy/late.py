@@ -128,7 +128,7 @@ def seal_new_records(revision: Revision, index: pl.DataFrame, batches: set[str],
     new = scan_records(lake.store, batches).select("copy_id").collect().to_series().implode()
     is_new = pl.col("copy_id").is_in(new) & ~is_sealed & ~pl.col("is_late")
     policy, is_totalled, late, numbers = Policy.of(lake, settings), _is_totalled(lake, index), [], []
-    for unit in units_of(with_conversations(index).with_columns(is_wanted=may_be_sealed)):
+    for unit in units_of(lake, with_conversations(index).with_columns(is_wanted=may_be_sealed)):
         records = unit.records(lake.store)
         copies = copies_of_sealed(records)
         is_fresh = is_new & ~pl.col("copy_id").is_in(copies["copy_id"].implode())

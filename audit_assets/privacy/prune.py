@@ -194,10 +194,12 @@ def _empty_records(revision: Revision, settings: Settings, limits: Settings, day
         left_over.append(_expired_records(records, limits, today).join(still_used, on="copy_id", how="anti")["copy_id"])
         batches |= conversations.batches
     if batches:
+        was_sealed = set(lake.manifest.sealed_for("payloads"))
         add_seals(lake, "payloads", pl.concat(seals))
         sealed_as, unused = pl.concat(numbers), pl.concat(left_over).implode()
         is_late = pl.col("is_late") | (~is_sealed & pl.col("copy_id").is_in(unused))
         revision.edit_records(batches, lambda records: emptied(sealed(records, sealed_as).with_columns(is_late)))
+        revision.recall_texts(lake.manifest.sealed_for("payloads").keys() - was_sealed)
 
 
 def _expire(lake: Lake, limits: Settings, expired: pl.DataFrame, has_owners: bool) -> None:

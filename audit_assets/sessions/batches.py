@@ -2,22 +2,26 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import date
+from posixpath import basename
 
 import polars as pl
 
 from audit_assets.formats.staging import STAGED_SCHEMA
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.ledger import discard_old_ledgers, load_ledger, replace_ledger
-from audit_assets.lake.manifest import RECORDS, RECORDS_FOLDER, Partition
+from audit_assets.lake.manifest import RECORDS, RECORDS_FOLDER, TEXTS_FOLDER, Partition
 from audit_assets.lake.seals import discard_old_seals
 from audit_assets.lake.store import Store
+from audit_assets.sessions.texts import KEYS, TextFinder, spare_of, texts_in, without_texts, write_texts
 from audit_assets.sessions.threads import INDEX_SCHEMA, connected, in_memory, index_threads
 
 _THREADS, _BAD_RECORDS = "_state/threads", "_state/bad_records"
 _OBSOLETE = "_state/obsolete"
 # Small, so that a unit can pass over the records of others.
 _ROW_GROUP = 12_500
+_SCHEMA = pl.Schema(STAGED_SCHEMA | dict.fromkeys(KEYS.values(), pl.UInt64()))
 
 
 Edit = Callable[[pl.DataFrame], pl.DataFrame]
@@ -25,9 +29,11 @@ Choice = Callable[[str], pl.Expr]
 """For a batch, which of its records."""
 
 
-def write_batch(store: Store, records: pl.DataFrame) -> str:
+def write_batch(store: Store, records: pl.DataFrame, salt: str) -> str:
     batch = uuid.uuid4().hex
-    known = records.select(column.name for column in records if column.count())
+    keyed, texts = without_texts(records, salt)
+    write_texts(store, batch, texts, is_brief=True)
+    known = keyed.select(column.name for column in keyed if column.count())
     store.write_frame(f"{RECORDS_FOLDER}/{batch}.parquet", known, _ROW_GROUP)
     write_index(store, batch, records)
     return batch
@@ -55,8 +61,11 @@ def write_bad_records(store: Store, bad_records: pl.DataFrame) -> str:
 
 
 def scan_records(store: Store, batches: Iterable[str]) -> pl.LazyFrame:
-    """A batch has only the columns in which it has values, so one from before a column was added is read alike."""
-    return _scan(store, RECORDS_FOLDER, batches, STAGED_SCHEMA)
+    """With keys in place of their texts.
+
+    A batch has only the columns in which it has values, so one from before a column was added is read alike.
+    """
+    return _scan(store, RECORDS_FOLDER, batches, _SCHEMA)
 
 
 def scan_threads(store: Store, batches: Iterable[str]) -> pl.LazyFrame:
@@ -71,8 +80,11 @@ def _discard_uncommitted(lake: Lake, bad_batches: Iterable[str]) -> None:
     """Delete what a run staged before it was killed, and quarantine that a later read replaced."""
     committed = {f"{batch}.parquet" for batch in (*lake.manifest.batches, *bad_batches)} | {lake.manifest.patterns}
     for folder in (RECORDS_FOLDER, _THREADS, _BAD_RECORDS, _OBSOLETE):
-        for name in lake.store.names_in(folder) - committed:
+        for name in lake.store.names_in(folder) - committed - {basename(TEXTS_FOLDER)}:
             lake.store.delete(f"{folder}/{name}")
+    for name in lake.store.names_in(TEXTS_FOLDER) - committed:
+        if not spare_of(name):
+            lake.store.delete(f"{TEXTS_FOLDER}/{name}")
 
 
 def _scan(store: Store, folder: str, batches: Iterable[str], schema: pl.Schema | None = None) -> pl.LazyFrame:
@@ -101,28 +113,39 @@ class Revision:
 
     def edit_records(self, batches: Iterable[str], edit: Edit) -> None:
         """`edit` changes values. It keeps every row, and each row's thread and day."""
-        store, renamed = self.lake.store, {}
+        finder, renamed = TextFinder(self.lake), {}
         for batch in sorted(set(batches)):
-            records = scan_records(store, [batch]).collect()
+            records = self._whole(finder, batch)
             if not (edited := edit(records)).equals(records):
-                renamed[batch] = write_batch(store, edited)
-        if renamed:
-            self._replace(renamed)
-            self._touch(connected(self.index(), scan_threads(store, renamed.values()).collect()))
+                renamed[batch] = self._write(edited)
+        self._replace_edited(renamed)
+
+    def forgo_lost_texts(self, batches: Iterable[str]) -> None:
+        finder = TextFinder(self.lake)
+        self._replace_edited({each: self._write(self._whole(finder, each, may_lack=True)) for each in set(batches)})
+
+    def recall_texts(self, days: Collection[date]) -> None:
+        """Before the days' `payloads` may be edited. Their texts stay with their batches until they are built again."""
+        finder = TextFinder(self.lake)
+        threads = self.index().filter(pl.col("day").is_in(list(days))).select("day", "batch").unique().collect()
+        for batch in sorted(batch for batch in set(threads["batch"]) if not finder.has_file(batch)):
+            texts = texts_in(self._whole(finder, batch), self.lake.manifest.salt)
+            write_texts(self.lake.store, batch, texts, is_brief=True)
+        self._touch(threads)
 
     def remove_records(self, batches: Iterable[str], choose: Choice) -> Counter[str]:
         """Returns how many went, by `file_id`."""
         store, manifest = self.lake.store, self.lake.manifest
         renamed: dict[str, str | None] = {}
         removed: Counter[str] = Counter()
-        threads = []
+        finder, threads = TextFinder(self.lake), []
         for batch in sorted(set(batches)):
             records, is_chosen = scan_records(store, [batch]), choose(batch)
             gone = records.filter(is_chosen).select("file_id", "thread", "session_id", "day").collect()
             if gone.is_empty():
                 continue
-            kept = records.filter(~is_chosen).collect()
-            renamed[batch] = None if kept.is_empty() else write_batch(store, kept)
+            kept = self._whole(finder, batch, ~is_chosen)
+            renamed[batch] = None if kept.is_empty() else self._write(kept)
             removed.update(dict(gone.group_by("file_id").len().iter_rows()))
             threads.append(gone.select("thread", "session_id").unique())
             for day, rows in gone.group_by("day").len().iter_rows():
@@ -152,6 +175,20 @@ class Revision:
         discard_old_ledgers(self.lake)
         discard_old_seals(self.lake)
         _discard_uncommitted(self.lake, (batch for entry in self.ledger for batch in entry.bad_batches))
+
+    def _whole(self, finder: TextFinder, batch: str, *only: pl.Expr, may_lack: bool = False) -> pl.DataFrame:
+        store = self.lake.store
+        records = scan_records(store, [batch]).filter(True, *only).collect()
+        texts = finder.of(records.select("day", "session_id", "trace_id", "thread", batch=pl.lit(batch)))
+        return texts.restored(store, records, may_lack)
+
+    def _write(self, records: pl.DataFrame) -> str:
+        return write_batch(self.lake.store, records, self.lake.manifest.salt)
+
+    def _replace_edited(self, renamed: Mapping[str, str]) -> None:
+        if renamed:
+            self._replace(renamed)
+            self._touch(connected(self.index(), scan_threads(self.lake.store, renamed.values()).collect()))
 
     def _replace(self, renamed: Mapping[str, str | None]) -> None:
         def replaced(batches: list[str]) -> list[str]:

@@ -50,6 +50,8 @@ class Table:
     required: tuple[str, ...]
     """The columns besides `date` that are never null."""
     columns: tuple[Column, ...]
+    compression_level: int = 1
+    """Of zstd. A higher one takes a fifth off prose, and nothing off numbers and hashes."""
 
     @cached_property
     def schema(self) -> pl.Schema:

@@ -109,4 +109,5 @@ PAYLOADS = Table(
         text("kept_as", "The payload mode it was stored in: `masked` or `full`.").one_of("masked", "full"),
         *TEXTS,
     ),
+    compression_level=3,
 )

@@ -120,7 +120,7 @@ def test_a_run_names_the_damaged_file_that_it_needs(audit):
     printed = audit.configure('aliases."gpt-4" = "gpt-4o"').cli("run")
     assert (printed.code, f"events/{path.name}: it cannot be read as Parquet" in printed.err) == (1, True)
     path.unlink()
-    [batch] = audit.lake.glob("_state/records/*")
+    [batch] = audit.lake.glob("_state/records/*.parquet")
     batch.write_bytes(b"")
     assert_one_line(audit.cli("run"), batch, "Restore it")
 

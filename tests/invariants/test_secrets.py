@@ -22,7 +22,7 @@ SURROUNDINGS = one_of("{}", "see {} here", "first\n{}\nlast", "请看：{}。", 
 NAME, TEXT, ADDRESS = "harmless-name", "harmless text", "ann@example.org"
 
 # Settings, and the folders of the lake that may then hold text, and personal data.
-WITH_TEXT = {"payloads", "_state"}
+WITH_TEXT = {"payloads"}
 MODES = {
     "masked": ("", WITH_TEXT, set()),
     "hashes": ('payloads = "hashes"', set(), set()),

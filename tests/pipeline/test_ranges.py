@@ -69,7 +69,7 @@ def run_in_ranges(audit, lines):
 def test_a_big_file_is_cut_and_then_read_only_where_it_has_grown(audit, make, lines_read, tmp_path):
     lines = with_bad_lines(make, 60)
     run_in_ranges(audit, lines[:50])
-    assert len(list(audit.lake.glob("_state/records/*"))) == 4
+    assert len(list(audit.lake.glob("_state/records/*.parquet"))) == 4
     lines_read.clear()
     audit.write(lines).run()
     assert min(lines_read) == 51

@@ -15,12 +15,13 @@ from tests.harness import ABOUT_THE_PIPELINE, Audit, cli
 from tests.logs import agent, chat, claude_reply, event, llm, request, span, tool
 from tests.privacy.world import conversation, files_with, keep, pruned
 
-TEXT = {"payloads", "_state/records"}
+TEXT = {"payloads"}
 
 
 def test_masked_is_the_default(audit):
     audit.run(*conversation("ann"))
     assert files_with(audit.lake, "said-ann") >= TEXT
+    assert not any(folder.startswith("_state") for folder in files_with(audit.lake, "said-ann"))
     assert files_with(audit.lake, "ann@example.com") == files_with(audit.lake, "hunter2") == set()
 
 

@@ -92,7 +92,7 @@ def test_the_same_logs_read_again_bring_nothing_back_and_are_not_late(lake, tabl
     shutil.copy(lake.logs / "old", lake.logs / "old.1")
     (lake.logs / "old").touch()
     assert lake.ask("run", lake.logs)["run"]["records_too_late"] == 0
-    assert not files_with(lake.lake, "said-ann") & {"payloads", "_state/records", "quarantine"}
+    assert not files_with(lake.lake, "said-ann") & {"payloads", "_state/records", "_state/records/texts", "quarantine"}
     assert answers(lake) == before
     assert lake.rows("record_counts", "used", "duplicates", date=day(0)) == [(12, 0), (0, 12)]
 

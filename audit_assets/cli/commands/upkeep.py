@@ -19,7 +19,7 @@ _SOURCES = "Files, folders, globs, or s3://, gs:// or az:// prefixes. Default: A
     " own variables point, such as CLAUDE_CONFIG_DIR or CODEX_HOME.",
 )
 @option("--reread", is_flag=True, help="Also read again the files that were skipped or have bad records.")
-@option("--accept-loss", is_flag=True, help="Leave empty a missing file that cannot be built again.")
+@option("--accept-loss", is_flag=True, help="Go on without what a missing file held, if it cannot be built again.")
 @option("--workers", metavar="N", type=WholeNumber(1), help="Units of work at a time. Default: one a core, up to 8.")
 @option("--scheduler", metavar="ADDRESS", help="Run them on this Dask cluster. Default: AUDIT_SCHEDULER.")
 @takes(*JSON)
