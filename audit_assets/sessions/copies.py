@@ -34,9 +34,9 @@ def tell_apart(records: pl.DataFrame) -> pl.DataFrame:
         # A stream's first lines may have zeros.
         "tokens": pl.when(_is_call, pl.col("input_tokens") > 0).then("input_tokens"),
     }
-    stated = records.select(*_KEY, "id_kind", "kind", "copy_id", "response_id", **what, at=_written_at).with_row_index(
-        "row"
-    )
+    stated = records.select(
+        *_KEY, "id_kind", "kind", "copy_id", "response_id", "sealed_as", **what, at=_written_at
+    ).with_row_index("row")
     prompts = stated.filter(is_kind(Kind.USER_MESSAGE)).drop_nulls("at").select("run", "at", prompt_at="at").sort("at")
     shared = (
         stated.filter(is_shared)
@@ -63,9 +63,22 @@ def tell_apart(records: pl.DataFrame) -> pl.DataFrame:
     is_other = (
         is_other_model | differs("user_id") | differs("response_id") | is_other_event | (gap > _LONGEST_RESEND)
     ).fill_null(False)
-    number = pl.col("number") - pl.col("number").gather("first")
-    further = shared.with_columns(number=is_other.cum_sum()).with_columns(number).filter(pl.col("number") > 0)
-    return _with_ids(records, further.select("row", digest(pl.format("{} {}", "record_id", "number")).alias("id")))
+    return _with_ids(records, _further_ids(shared.with_columns(opens=opens, begins=opens | is_other)))
+
+
+def _further_ids(shared: pl.DataFrame) -> pl.DataFrame:
+    """Made from their times, so that a record which arrives late does not take the id of one that has been sealed."""
+    number, began = pl.col("number"), pl.col("began")
+    numbered = shared.with_columns(
+        number=pl.col("begins").cum_sum(),
+        began=pl.col("at").gather(pl.when("begins").then(pl.row_index()).forward_fill()).dt.epoch().fill_null(0),
+    )
+    original = number.gather("first")
+    if numbered["sealed_as"].count():
+        original = pl.coalesce(pl.when(pl.col("sealed_as").is_not_null()).then(number).min().over("first"), original)
+    turn = number - pl.when(pl.col("opens") | (began != began.shift())).then(number).forward_fill()
+    further = numbered.with_columns(turn=turn).filter(number != original)
+    return further.select("row", id=digest(pl.format("{} {} {}", "record_id", "began", "turn")))
 
 
 def match_by_content(records: pl.DataFrame) -> pl.DataFrame:

@@ -126,3 +126,11 @@ def test_an_end_finds_its_call_after_forget_has_renamed_the_session(audit, table
     assert audit.rows("sessions", "cost_usd", "unfinished_calls") == [(0.03, 1)] * 2
     assert set(audit.rows("tool_calls", "tool", "status")) == {("a", "ok"), ("b", "unfinished"), ("c", "error")}
     assert [files_with(audit.lake, gone) for gone in ("said-end", "alice", "cust-4711")] == [set()] * 3
+
+
+@pytest.mark.parametrize("late_at", [-DAY, DAY + 60])
+def test_a_late_record_with_a_reused_id_takes_no_sealed_events_id(audit, late_at):
+    said = [event("USER_MESSAGE", t * DAY, text=f"day {t}", event_id="1", agent="shop") for t in (0, 1, 2, 3)]
+    pruned(audit.run(*said), keep("payloads", 1, "agents.shop"))
+    audit.write([event("USER_MESSAGE", late_at + 3600, text="late", event_id="1", agent="other")], "late").run()
+    assert audit.table("events")["event_id"].is_unique().all()
