@@ -41,6 +41,7 @@ from audit_assets.oversight.stages import stages as oversight_stages
 from audit_assets.privacy.enforcement import require_sealed_files
 from audit_assets.reliability.stages import stages as reliability_stages
 from audit_assets.sessions.stages import stages as sessions_stages
+from audit_assets.sessions.text_release import release_texts
 from audit_assets.support.stages import stages as support_stages
 
 FEATURES = (
@@ -113,6 +114,8 @@ def running(
 def _close(run: Run) -> None:
     run.note_steps()
     flush_journal(run.lake)
+    if run.command != "check":
+        release_texts(run)
 
 
 @dataclass(frozen=True)

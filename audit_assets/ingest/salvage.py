@@ -17,11 +17,22 @@ from audit_assets.lake.filesystems import wrap_storage_errors
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.ledger import file_id, load_ledger
 from audit_assets.lake.publish import chunks_of
-from audit_assets.privacy.policy import MODES, Policy
-from audit_assets.sessions.batches import Revision, scan_records, scan_threads
-from audit_assets.sessions.texts import KEYS, TextFinder, damaged_days, keys_in, lost_text, texts_in, write_spares
+from audit_assets.privacy.policy import Policy
+from audit_assets.sessions.batches import Revision, in_groups, scan_records, scan_threads
+from audit_assets.sessions.texts import (
+    KEYS,
+    NAMED_AFTER,
+    TextFinder,
+    damaged_days,
+    key_of,
+    keys_in,
+    lost_text,
+    texts_in,
+    write_spares,
+)
 
-_RECORDS_AT_ONCE = 20_000
+_RECORDS_AT_ONCE, _FILES_AT_ONCE = 20_000, 100
+_RECORD = ["copy_id", "kept_as"]
 
 
 def salvage_texts(run: Run, accepts_loss: bool = False) -> None:
@@ -31,28 +42,40 @@ def salvage_texts(run: Run, accepts_loss: bool = False) -> None:
     days = sorted(lake.manifest.of("payloads")) if accepts_loss else damaged
     if not days or (lost := _lost(lake, days)).is_empty():
         return
-    for texts in chain(_left_in(lake, damaged), _in_logs(run, set(lost["file_id"]))):
-        found = texts.join(lost.select("day", "key"), on="key")
-        write_spares(lake.store, found, dict.fromkeys(days, "salvage"))
-        if (lost := lost.join(found, on="key", how="anti")).is_empty():
-            return
-    if not accepts_loss:
-        raise lost_text(lake.store, min(lost["day"]))
-    revision = Revision(lake)
-    revision.forgo_lost_texts(lost["batch"])
+    builds = dict.fromkeys(days, "salvage")
+    for texts in _left_in(lake, damaged):
+        write_spares(lake.store, texts.unique("key").join(lost.select("day", "key").unique(), on="key"), builds)
+        lost = lost.join(texts, on="key", how="anti")
+    # By record, since masking may have changed and the texts' keys with it.
+    wanted, keys = lost.select(*_RECORD, "day").unique(), []
+    policy = Policy.of(lake, run.settings)
+    for logged in _in_logs(run, policy, set(lost["file_id"])) if len(wanted) else ():
+        found = policy.protect_as_kept(logged.unique("copy_id").join(wanted, on="copy_id"))
+        write_spares(lake.store, texts_in(found, lake.manifest.salt, "day"), builds)
+        keys.append(found.select(*_RECORD, **{KEYS[name]: key_of(pl.col(name), lake.manifest.salt) for name in KEYS}))
+        if (wanted := wanted.join(found, on="copy_id", how="anti")).is_empty():
+            break
+    if len(wanted) and not accepts_loss:
+        raise lost_text(lake.store, min(wanted["day"]))
+    revision, new = Revision(lake), pl.concat(keys).unique(_RECORD) if keys else None
+    revision.replace_keys(lost["batch"], lambda records: records if new is None else records.update(new, on=_RECORD))
     revision.commit()
 
 
 def _lost(lake: Lake, days: Sequence[date]) -> pl.DataFrame:
-    """The `day`, `batch`, `file_id` and `key` of each text that cannot be found."""
+    """The `key` of each text that cannot be found, with its record and where that is."""
     store, finder, is_of_the_days = lake.store, TextFinder(lake), pl.col("day").is_in(days)
     batches = scan_threads(store, lake.manifest.batches).filter(is_of_the_days).select("batch").unique().collect()
-    lost = []
-    for batch in batches["batch"]:
+    columns, lost = (*_RECORD, "day", "batch", "file_id"), []
+
+    def read(batch: str) -> tuple[str, pl.DataFrame]:
         records = scan_records(store, [batch]).filter(is_of_the_days).with_columns(batch=pl.lit(batch))
-        places = records.select("day", "batch", "file_id", "session_id", "trace_id", "thread", *KEYS.values()).collect()
-        _, missing = finder.of(places).find(store, keys_in(places))
-        lost.append(keys_in(places, "day", "batch", "file_id").join(missing, on="key"))
+        return batch, records.select(*columns, *NAMED_AFTER, *KEYS.values()).collect()
+
+    for group in in_groups(map(read, batches["batch"])):
+        records = pl.concat(each for _, each in group)
+        _, missing = finder.of(records).find(store, keys_in(records))
+        lost.append(keys_in(records, *columns).join(missing, on="key"))
     return pl.concat(lost) if lost else pl.DataFrame()
 
 
@@ -62,24 +85,20 @@ def _left_in(lake: Lake, days: Iterable[date]) -> Iterator[pl.DataFrame]:
             yield from (texts_in(rows, lake.manifest.salt) for rows in chunks_of(lake, "payloads", day))
 
 
-def _in_logs(run: Run, file_ids: set[str]) -> Iterator[pl.DataFrame]:
-    policy = Policy.of(run.lake, run.settings)
+def _in_logs(run: Run, policy: Policy, file_ids: set[str]) -> Iterator[pl.DataFrame]:
     records, settings = _records_in(_files(run, file_ids), policy), policy.settings
     while some := list(islice(records, _RECORDS_AT_ONCE)):
-        staged = policy.protect(staged_frame([as_block(some)], settings.hash_key, settings.text_key))
-        # The rest of its conversation may have had a record masked further.
-        masked = policy.tighten(staged, pl.lit(MODES.index("masked")))
-        yield texts_in(pl.concat([staged, masked]), run.lake.manifest.salt)
+        yield staged_frame([as_block(some)], settings.hash_key, settings.text_key)
 
 
 def _files(run: Run, file_ids: set[str]) -> list[SourceFile]:
-    """From the run's sources, or from where they were read on this machine."""
+    """First those that the records came from, then the run's other sources: a log may have been rotated or moved."""
     paths = (entry.source_file for entry in load_ledger(run.lake) if entry.file_id in file_ids)
     files: set[SourceFile] = set()
     for source in (*run.settings.sources, *filter(os.path.isfile, paths)):
         with suppress(AuditError):
             files.update(list_sources([source], run.lake.store.url))
-    return sorted(file for file in files if file_id(file.url) in file_ids)
+    return sorted(files, key=lambda file: (file_id(file.url) not in file_ids, file))
 
 
 def _records_in(files: Sequence[SourceFile], policy: Policy) -> Iterator[Record]:
@@ -87,7 +106,8 @@ def _records_in(files: Sequence[SourceFile], policy: Policy) -> Iterator[Record]
     from audit_assets.formats.json_text.framing import NotALogError
     from audit_assets.ingest.reading import read_file
 
-    for file, stream in opened(files):
+    groups = (files[first : first + _FILES_AT_ONCE] for first in range(0, len(files), _FILES_AT_ONCE))
+    for file, stream in chain.from_iterable(map(opened, groups)):
         if not isinstance(stream, str):
             with suppress(NotALogError), wrap_storage_errors("read", file.url):
                 for _, found in read_file(file, stream, policy.settings)[1]:

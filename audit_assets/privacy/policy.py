@@ -177,6 +177,12 @@ class Policy:
         forgotten = as_hashes(user.is_in(self.eraser.stand_ins))
         return self.tighten(records, pl.max_horizontal(self.strictness("thread", self.loosest), forgotten))
 
+    def protect_as_kept(self, records: pl.DataFrame) -> pl.DataFrame:
+        """New records, with their text masked as each one's `kept_as` says."""
+        is_full = pl.col("kept_as") == "full"
+        parts = (_masked(records.filter(is_full), self._credentials), self._mask(records.filter(~is_full)))
+        return self.eraser.erase(pl.concat(parts))
+
     def mask_again(self, records: pl.DataFrame) -> pl.DataFrame:
         """Staged records, as they would be staged now."""
         names = self.masker.pseudonymize_records(records.drop(*_OF_THE_FILE, "template"))

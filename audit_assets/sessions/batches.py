@@ -2,8 +2,9 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import date
+from itertools import filterfalse
 from posixpath import basename
 
 import polars as pl
@@ -21,18 +22,20 @@ _THREADS, _BAD_RECORDS = "_state/threads", "_state/bad_records"
 _OBSOLETE = "_state/obsolete"
 # Small, so that a unit can pass over the records of others.
 _ROW_GROUP = 12_500
+_RECORDS_AT_ONCE = 50_000
 _SCHEMA = pl.Schema(STAGED_SCHEMA | dict.fromkeys(KEYS.values(), pl.UInt64()))
 
 
 Edit = Callable[[pl.DataFrame], pl.DataFrame]
 Choice = Callable[[str], pl.Expr]
 """For a batch, which of its records."""
+_Batch = tuple[str, pl.DataFrame]
 
 
 def write_batch(store: Store, records: pl.DataFrame, salt: str) -> str:
     batch = uuid.uuid4().hex
     keyed, texts = without_texts(records, salt)
-    write_texts(store, batch, texts, is_brief=True)
+    write_texts(store, f"{batch}.parquet", texts)
     known = keyed.select(column.name for column in keyed if column.count())
     store.write_frame(f"{RECORDS_FOLDER}/{batch}.parquet", known, _ROW_GROUP)
     write_index(store, batch, records)
@@ -91,6 +94,19 @@ def _scan(store: Store, folder: str, batches: Iterable[str], schema: pl.Schema |
     return store.scan([f"{folder}/{batch}.parquet" for batch in sorted(set(batches))], schema)
 
 
+def in_groups(batches: Iterable[_Batch]) -> Iterator[list[_Batch]]:
+    """Small ones go together, or each would read its days' `payloads` again."""
+    group, rows = list[_Batch](), 0
+    for batch, records in batches:
+        if group and rows + len(records) > _RECORDS_AT_ONCE:
+            yield group
+            group, rows = [], 0
+        group.append((batch, records))
+        rows += len(records)
+    if group:
+        yield group
+
+
 class Revision:
     def __init__(self, lake: Lake) -> None:
         self.lake = lake
@@ -113,44 +129,40 @@ class Revision:
 
     def edit_records(self, batches: Iterable[str], edit: Edit) -> None:
         """`edit` changes values. It keeps every row, and each row's thread and day."""
-        finder, renamed = TextFinder(self.lake), {}
-        for batch in sorted(set(batches)):
-            records = self._whole(finder, batch)
-            if not (edited := edit(records)).equals(records):
-                renamed[batch] = self._write(edited)
-        self._replace_edited(renamed)
+        edits = ((batch, records, edit(records)) for batch, records in self._with_texts(self._read(batches)))
+        self._replace_edited({batch: self._write(new) for batch, old, new in edits if not new.equals(old)})
 
-    def forgo_lost_texts(self, batches: Iterable[str]) -> None:
-        finder = TextFinder(self.lake)
-        self._replace_edited({each: self._write(self._whole(finder, each, may_lack=True)) for each in set(batches)})
+    def replace_keys(self, batches: Iterable[str], edit: Edit) -> None:
+        """`edit` is given records with keys in place of their texts. A text that cannot be found is given up."""
+        edited = self._with_texts(((batch, edit(records)) for batch, records in self._read(batches)), may_lack=True)
+        self._replace_edited({batch: self._write(records) for batch, records in edited})
 
     def recall_texts(self, days: Collection[date]) -> None:
         """Before the days' `payloads` may be edited. Their texts stay with their batches until they are built again."""
-        finder = TextFinder(self.lake)
         threads = self.index().filter(pl.col("day").is_in(list(days))).select("day", "batch").unique().collect()
-        for batch in sorted(batch for batch in set(threads["batch"]) if not finder.has_file(batch)):
-            texts = texts_in(self._whole(finder, batch), self.lake.manifest.salt)
-            write_texts(self.lake.store, batch, texts, is_brief=True)
+        released = filterfalse(TextFinder(self.lake).has_file, threads["batch"])
+        for batch, records in self._with_texts(self._read(released)):
+            write_texts(self.lake.store, f"{batch}.parquet", texts_in(records, self.lake.manifest.salt))
         self._touch(threads)
 
     def remove_records(self, batches: Iterable[str], choose: Choice) -> Counter[str]:
         """Returns how many went, by `file_id`."""
         store, manifest = self.lake.store, self.lake.manifest
-        renamed: dict[str, str | None] = {}
         removed: Counter[str] = Counter()
-        finder, threads = TextFinder(self.lake), []
+        threads, losing = [], []
         for batch in sorted(set(batches)):
-            records, is_chosen = scan_records(store, [batch]), choose(batch)
-            gone = records.filter(is_chosen).select("file_id", "thread", "session_id", "day").collect()
+            chosen = scan_records(store, [batch]).filter(choose(batch))
+            gone = chosen.select("file_id", "thread", "session_id", "day").collect()
             if gone.is_empty():
                 continue
-            kept = self._whole(finder, batch, ~is_chosen)
-            renamed[batch] = None if kept.is_empty() else self._write(kept)
+            losing.append(batch)
             removed.update(dict(gone.group_by("file_id").len().iter_rows()))
             threads.append(gone.select("thread", "session_id").unique())
             for day, rows in gone.group_by("day").len().iter_rows():
                 manifest.of(RECORDS)[day].rows -= rows
-        if renamed:
+        if losing:
+            kept = self._with_texts((batch, records.filter(~choose(batch))) for batch, records in self._read(losing))
+            renamed = {batch: None if records.is_empty() else self._write(records) for batch, records in kept}
             # While the index still has the days that they were on.
             self._touch(connected(self.index(), pl.concat(threads)))
             self._replace(renamed)
@@ -176,11 +188,20 @@ class Revision:
         discard_old_seals(self.lake)
         _discard_uncommitted(self.lake, (batch for entry in self.ledger for batch in entry.bad_batches))
 
-    def _whole(self, finder: TextFinder, batch: str, *only: pl.Expr, may_lack: bool = False) -> pl.DataFrame:
-        store = self.lake.store
-        records = scan_records(store, [batch]).filter(True, *only).collect()
-        texts = finder.of(records.select("day", "session_id", "trace_id", "thread", batch=pl.lit(batch)))
-        return texts.restored(store, records, may_lack)
+    def _read(self, batches: Iterable[str]) -> Iterator[_Batch]:
+        """In the order in which they were added, so that neighbours have much the same days."""
+        wanted = set(batches)
+        for batch in filter(wanted.__contains__, self.lake.manifest.batches):
+            yield batch, scan_records(self.lake.store, [batch]).collect()
+
+    def _with_texts(self, batches: Iterable[_Batch], may_lack: bool = False) -> Iterator[_Batch]:
+        finder = TextFinder(self.lake)
+        for group in in_groups(batches):
+            records = pl.concat(each.with_columns(batch=pl.lit(batch)) for batch, each in group)
+            restored = finder.of(records).restored(self.lake.store, records, may_lack).drop("batch")
+            for batch, each in group:
+                yield batch, restored.head(len(each))
+                restored = restored.slice(len(each))
 
     def _write(self, records: pl.DataFrame) -> str:
         return write_batch(self.lake.store, records, self.lake.manifest.salt)

@@ -8,16 +8,15 @@ from functools import partial
 import polars as pl
 
 from audit_assets.config import Settings
-from audit_assets.engine.run import Run
 from audit_assets.engine.stage import Rows, Stage
 from audit_assets.engine.staleness import stale_days
 from audit_assets.engine.workers import Unit
 from audit_assets.lake.lake import Lake
-from audit_assets.lake.manifest import RECORDS, TEXT_LOST, TEXTS_FOLDER
+from audit_assets.lake.manifest import RECORDS, TEXT_LOST
 from audit_assets.lake.store import Store
 from audit_assets.sessions.batches import scan_records, scan_threads
 from audit_assets.sessions.events import build_events
-from audit_assets.sessions.texts import TextFinder, Texts, not_in_payloads, spare_of, write_spares
+from audit_assets.sessions.texts import TextFinder, Texts, not_in_payloads, write_spares
 from audit_assets.sessions.threads import connected, in_memory, with_conversations
 from audit_assets.tables.declaration import sparse
 
@@ -104,20 +103,3 @@ def _events_of(
     spare = not_in_payloads(records, built["payloads"].filter(~pl.col("date").is_in(sealed)), unit.texts.salt)
     write_spares(store, spare.filter(pl.col("day").is_in(list(builds))), builds)
     return built
-
-
-def release_texts(run: Run) -> None:
-    """Delete the files of texts that the days' latest builds have made needless."""
-    lake = run.lake
-    if not (names := lake.store.names_in(TEXTS_FOLDER)):
-        return
-    stale = stale_days(lake, next(each for each in run.stages if each.name == "events"), run.settings.first_day)
-    builds = {day: built.built_from for day, built in lake.manifest.of("payloads").items() if day not in stale}
-    batches = {batch for batch in lake.manifest.batches if f"{batch}.parquet" in names}
-    waiting = scan_threads(lake.store, batches).filter(~pl.col("day").is_in(list(builds))).select("batch").unique()
-    needless = [f"{batch}.parquet" for batch in batches.difference(waiting.collect()["batch"])]
-    needless += [name for name in names if (spare := spare_of(name)) and builds.get(spare[0], spare[1]) != spare[1]]
-    if needless:
-        lake.commit()
-    for name in needless:
-        lake.store.delete(f"{TEXTS_FOLDER}/{name}")

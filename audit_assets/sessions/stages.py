@@ -17,7 +17,7 @@ from audit_assets.lake.manifest import RECORDS
 from audit_assets.pricing.rates import PriceList
 from audit_assets.sessions.activity import active_periods
 from audit_assets.sessions.calls import llm_calls, tool_calls
-from audit_assets.sessions.conversations import event_units, release_texts
+from audit_assets.sessions.conversations import event_units
 from audit_assets.sessions.events import total_record_counts
 from audit_assets.sessions.owners import with_owners
 from audit_assets.sessions.repricing import reprice_pruned_days
@@ -41,7 +41,6 @@ def stages(settings: Settings, timezone: str) -> list[Stage]:
             settings=(settings.errors, settings.sessions.max_days, settings.first_day),
             merges={"record_counts": total_record_counts},
             from_state=("record_counts",),
-            after=release_texts,
             reach=partial(_days_reached, timezone),
             checks=(_RECORDS_ACCOUNTED_FOR, unique_keys("events")),
         ),

@@ -7,7 +7,7 @@ A text is always in at least one of three places:
 - a *spare* file of that day, which has what `payloads` does not: what only a copy said, or what is filed under an
   earlier day. `prune` and `forget` edit a sealed day's `payloads`, so all the texts that it still needs are spare.
 
-A text is known by its content, so a wrong one is never found.
+A key is a hash of the text, so any file that has the text will do.
 """
 
 import hashlib
@@ -29,15 +29,16 @@ from audit_assets.sessions.ordering import conversation_of_session
 from audit_assets.tables.events import PAYLOADS, TEXT_NAMES
 
 KEYS = {name: f"{name}_key" for name in TEXT_NAMES}
+NAMED_AFTER = ("session_id", "trace_id", "thread")
+"""What a conversation may be named after."""
 
 _SCHEMA = pl.Schema({"key": pl.UInt64(), "text": pl.String()})
-_STRETCH_ROWS, _STRETCHES_AT_ONCE = 25_000, 6
-# What a conversation may be named after.
-_NAMES = ("session_id", "trace_id", "thread")
+_STRETCH_ROWS, _STRETCHES_AT_ONCE = 25_000, 4
+_FEW_FILES = 8
 
 
 def key_of(text: pl.Expr, salt: str) -> pl.Expr:
-    """Salted, so that nobody can write a message that takes the place of another."""
+    """Salted, since two texts with one unsalted hash are easy to write."""
     return short_digest(text, int(salt[:15], 16))
 
 
@@ -64,12 +65,14 @@ def without_texts(records: pl.DataFrame, salt: str) -> tuple[pl.DataFrame, pl.Da
     return keyed.drop(names), pl.concat([_SCHEMA.to_frame(), *texts])
 
 
-def write_texts(store: Store, name: str, texts: pl.DataFrame, is_brief: bool = False) -> None:
-    """A file that `is_brief` is read and deleted within the run, and on a disk is not worth compressing well."""
+def write_texts(store: Store, name: str, texts: pl.DataFrame) -> None:
     if not texts.is_empty():
         distinct = texts.select(_SCHEMA.names()).filter(pl.col("key").is_first_distinct())
-        write = store.temp_draft if is_brief and not store.is_remote else store.temp_frame
-        store.put(write(distinct), f"{TEXTS_FOLDER}/{name}.parquet")
+        store.write_frame(f"{TEXTS_FOLDER}/{name}", distinct)
+
+
+def scan_texts(store: Store, files: Sequence[str]) -> pl.LazyFrame:
+    return store.scan(files, _SCHEMA)
 
 
 def write_spares(store: Store, texts: pl.DataFrame, builds: Mapping[date, str]) -> None:
@@ -77,7 +80,7 @@ def write_spares(store: Store, texts: pl.DataFrame, builds: Mapping[date, str]) 
     for (day,), of_day in texts.partition_by("day", as_dict=True).items():
         # So that a unit which runs twice leaves one file.
         content = hashlib.sha256(str(of_day["key"].unique().sort().to_list()).encode()).hexdigest()[:16]
-        write_texts(store, f"{day}.{builds[day]}.{content}", of_day)
+        write_texts(store, f"{day}.{builds[day]}.{content}.parquet", of_day)
 
 
 def spare_of(name: str) -> tuple[date, str] | None:
@@ -96,8 +99,8 @@ class Texts:
     """Where the texts of some records are, in the order to look."""
 
     salt: str
-    files: Sequence[Sequence[str]]
-    """Those of their batches, then the spare ones."""
+    files: Sequence[str]
+    """Those of their batches, and the spare ones of their days."""
     stretches: Sequence[tuple[str, int]]
     """The file and first row of each stretch of `payloads` that has one of their conversations."""
     payloads: Sequence[str]
@@ -119,14 +122,14 @@ class Texts:
     def find(self, store: Store, keys: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The `key` and `text` of those that are found, and the keys of the others."""
         found, missing = [_SCHEMA.to_frame()], keys.unique()
-        for texts in self._candidates(store) if len(missing) else ():
+        for texts in self._candidates(store, missing) if len(missing) else ():
             found.append(texts.join(missing.lazy(), on="key", how="semi").collect(engine="streaming").unique("key"))
             if (missing := missing.join(found[-1], on="key", how="anti")).is_empty():
                 break
         return pl.concat(found), missing
 
-    def _candidates(self, store: Store) -> Iterator[pl.LazyFrame]:
-        yield from (store.scan(files, _SCHEMA) for files in self.files if files)
+    def _candidates(self, store: Store, keys: pl.DataFrame) -> Iterator[pl.LazyFrame]:
+        yield scan_texts(store, self.files if len(self.files) <= _FEW_FILES else _having(store, self.files, keys))
         yield from self._in(store, self.stretches)
         for file in self.payloads:
             rows = store.scan([file]).select(pl.len()).collect().item()
@@ -141,10 +144,17 @@ class Texts:
             yield texts_in(pl.concat(scans).collect(), self.salt).lazy()
 
 
+def _having(store: Store, files: Sequence[str], keys: pl.DataFrame) -> list[str]:
+    """A big day may have a spare file from each of its units. Of those with a common text, the first will do."""
+    held = pl.concat(scan_texts(store, [file]).select("key", file=number) for number, file in enumerate(files))
+    firsts = held.join(keys.lazy(), on="key", how="semi").group_by("key").min().select("file").unique()
+    return [files[number] for number in sorted(firsts.collect(engine="streaming")["file"])]
+
+
 def lost_text(store: Store, day: date) -> AuditError:
     return AuditError(
-        f"Text that was only in {store.url}/{file_of('payloads', day)} is missing. Restore that file or the logs that"
-        " it came from, or go on without the text with `agent-audit run --accept-loss`."
+        f"Some text is neither in {store.url}/{file_of('payloads', day)} nor under {TEXTS_FOLDER}. Restore those, name"
+        " the logs that it came from in a run, or go on without it with `agent-audit run --accept-loss`."
     )
 
 
@@ -165,14 +175,14 @@ class TextFinder:
         days = sorted(released["day"].unique())
         spares = [f"{TEXTS_FOLDER}/{name}" for day in days for name in self._spares.get(day, ())]
         days = [day for day in days if day in self._days_with_payloads]
-        names = pl.concat(released.select(name=short_digest(pl.col(name))) for name in _NAMES)
+        names = pl.concat(released.select(name=short_digest(pl.col(name))) for name in NAMED_AFTER)
         stretches = [
             (file_of("payloads", day), start)
             for day in days
             for start in self._stretches_of(day).join(names, on="name", how="semi")["start"].unique().sort()
         ]
         own = [f"{TEXTS_FOLDER}/{batch}.parquet" for batch in batches]
-        return Texts(self._lake.manifest.salt, [own, spares], stretches, self._lake.files("payloads", days))
+        return Texts(self._lake.manifest.salt, own + spares, stretches, self._lake.files("payloads", days))
 
     @cached_property
     def _spares(self) -> dict[date, list[str]]:

@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import suppress
+from unittest.mock import patch
 
 import pytest
 from polars.testing import assert_frame_equal
@@ -22,6 +23,10 @@ def _only_events(monkeypatch):
 
 def said(text, t, session="s", **fields):
     return event("USER_MESSAGE", t, session, text=text, **fields)
+
+
+def kill(*_):
+    raise KilledError
 
 
 def inputs(audit):
@@ -94,10 +99,9 @@ def test_a_run_killed_while_a_session_moves_to_the_day_before_loses_no_text(tmp_
     assert kills > 10
 
 
-def test_a_live_session_of_a_sealed_day_keeps_its_text_though_prune_is_killed_and_masking_changes(audit, monkeypatch):
+def test_a_live_session_of_a_sealed_day_keeps_its_text_though_prune_is_killed_and_masking_changes(audit):
     audit.run(*conversation("cal", agent="clinic")).write([said("order A-77 please", 0, agent="shop")], "shop").run()
-    monkeypatch.setattr("audit_assets.privacy.prune._expire", lambda *_: (_ for _ in ()).throw(KilledError))
-    with pytest.raises(KilledError):
+    with patch("audit_assets.privacy.prune._expire", kill), pytest.raises(KilledError):
         audit.configure(keep("payloads", 5, "agents.clinic")).cli("prune")
 
     run_without_logs(audit.configure("masking.patterns = ['A-\\d+']"))
@@ -113,6 +117,42 @@ def test_deleted_payloads_come_back_from_the_logs(audit, tmp_path, settings):
     audit.ask("run")
     assert_same_tables(audit.lake, clean)
     assert not list((audit.lake / SPARE).iterdir())
+
+
+def test_they_come_back_from_a_rotated_log_and_under_other_masking(audit):
+    audit.run(said("order A-77", 0), *(said("ok", t) for t in (1, 2)))
+    (audit.logs / "log.jsonl").rename(audit.logs / "log.jsonl.1")
+    payloads_of(audit).unlink()
+    assert inputs(audit.configure("masking.patterns = ['A-\\d+']").run()) == ["ok", "ok", "order [MASKED]"]
+    assert files_with(audit.lake, "A-77") == set()
+
+
+def test_forget_reaches_the_spare_text_of_a_day_that_is_never_built(audit):
+    audit.write([said("hello", MIDNIGHT - 1, user_id="ann-77"), said("secret", MIDNIGHT + 1), said("hi", 5 * DAY, "b")])
+    with patch("audit_assets.sessions.stages._days_reached", kill), pytest.raises(KilledError):
+        audit.run()
+    assert list((audit.lake / SPARE).glob(f"{day(1)}.*"))
+
+    audit.configure(f"first_day = {day(3)}").run().ask("forget", "--user", "ann-77")
+    assert files_with(audit.lake, "secret") == set()
+
+
+def test_forget_removes_spare_text_though_a_check_fails(audit, monkeypatch):
+    audit.run(said("hello", MIDNIGHT - 1, user_id="ann-77"), said("secret", MIDNIGHT + 1))
+    assert files_with(audit.lake, "secret") == {"payloads", SPARE}
+    monkeypatch.setattr("audit_assets.sessions.stages.daily", lambda *_: {})
+    assert (audit.cli("forget", "--user", "ann-77").code, files_with(audit.lake, "secret")) == (1, set())
+
+
+def test_a_unit_reads_only_the_spare_files_that_have_its_texts(audit, monkeypatch):
+    monkeypatch.setattr(conversations, "UNIT_RECORDS", 3)
+    nights = [(f"s{number}", MIDNIGHT - 99 + number) for number in range(15)]
+    audit.run(*(said(text, t + late, name) for name, t in nights for text, late in (("hi", 0), (name, 99), ("ok", 99))))
+    assert len(list((audit.lake / SPARE).iterdir())) > 10
+    before, having, read = audit.table("payloads"), texts._having, []
+    monkeypatch.setattr(texts, "_having", lambda *given: read.append(having(*given)) or read[-1])
+    assert_frame_equal(audit.configure(OTHER_SETTINGS).run().table("payloads"), before)
+    assert max(map(len, read)) == 2
 
 
 def test_a_changed_file_of_payloads_gives_what_it_still_has_and_the_logs_the_rest(audit):
