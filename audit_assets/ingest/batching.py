@@ -1,7 +1,8 @@
 """Gathers the records of many files into batches, and masks and stores each while the next is decoded."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
@@ -40,22 +41,35 @@ _BATCH_BYTES = 32 * 2**20
 _BATCH_BAD_RECORDS = 10_000
 
 
+class _Background(threading.local):
+    """Polars compiles each of masking's patterns again in every thread, so a worker keeps one from unit to unit."""
+
+    def __init__(self) -> None:
+        self.thread = ThreadPoolExecutor(1)
+
+
+_background = _Background()
+
+
 @contextmanager
 def in_background() -> Iterator[Defer]:
     """Gives a function that starts a job as soon as the one before has ended. All have ended on leaving."""
     running: list[Future[None]] = []
 
-    def wait() -> None:
+    def finish() -> None:
         if running:
-            running.pop().result()
+            running[-1].result()
+            running.clear()
 
     def defer(job: Callable[[], None]) -> None:
-        wait()
-        running.append(thread.submit(job))
+        finish()
+        running.append(_background.thread.submit(job))
 
-    with ThreadPoolExecutor(1) as thread:
+    try:
         yield defer
-        wait()
+        finish()
+    finally:
+        wait(running)
 
 
 @dataclass(slots=True)
@@ -117,7 +131,8 @@ class BatchWriter:
         fresh = self._without_unchanged(records, batch.entries)
         if not fresh.is_empty():
             stored = self._marked_late(fresh.drop("file", "undated_day"))
-            name = write_batch(self._store, stored, self._salt)
+            is_due = (stored["day"] >= (settings.first_day or date.min)).all()
+            name = write_batch(self._store, stored, self._salt, is_due)
             for number, staged in fresh.group_by("file").len().iter_rows():
                 batch.entries[number].staged += staged
                 batch.entries[number].batches.append(name)

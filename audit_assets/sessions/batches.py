@@ -32,10 +32,11 @@ Choice = Callable[[str], pl.Expr]
 _Batch = tuple[str, pl.DataFrame]
 
 
-def write_batch(store: Store, records: pl.DataFrame, salt: str) -> str:
+def write_batch(store: Store, records: pl.DataFrame, salt: str, is_due: bool = False) -> str:
+    """It `is_due` if all its days are about to be built."""
     batch = uuid.uuid4().hex
     keyed, texts = without_texts(records, salt)
-    write_texts(store, f"{batch}.parquet", texts)
+    write_texts(store, f"{batch}.parquet", texts, is_brief=is_due)
     known = keyed.select(column.name for column in keyed if column.count())
     store.write_frame(f"{RECORDS_FOLDER}/{batch}.parquet", known, _ROW_GROUP)
     write_index(store, batch, records)

@@ -65,10 +65,12 @@ def without_texts(records: pl.DataFrame, salt: str) -> tuple[pl.DataFrame, pl.Da
     return keyed.drop(names), pl.concat([_SCHEMA.to_frame(), *texts])
 
 
-def write_texts(store: Store, name: str, texts: pl.DataFrame) -> None:
+def write_texts(store: Store, name: str, texts: pl.DataFrame, is_brief: bool = False) -> None:
+    """A file that `is_brief` should be gone by the end of the run, so on a disk it is not worth compressing."""
     if not texts.is_empty():
         distinct = texts.select(_SCHEMA.names()).filter(pl.col("key").is_first_distinct())
-        store.write_frame(f"{TEXTS_FOLDER}/{name}", distinct)
+        write = store.temp_draft if is_brief and not store.is_remote else store.temp_frame
+        store.put(write(distinct), f"{TEXTS_FOLDER}/{name}")
 
 
 def scan_texts(store: Store, files: Sequence[str]) -> pl.LazyFrame:

@@ -137,11 +137,11 @@ def test_forget_reaches_the_spare_text_of_a_day_that_is_never_built(audit):
     assert files_with(audit.lake, "secret") == set()
 
 
-def test_forget_removes_spare_text_though_a_check_fails(audit, monkeypatch):
+def test_forget_removes_spare_text_though_a_check_fails(audit):
     audit.run(said("hello", MIDNIGHT - 1, user_id="ann-77"), said("secret", MIDNIGHT + 1))
     assert files_with(audit.lake, "secret") == {"payloads", SPARE}
-    monkeypatch.setattr("audit_assets.sessions.stages.daily", lambda *_: {})
-    assert (audit.cli("forget", "--user", "ann-77").code, files_with(audit.lake, "secret")) == (1, set())
+    with patch("audit_assets.sessions.stages.daily", lambda *_: {}):
+        assert (audit.cli("forget", "--user", "ann-77").code, files_with(audit.lake, "secret")) == (1, set())
 
 
 def test_a_unit_reads_only_the_spare_files_that_have_its_texts(audit, monkeypatch):
