@@ -143,7 +143,8 @@ class Texts:
                 store.scan([file], PAYLOADS.schema).select(TEXT_NAMES).slice(start, _STRETCH_ROWS)
                 for file, start in stretches[first : first + _STRETCHES_AT_ONCE]
             )
-            yield texts_in(pl.concat(scans).collect(), self.salt).lazy()
+            # In one query, Polars would share the scan among the slices, and read the file from its start.
+            yield texts_in(pl.concat(scan.collect() for scan in scans), self.salt).lazy()
 
 
 def _having(store: Store, files: Sequence[str], keys: pl.DataFrame) -> list[str]:
