@@ -19,7 +19,7 @@ from functools import cached_property
 
 import polars as pl
 
-from audit_assets.engine.checks import require_intact
+from audit_assets.engine.checks import first_changed, require_intact
 from audit_assets.errors import AuditError
 from audit_assets.lake.lake import Lake, file_of
 from audit_assets.lake.manifest import TEXTS_FOLDER
@@ -202,17 +202,17 @@ class TextFinder:
         return {day for day in built if built[day].rows or built[day].is_dirty}.difference(damaged_days(self._lake))
 
     def _stretches_of(self, day: date) -> pl.DataFrame:
+        """The `start` of each stretch of the day's `payloads`, with a hash of each conversation's `name` in it."""
+        lake = self._lake
         if day not in self._stretches:
-            manifest = self._lake.manifest
-            if not manifest.of("payloads")[day].is_dirty:
-                require_intact(self._lake, "payloads", [day])
-            start = pl.col("row") // _STRETCH_ROWS * _STRETCH_ROWS
-            sessions = (
-                self._lake.scan("payloads", [day]).with_row_index("row").select("session_id", start=start).unique()
-            )
-            self._stretches[day] = sessions.select("start", name=short_digest(conversation_of_session)).collect(
-                engine="streaming"
-            )
+            if not lake.manifest.of("payloads")[day].is_dirty and first_changed(lake, "payloads", [day]):
+                # Reporting that commits, and the caller may be halfway through a change.
+                lake.roll_back()
+                require_intact(lake, "payloads", [day])
+            rows = lake.scan("payloads", [day]).with_row_index("row")
+            sessions = rows.select("session_id", start=pl.col("row") // _STRETCH_ROWS * _STRETCH_ROWS).unique()
+            names = sessions.select("start", name=short_digest(conversation_of_session))
+            self._stretches[day] = names.collect(engine="streaming")
         return self._stretches[day]
 
 

@@ -163,6 +163,14 @@ def test_a_changed_file_of_payloads_gives_what_it_still_has_and_the_logs_the_res
     assert inputs(audit.run()) == ["in a log that is gone", "in a log that is there", "new"]
 
 
+def test_a_changed_file_that_is_met_while_records_are_edited_leaves_no_half_of_the_edit(audit):
+    start, *rest = conversation("cal", agent="clinic")
+    audit.configure('agents.clinic.payloads = "hashes"').run(*rest)
+    audit.table("payloads").head(1).write_parquet(payloads_of(audit))
+    assert "Run again" in audit.write([start], "late").cli("run", audit.logs).err
+    assert (sum(audit.run().rows("record_counts", "duplicates")), files_with(audit.lake, "said-cal")) == (0, set())
+
+
 def test_text_that_is_nowhere_stops_runs_until_its_loss_is_accepted(audit):
     audit.write([said("lost", 0), llm(1)], "gone").run(said("found", 2))
     (audit.logs / "gone").unlink()
