@@ -18,7 +18,7 @@ from audit_assets.lake.lake import Lake
 from audit_assets.lake.ledger import file_id, load_ledger
 from audit_assets.lake.publish import chunks_of
 from audit_assets.privacy.policy import Policy
-from audit_assets.sessions.batches import Revision, in_groups, scan_records, scan_threads
+from audit_assets.sessions.batches import Revision, batches_on, in_groups, scan_records
 from audit_assets.sessions.texts import (
     KEYS,
     NAMED_AFTER,
@@ -65,14 +65,13 @@ def salvage_texts(run: Run, accepts_loss: bool = False) -> None:
 def _lost(lake: Lake, days: Sequence[date]) -> pl.DataFrame:
     """The `key` of each text that cannot be found, with its record and where that is."""
     store, finder, is_of_the_days = lake.store, TextFinder(lake), pl.col("day").is_in(days)
-    batches = scan_threads(store, lake.manifest.batches).filter(is_of_the_days).select("batch").unique().collect()
     columns, lost = (*_RECORD, "day", "batch", "file_id"), []
 
     def read(batch: str) -> tuple[str, pl.DataFrame]:
         records = scan_records(store, [batch]).filter(is_of_the_days).with_columns(batch=pl.lit(batch))
         return batch, records.select(*columns, *NAMED_AFTER, *KEYS.values()).collect()
 
-    for group in in_groups(map(read, batches["batch"])):
+    for group in in_groups(map(read, batches_on(lake, days)["batch"].unique())):
         records = pl.concat(each for _, each in group)
         _, missing = finder.of(records).find(store, keys_in(records))
         lost.append(keys_in(records, *columns).join(missing, on="key"))

@@ -76,6 +76,12 @@ def scan_threads(store: Store, batches: Iterable[str]) -> pl.LazyFrame:
     return _scan(store, _THREADS, batches, INDEX_SCHEMA)
 
 
+def batches_on(lake: Lake, days: Collection[date]) -> pl.DataFrame:
+    """Each `batch` that has records on one of the days, with each such `day`."""
+    threads = scan_threads(lake.store, lake.manifest.batches).filter(pl.col("day").is_in(list(days)))
+    return threads.select("day", "batch").unique().collect()
+
+
 def scan_bad_records(store: Store, batches: Iterable[str]) -> pl.LazyFrame:
     return _scan(store, _BAD_RECORDS, batches)
 
@@ -140,11 +146,11 @@ class Revision:
 
     def recall_texts(self, days: Collection[date]) -> None:
         """Before the days' `payloads` may be edited. Their texts stay with their batches until they are built again."""
-        threads = self.index().filter(pl.col("day").is_in(list(days))).select("day", "batch").unique().collect()
-        released = filterfalse(TextFinder(self.lake).has_file, threads["batch"])
+        batches = batches_on(self.lake, days)
+        released = filterfalse(TextFinder(self.lake).has_file, batches["batch"])
         for batch, records in self._with_texts(self._read(released)):
             write_texts(self.lake.store, f"{batch}.parquet", texts_in(records, self.lake.manifest.salt))
-        self._touch(threads)
+        self._touch(batches)
 
     def remove_records(self, batches: Iterable[str], choose: Choice) -> Counter[str]:
         """Returns how many went, by `file_id`."""

@@ -1,6 +1,6 @@
 """Deletes the files of texts that `payloads` has made needless, and any text that no record has any longer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
 from datetime import date
 
 import polars as pl
@@ -9,8 +9,8 @@ from audit_assets.engine.run import Run
 from audit_assets.engine.staleness import all_stale_days
 from audit_assets.lake.lake import Lake
 from audit_assets.lake.manifest import TEXTS_FOLDER
-from audit_assets.sessions.batches import scan_records, scan_threads
-from audit_assets.sessions.texts import KEYS, keys_in, scan_texts, spare_of, write_texts
+from audit_assets.sessions.batches import batches_on, scan_records, scan_threads
+from audit_assets.sessions.texts import KEYS, keys_in, scan_texts, spares_by_day, write_texts
 
 
 def release_texts(run: Run) -> None:
@@ -23,28 +23,24 @@ def release_texts(run: Run) -> None:
     batches = {batch for batch in lake.manifest.batches if f"{batch}.parquet" in names}
     waiting = scan_threads(lake.store, batches).filter(~pl.col("day").is_in(list(builds))).select("batch").unique()
     needless = [f"{batch}.parquet" for batch in batches.difference(waiting.collect()["batch"])]
-    of_unbuilt_days: dict[date, list[str]] = {}
-    for name in names:
-        if spare := spare_of(name):
-            day, build = spare
-            if day not in builds:
-                of_unbuilt_days.setdefault(day, []).append(name)
-            elif build != builds[day]:
-                needless.append(name)
-    for name in needless + _trimmed(lake, of_unbuilt_days):
+    for day, spares in spares_by_day(names).items():
+        if day in builds:
+            needless += [name for name, build in spares.items() if build != builds[day]]
+        else:
+            needless += _trimmed(lake, day, spares)
+    for name in needless:
         lake.store.delete(f"{TEXTS_FOLDER}/{name}")
 
 
-def _trimmed(lake: Lake, spares: Mapping[date, Sequence[str]]) -> list[str]:
+def _trimmed(lake: Lake, day: date, spares: Iterable[str]) -> list[str]:
     """Text that is to be gone cannot wait for a build that may never come. Returns the files that have none left."""
     store, emptied = lake.store, []
-    for day, names in spares.items():
-        batches = scan_threads(store, lake.manifest.batches).filter(day=day).select("batch").unique().collect()
-        keys = keys_in(scan_records(store, batches["batch"]).filter(day=day).select(KEYS.values()).collect())
-        for name in names:
-            texts = scan_texts(store, [f"{TEXTS_FOLDER}/{name}"]).collect()
-            if (kept := texts.join(keys, on="key", how="semi")).is_empty():
-                emptied.append(name)
-            elif len(kept) < len(texts):
-                write_texts(store, name, kept)
+    records = scan_records(store, batches_on(lake, [day])["batch"]).filter(day=day)
+    keys = keys_in(records.select(KEYS.values()).collect())
+    for name in spares:
+        texts = scan_texts(store, [f"{TEXTS_FOLDER}/{name}"]).collect()
+        if (kept := texts.join(keys, on="key", how="semi")).is_empty():
+            emptied.append(name)
+        elif len(kept) < len(texts):
+            write_texts(store, name, kept)
     return emptied

@@ -42,13 +42,13 @@ def key_of(text: pl.Expr, salt: str) -> pl.Expr:
     return short_digest(text, int(salt[:15], 16))
 
 
-def _filled(rows: pl.DataFrame, names: Iterable[str]) -> list[str]:
-    return [name for name in names if name in rows.columns and rows[name].count()]
+def _filled(rows: pl.DataFrame) -> list[str]:
+    return [name for name in TEXT_NAMES if rows[name].count()]
 
 
 def texts_in(rows: pl.DataFrame, salt: str, *kept: str) -> pl.DataFrame:
     """The `key` and `text` of each text in records or payloads."""
-    columns = (rows.select(*kept, text=name).drop_nulls("text") for name in _filled(rows, TEXT_NAMES))
+    columns = (rows.select(*kept, text=name).drop_nulls("text") for name in _filled(rows))
     texts = pl.concat([rows.clear().select(*kept, text=TEXT_NAMES[0]), *columns])
     return texts.select(*kept, key=key_of(pl.col("text"), salt), text="text")
 
@@ -59,7 +59,7 @@ def keys_in(records: pl.DataFrame, *kept: str) -> pl.DataFrame:
 
 def without_texts(records: pl.DataFrame, salt: str) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The records with keys in place of their texts, and those texts."""
-    names = _filled(records, TEXT_NAMES)
+    names = _filled(records)
     keyed = records.with_columns(key_of(pl.col(name), salt).alias(KEYS[name]) for name in names)
     texts = (keyed.select(key=KEYS[name], text=name).drop_nulls() for name in names)
     return keyed.drop(names), pl.concat([_SCHEMA.to_frame(), *texts])
@@ -89,6 +89,16 @@ def spare_of(name: str) -> tuple[date, str] | None:
     """The day and the fingerprint, if the file is a spare one."""
     found = re.fullmatch(r"(\d{4}-\d\d-\d\d)\.(\w+)\.\w+\.parquet", name)
     return (date.fromisoformat(found[1]), found[2]) if found else None
+
+
+def spares_by_day(names: Iterable[str]) -> dict[date, dict[str, str]]:
+    """Each day's spare files among these, in order, with the fingerprint of each."""
+    by_day: dict[date, dict[str, str]] = {}
+    for name in sorted(names):
+        if spare := spare_of(name):
+            day, build = spare
+            by_day.setdefault(day, {})[name] = build
+    return by_day
 
 
 def not_in_payloads(records: pl.DataFrame, payloads: pl.DataFrame, salt: str) -> pl.DataFrame:
@@ -166,6 +176,7 @@ class TextFinder:
 
     def __init__(self, lake: Lake) -> None:
         self._lake, self._names = lake, lake.store.names_in(TEXTS_FOLDER)
+        self._spares = spares_by_day(self._names)
         self._stretches: dict[date, pl.DataFrame] = {}
 
     def has_file(self, batch: str) -> bool:
@@ -186,14 +197,6 @@ class TextFinder:
         ]
         own = [f"{TEXTS_FOLDER}/{batch}.parquet" for batch in batches]
         return Texts(self._lake.manifest.salt, own + spares, stretches, self._lake.files("payloads", days))
-
-    @cached_property
-    def _spares(self) -> dict[date, list[str]]:
-        by_day: dict[date, list[str]] = {}
-        for name in sorted(self._names):
-            if spare := spare_of(name):
-                by_day.setdefault(spare[0], []).append(name)
-        return by_day
 
     @cached_property
     def _days_with_payloads(self) -> set[date]:
