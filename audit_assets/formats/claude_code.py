@@ -7,14 +7,18 @@ Gateways and other models reuse ids, such as `call_0`: those are told apart by t
 
 import re
 from functools import lru_cache
-from typing import Any
+from operator import add, attrgetter, eq
+from typing import Any, cast
+
+from msgspec.structs import astuple
 
 from audit_assets.formats import values
+from audit_assets.formats.columns import apply, for_all, given_or, holds, only_alone, same, unzipped
 from audit_assets.formats.fields import field_of
-from audit_assets.formats.messages import Parts, parts_of
-from audit_assets.formats.reader import Reader
+from audit_assets.formats.messages import Parts, ToolCall, parts_of
+from audit_assets.formats.reader import SHAPE_ERRORS, Item, Reader
 from audit_assets.formats.record import Phase, Record
-from audit_assets.formats.usage import set_usage
+from audit_assets.formats.usage import read_counts, set_usage
 from audit_assets.formats.whole_runs import stated_cost
 from audit_assets.tables.vocabulary import NAMING, IdKind, Kind, Status
 
@@ -37,70 +41,110 @@ _NOT_TYPED_BY_THE_USER = re.compile(
 )
 
 
+def _split(line: Any) -> list[Item]:
+    """A line is one item. Its shape is its type, and that of its message's first block."""
+    try:
+        first = line["message"]["content"][0]
+        return [(_read_line, (str(line["type"]), type(first) is dict and str(first["type"])), line)]
+    except SHAPE_ERRORS:
+        return [(_read_line, None, line)]
+
+
 def _read_line(line: dict[str, Any]) -> list[Record]:
-    match values.word(line.get("type")):
+    """It may be a column of lines."""
+    match values.word(same(line.get("type"))):
         case "assistant":
             records = _from_assistant(line, line["message"])
         case "user":
-            records = _from_user(line, parts_of(line["message"]))
-        case "system" if values.word(line.get("subtype")) == "compact_boundary":
-            records = [_record(Kind.COMPACTION, _original_id(line))]
-            records[0].context_tokens = field_of(values.object_at(line, "compactMetadata"), "preTokens", values.count)
-        case "system" if values.word(line.get("subtype")) == "api_error":
-            records = [_refusal(_original_id(line), line.get("error"), None)]
+            records = _from_user(line, apply(parts_of, line["message"]))
+        case "system":
+            records = _from_system(line)
         case "progress":
             return _from_progress(line)
         case "":
             raise ValueError("no type")
         case _:
             return []
-    _place(records, line)
+    if records:
+        _place(records, line)
     return records
 
 
-def _record(kind: Kind, thread: str, part: str = "") -> Record:
-    record = Record("\t".join(("claude", thread, kind, part)), kind)
-    record.thread, record.producer_id = "claude\t" + thread, thread + part
+def _record(kind: Kind, thread: str, part: str = "", phase: Phase | None = None) -> Record:
+    record = Record(apply("claude\t{}\t{}\t{}{}".format, thread, kind.value, part, phase or ""), kind, phase)
+    record.thread, record.producer_id = apply(add, "claude\t", thread), apply(add, thread, part)
     return record
 
 
+def _from_system(line: dict[str, Any]) -> list[Record]:
+    only_alone(line)
+    match values.word(line.get("subtype")):
+        case "compact_boundary":
+            record = _record(Kind.COMPACTION, _original_id(line))
+            record.context_tokens = field_of(values.object_at(line, "compactMetadata"), "preTokens", values.count)
+            return [record]
+        case "api_error":
+            return [_refusal(_original_id(line), line.get("error"), None)]
+    return []
+
+
 def _from_assistant(line: dict[str, Any], message: dict[str, Any]) -> list[Record]:
-    message_id = values.label(message.get("id") or line.get("requestId")) or line["uuid"]
-    parts = parts_of(message)
-    if message.get("model") == "<synthetic>":
-        # Written locally and never billed. For an API error, it stands for the last attempt.
-        if values.flag(line.get("isApiErrorMessage")):
-            return [_refusal(message_id, {"status": line.get("apiErrorStatus"), "type": line.get("error")}, parts.text)]
-        notice = _record(Kind.OTHER, message_id)
-        notice.name, notice.output = "notice", parts.text
-        return [notice]
+    message_id: Any = apply(values.label, given_or(message.get("id"), line.get("requestId")))
+    message_id = message_id if for_all(message_id) else given_or(message_id, line["uuid"])
+    thought, text, calls = unzipped(apply(_said, message))
+    if holds(eq, message.get("model"), "<synthetic>"):
+        only_alone(line)
+        return [_written_locally(message_id, line, text)]
 
     call = _record(Kind.LLM_CALL, message_id)
-    call.name = call.model = values.label(message.get("model"))
+    call.name = call.model = apply(values.label, message.get("model"))
     call.status, call.operation = Status.OK, "chat"
-    set_usage(call, values.object_at(message, "usage"))
+    read_counts(set_usage, call, apply(values.object_at, message.get("usage")))
     call.reported_cost_usd = field_of(line, "costUSD", stated_cost)
-    call.response_id, call.request_id = values.label(message.get("id")), values.label(line.get("requestId"))
+    call.response_id = apply(values.label, message.get("id"))
+    call.request_id = apply(values.label, line.get("requestId"))
     blocks = []
-    if thought := parts.thought:
-        blocks.append(_record(Kind.THOUGHT, message_id, f":{values.content_hash(thought)}"))
+    if holds(bool, thought):
+        blocks.append(_record(Kind.THOUGHT, message_id, apply(_part_for, thought)))
         blocks[-1].thought = thought
-    if text := parts.text:
-        blocks.append(_record(Kind.RESPONSE, message_id, f":{values.content_hash(text)}"))
+    if holds(bool, text):
+        blocks.append(_record(Kind.RESPONSE, message_id, apply(_part_for, text)))
         blocks[-1].output = text
-    for requested in parts.calls:
-        start = _tool_record(requested.id, "start", line, (message_id, requested.name, requested.arguments))
-        start.name, start.input = requested.name, requested.arguments
-        start.plan = requested.arguments if requested.name in ("TodoWrite", "ExitPlanMode") else None
+    for place in range(same(apply(len, calls))):
+        call_id, name, arguments = unzipped(apply(astuple, calls[place]))
+        start = _tool_record(call_id, "start", line, message_id, name, arguments)
+        start.name, start.input, start.plan = name, arguments, apply(_plan_in, name, arguments)
         blocks.append(start)
     for block in blocks:
         block.producer_parent_id = message_id
-    if not _is_anthropics_id(message_id):
+    if not holds(_is_anthropics_id, message_id):
         for record in (call, *blocks):
-            if not record.call_id or not _is_unique_tool_id(record.call_id):
+            if record.call_id is None or not holds(_is_unique_tool_id, record.call_id):
                 record.id_kind = IdKind.PRODUCER
-                record.thread = f"{record.thread}\t{line.get('timestamp')}\t{call.input_tokens}"
+                record.thread = apply("{}\t{}\t{}".format, record.thread, line.get("timestamp"), call.input_tokens)
     return [call, *blocks]
+
+
+def _said(message: dict[str, Any]) -> tuple[str | None, str | None, list[ToolCall]]:
+    parts = parts_of(message)
+    return parts.thought, parts.text, parts.calls
+
+
+def _part_for(text: str) -> str:
+    return f":{values.content_hash(text)}"
+
+
+def _plan_in(tool: str | None, arguments: str | None) -> str | None:
+    return arguments if tool in ("TodoWrite", "ExitPlanMode") else None
+
+
+def _written_locally(message_id: str, line: dict[str, Any], text: str | None) -> Record:
+    """It was never billed. For an API error, it stands for the last attempt."""
+    if values.flag(line.get("isApiErrorMessage")):
+        return _refusal(message_id, {"status": line.get("apiErrorStatus"), "type": line.get("error")}, text)
+    notice = _record(Kind.OTHER, message_id)
+    notice.name, notice.output = "notice", text
+    return notice
 
 
 def _refusal(own_id: str, error: Any, said: str | None) -> Record:
@@ -116,6 +160,7 @@ def _refusal(own_id: str, error: Any, said: str | None) -> Record:
 
 def _from_progress(line: dict[str, Any]) -> list[Record]:
     """A subagent's line, as its parent saw it. The subagent's own file has the same ids, if there is one."""
+    only_alone(line)
     progress = values.object_at(line, "data")
     inner = values.object_at(progress, "message")
     if inner.get("type") not in ("assistant", "user") or not values.object_at(inner, "message"):
@@ -126,57 +171,70 @@ def _from_progress(line: dict[str, Any]) -> list[Record]:
 
 def _from_user(line: dict[str, Any], parts: Parts) -> list[Record]:
     # `toolUseResult` repeats a subagent's usage, which its own file has already given: it is not read.
-    records = []
-    for place, result in enumerate(parts.results):
-        end = _tool_record(result.id, "end", line, (_original_id(line), place))
-        end.status, end.output = Status.ERROR if result.is_error else Status.OK, result.output
+    records, own_id = [], _original_id(line)
+    text, results = unzipped(apply(attrgetter("text", "results"), parts))
+    for place in range(same(apply(len, results))):
+        call_id, output, is_error, _ = unzipped(apply(astuple, results[place]))
+        end = _tool_record(call_id, "end", line, own_id, place)
+        end.status, end.output = apply(_status_if, is_error), output
         records.append(end)
-    if parts.text or not records:
-        is_injected = parts.results or any(values.flag(line.get(key)) for key in _INJECTED_IF)
-        is_turn = not is_injected and not _NOT_TYPED_BY_THE_USER.match(parts.text or "")
-        said = _record(Kind.USER_MESSAGE if is_turn else Kind.OTHER, _original_id(line))
-        said.name, said.input = None if is_turn else "injected_message", parts.text
+    if holds(bool, text) or not records:
+        is_turn = not records and holds(_is_typed, text, *map(line.get, _INJECTED_IF))
+        said = _record(Kind.USER_MESSAGE if is_turn else Kind.OTHER, own_id)
+        said.name, said.input = None if is_turn else "injected_message", text
         said.request_id = PROMPT if is_turn else None
         records.append(said)
     return records
 
 
+def _status_if(is_error: bool | None) -> Status:
+    return Status.ERROR if is_error else Status.OK
+
+
+def _is_typed(text: str | None, *is_injected: Any) -> bool:
+    return not any(map(values.flag, is_injected)) and not _NOT_TYPED_BY_THE_USER.match(text or "")
+
+
 def _original_id(line: dict[str, Any]) -> str:
     """A replayed line keeps its `uuid`, or names the one that it had."""
-    forked_from = line.get("forkedFrom")
-    return (forked_from and forked_from.get("messageUuid")) or line.get("uuid") or values.content_hash(line)
+    own_id = given_or(given_or(line.get("forkedFrom"), {}).get("messageUuid"), line.get("uuid"))
+    return cast(str, own_id if for_all(own_id) else given_or(own_id, apply(values.content_hash, line)))
 
 
-def _tool_record(call_id: str | None, phase: Phase, line: dict[str, Any], scope: tuple[Any, ...]) -> Record:
-    if call_id is None:
+def _tool_record(call_id: Any, phase: Phase, line: dict[str, Any], *scope: Any) -> Record:
+    if not for_all(call_id):
         raise ValueError("a tool block has no id")
-    if _is_unique_tool_id(call_id):
-        record = _record(Kind.TOOL_CALL, call_id)
+    if holds(_is_unique_tool_id, call_id):
+        record = _record(Kind.TOOL_CALL, call_id, phase=phase)
     else:
-        record = _record(Kind.TOOL_CALL, f"{call_id}:{values.content_hash(scope)}")
+        record = _record(Kind.TOOL_CALL, apply(_within, call_id, *scope), phase=phase)
         # Halves of one id pair in order of time, which holds only within one agent.
-        call_id = f"{line['agentId']}:{call_id}" if line.get("agentId") else call_id
-    record.identity += phase
-    record.phase, record.call_id = phase, call_id
+        if holds(bool, line.get("agentId")):
+            call_id = apply("{}:{}".format, line["agentId"], call_id)
+    record.call_id = call_id
     return record
 
 
+def _within(call_id: str, *scope: Any) -> str:
+    return f"{call_id}:{values.content_hash(scope)}"
+
+
 def _place(records: list[Record], line: dict[str, Any]) -> None:
-    session_id = values.label((line.get("forkedFrom") or line).get("sessionId"))
+    session_id = apply(values.label, given_or(line.get("forkedFrom"), line).get("sessionId"))
     try:
-        ts = values.timestamp(line.get("timestamp"))
+        ts = apply(values.timestamp, line.get("timestamp"))
     except ValueError as error:
         raise ValueError(f"timestamp {error}") from None
-    if session_id is None or ts is None:
-        raise ValueError("no sessionId" if session_id is None else "no timestamp")
-    is_subagent = values.flag(line.get("isSidechain"))
-    own_id = values.label(line.get("agentId")) if is_subagent else None
-    version, project, tags = _context(line.get("version"), line.get("cwd"), line.get("gitBranch"), own_id)
-    subagent = own_id or "sidechain" if is_subagent else None
+    if not (for_all(session_id) and for_all(ts)):
+        raise ValueError("no timestamp" if for_all(session_id) else "no sessionId")
+    is_subagent = holds(values.flag, line.get("isSidechain"))
+    own_id = apply(values.label, line.get("agentId")) if is_subagent else None
+    version, project, tags = unzipped(apply(_context, *map(line.get, ("version", "cwd", "gitBranch")), own_id))
+    subagent = given_or(own_id, "sidechain") if is_subagent else None
     for record in records:
         record.session_id, record.ts = session_id, ts
-        if record.request_id in (PROMPT, LAST_ATTEMPT):
-            record.request_id = f"{record.request_id} {session_id}"
+        if isinstance(record.request_id, str) and record.request_id in (PROMPT, LAST_ATTEMPT):
+            record.request_id = apply("{} {}".format, record.request_id, session_id)
         record.agent, record.agent_version = "claude-code", version
         record.subagent, record.session_tags, record.tags = subagent, project, tags
 
@@ -223,7 +281,9 @@ def _near_miss(line: Any) -> str | None:
     return None
 
 
-READER = Reader("claude_code", _recognises, lambda _: _read_line, reads_in_ranges=True, near_miss=_near_miss)
+READER = Reader(
+    "claude_code", _recognises, lambda _: _read_line, reads_in_ranges=True, near_miss=_near_miss, split=lambda _: _split
+)
 """Claude Code's transcripts, in `~/.claude/projects`. A session is `sessionId`, with its subagents.
 
 Transcripts have no outcome, no durations of model calls, and none of the side requests such as those behind

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from types import NoneType
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 from audit_assets.formats import values
+from audit_assets.formats.columns import Column, Objects, apply, known_or
 from audit_assets.formats.passed_over import counted_in as counted_in
 from audit_assets.formats.passed_over import note as note
-from audit_assets.formats.reader import SHAPE_ERRORS, bad_record
-from audit_assets.formats.record import BadRecord, Columns, Record
+from audit_assets.formats.reader import SHAPE_ERRORS, Item, bad_record
+from audit_assets.formats.record import BadRecord, Record
 
 Convert = Callable[[Any], Any]
 
@@ -54,11 +55,14 @@ class FieldMap:
     def fill(self, record: Record, stated: Mapping[str, Any]) -> dict[str, Any]:
         """Set the record's fields. Returns the keys that found no place, with their values."""
         steps, unknown = self._plan_for(tuple(stated))
-        rest: dict[str, Any] = {}
+        rest: dict[str, Any] = Objects() if type(stated) is Objects else {}
         for key, field, convert, keeps_text in steps:
             value = stated[key]
             if keeps_text and type(value) is str and value:
                 setattr(record, field, value)
+                continue
+            if type(value) is Column:
+                setattr(record, field, known_or(apply(convert, value), getattr(record, field)))
                 continue
             try:
                 if (converted := convert(value)) is not None:
@@ -72,26 +76,11 @@ class FieldMap:
             rest[key] = stated[key]
         return rest
 
-    def fill_columns(self, stated: Columns) -> tuple[Columns, Columns]:
-        """The same for many records: their fields, and the rest. Raises `ValueError` if any value cannot be read."""
-        steps, unknown = self._plan_for(tuple(stated))
-        fields: Columns = {}
-        for key, field, convert, keeps_text in steps:
-            column = stated[key]
-            if not (keeps_text and {*map(type, column)} <= {str, NoneType} and "" not in column):
-                column = list(map(convert, column))
-            fields[field] = coalesce(column, fields[field]) if field in fields else column
-        return fields, {key: stated[key] for key in unknown}
-
     def _plan(self, keys: tuple[str, ...]) -> tuple[list[tuple[str, str, Convert, bool]], list[str]]:
         """The steps for the keys that have a meaning, with a field's best key last, and the keys that have none."""
         known = sorted(((key, self._by_key[key]) for key in keys if key in self._by_key), key=lambda it: -it[1].rank)
         steps = [(key, field, convert, convert in (values.label, values.text)) for key, (_, field, convert) in known]
         return steps, [key for key in keys if key not in self._by_key]
-
-
-def coalesce(better: Iterable[Any], worse: Iterable[Any]) -> list[Any]:
-    return [other if value is None else value for value, other in zip(better, worse, strict=True)]
 
 
 def list_in(row: Mapping[str, Any], key: str) -> list[Any]:
@@ -102,7 +91,7 @@ def list_in(row: Mapping[str, Any], key: str) -> list[Any]:
 def field_of(row: Mapping[str, Any], key: str, convert: Callable[[Any], _T | None]) -> _T | None:
     """None if it cannot be read, which is counted."""
     try:
-        return convert(row.get(key))
+        return apply(convert, row.get(key))
     except ValueError as error:
         note(key, error)
         return None
@@ -120,15 +109,25 @@ def required(row: Mapping[str, Any], key: str, convert: Callable[[Any], _T | Non
 
 
 def read_each(
-    read: Callable[..., Iterable[Record | BadRecord]], elements: Iterable[Any] | None, *context: Any
-) -> Records:
+    read: Callable[..., Iterable[_T | BadRecord]], elements: Iterable[Any] | None, *context: Any
+) -> list[_T | BadRecord]:
     """The records of `read(element, *context)` for each element. A bad one never takes its neighbours with it."""
-    if isinstance(elements, str):
-        raise ValueError("text stands where a list should")
-    records: Records = []
-    for element in elements or ():
+    records: list[_T | BadRecord] = []
+    for element in elements_of(elements):
         try:
             records.extend(read(element, *context))
         except SHAPE_ERRORS as error:
             records.append(bad_record(error, element))
     return records
+
+
+def elements_of(elements: Iterable[Any] | None) -> Iterable[Any]:
+    if isinstance(elements, str):
+        raise ValueError("text stands where a list should")
+    return elements or ()
+
+
+def read_items(items: Iterable[Item | BadRecord]) -> Records:
+    """One by one."""
+    found = ([item] if isinstance(item, BadRecord) else read_each(item[0], [item[2]]) for item in items)
+    return list(chain.from_iterable(found))

@@ -7,11 +7,18 @@ from typing import Any, NamedTuple
 from msgspec import UNSET
 
 from audit_assets.formats import values
+from audit_assets.formats.columns import (
+    NotAlikeError,
+    apply,
+    for_all,
+    given_or,
+    unzipped,
+)
 from audit_assets.formats.failures import as_status, error_code, error_text, has_error_flag, status_of
 from audit_assets.formats.fields import FieldMap
 from audit_assets.formats.reader import LogFile, Reader
 from audit_assets.formats.record import Phase, Record
-from audit_assets.formats.responses import USAGE_KEYS, read_response
+from audit_assets.formats.responses import USAGE_KEYS, read_possible_response
 from audit_assets.formats.usage import OPTIONS, meaning_of, set_options, set_usage
 from audit_assets.formats.values import arguments, count, flag, label, number, text
 from audit_assets.tables.vocabulary import FILE_SESSION, IdKind, Kind, Sign, Status, Tie
@@ -21,8 +28,8 @@ _RATINGS = dict.fromkeys(("up", "thumbs_up", "positive", "good", "like", "true",
 )
 _HOUR_US = 3_600_000_000
 _RANDOM_ID_CHARS = 8
-RESULTS = ("result", "response", "output")
-VERDICTS = ("approved", "success", "status")
+_RESULTS = ("result", "response", "output")
+_VERDICTS = ("approved", "success", "status")
 _ONLY_ENDED = ("none", "complete", "completed", "done", "finished")
 
 
@@ -82,7 +89,7 @@ _FIELDS = FieldMap(
     business_impact=(label, "business_impact"),
     reward=(number, "reward"),
     input=(text, "user_input input prompt messages"),
-    output=(text, " ".join(RESULTS)),
+    output=(text, " ".join(_RESULTS)),
     thought=(text, "thought reasoning"),
     error=(error_text, "error error_message"),
     goal=(text, "goal"),
@@ -139,7 +146,7 @@ EVENT_TYPES: dict[str, tuple[Kind, Phase | None, FieldMap]] = {
     "HEARTBEAT": (Kind.HEARTBEAT, None, _FIELDS),
     "EVENTS_DROPPED": (Kind.EVENTS_DROPPED, None, _FIELDS.extended(value=(number, "count"))),
 }
-NAMED_BY = {Kind.LLM_CALL: "model", Kind.INTENT: "intent"}
+_NAMED_BY = {Kind.LLM_CALL: "model", Kind.INTENT: "intent"}
 
 
 class _NativeLog:
@@ -211,39 +218,77 @@ def declaration_of(event_type: str) -> tuple[Kind, Phase | None, FieldMap]:
 
 def read_event(event_type: str, event: dict[str, Any], needs_time: bool = True) -> Record:
     """The record, still without an identity."""
-    kind, phase, fields = declaration_of(event_type)
-    record = Record("", kind, phase)
-    rest = fields.fill(record, stated := _flattened(event))
-    if record.ts is None and needs_time:
-        raise ValueError("no timestamp")
+    return _record(event_type, event["event_type"], _flattened(event), needs_time)
 
-    if phase == "end" and record.duration_ms is not None and record.ts:
-        record.ended_at, record.ts = record.ts, began_at(record.ts, record.duration_ms)
-    if fields is USAGE:
-        _read_usage(record, stated, rest, fields)
-    if "args" in rest or "kwargs" in rest:
-        record.input = call_arguments(rest.pop("args", None), rest.pop("kwargs", None)) or record.input
-    if phase != "start":
-        signs = (bool(record.error or record.error_type), record.reward is not None, has_error_flag(record.output))
-        record.status, cause, is_known = outcome(event_type, *signs, *map(rest.get, VERDICTS))
-        record.error_type = record.error_type or cause
-        if is_known:
-            rest.pop("status", None)
-    if kind is Kind.TOOL_CALL and record.output is not None:
-        record.is_result_json = record.output not in map(stated.get, RESULTS)
-    if kind in NAMED_BY:
-        record.name = getattr(record, NAMED_BY[kind])
-    elif event_type not in EVENT_TYPES:
-        record.name = event["event_type"]
-    elif event_type == "SESSION_START":
-        record.session_tags = record.tags
-    if rest:
-        record.attributes = values.to_json(rest)
+
+def read_identified(written_type: str, stated: dict[str, Any]) -> Record:
+    """For events that name their session and have an id, and so depend on none before them."""
+    event_type = type_of({"event_type": written_type})
+    record = _record(event_type, written_type, stated)
+    if not (for_all(record.session_id) and for_all(record.producer_id)):
+        raise NotAlikeError
+    record.identity = apply(own_identity, record.session_id, event_type, record.producer_id)
+    record.id_kind = IdKind.PRODUCER
     return record
 
 
-def began_at(ended_at: int, duration_ms: float) -> int:
-    return ended_at - round(duration_ms * 1000)
+def _record(event_type: str, written_type: str, stated: dict[str, Any], needs_time: bool = True) -> Record:
+    kind, phase, fields = declaration_of(event_type)
+    record = Record("", kind, phase)
+    rest = fields.fill(record, stated)
+    if needs_time and not for_all(record.ts):
+        raise ValueError("no timestamp")
+
+    if phase == "end" and record.duration_ms is not None:
+        record.ts, record.ended_at = unzipped(apply(_start_and_end, record.ts, record.duration_ms))
+    if fields is USAGE:
+        _read_usage(record, stated, rest, fields)
+    if "args" in rest or "kwargs" in rest:
+        called = apply(_call_arguments, rest.pop("args", None), rest.pop("kwargs", None))
+        record.input = given_or(called, record.input)
+    if phase != "start":
+        _read_outcome(record, event_type, rest)
+    if kind is Kind.TOOL_CALL and record.output is not None:
+        record.is_result_json = apply(_is_json, record.output, *map(stated.get, _RESULTS))
+    if kind in _NAMED_BY:
+        record.name = getattr(record, _NAMED_BY[kind])
+    elif event_type not in EVENT_TYPES:
+        record.name = written_type
+    elif event_type == "SESSION_START":
+        record.session_tags = record.tags
+    if rest:
+        record.attributes = apply(values.json_if_any, rest)
+    return record
+
+
+def _start_and_end(ts: int | None, duration_ms: float | None) -> tuple[int | None, int | None]:
+    return (ts - round(duration_ms * 1000), ts) if ts and duration_ms is not None else (ts, None)
+
+
+def _is_json(output: str | None, *stated: Any) -> bool | None:
+    return None if output is None else output not in stated
+
+
+def _read_outcome(record: Record, event_type: str, rest: dict[str, Any]) -> None:
+    signs = record.error, record.error_type, record.reward, record.output
+    record.status, record.error_type, word = unzipped(apply(_outcome_of, event_type, *signs, *map(rest.get, _VERDICTS)))
+    if "status" in rest:
+        rest["status"] = word
+        if word is UNSET:
+            del rest["status"]
+
+
+def _outcome_of(
+    event_type: str, error: str | None, error_type: str | None, reward: float | None, output: str | None, *verdicts: Any
+) -> tuple[Status | None, str | None, Any]:
+    """The status, the error's type, and the `status` as it was written unless we know that word."""
+    has_error = bool(error or error_type)
+    signs: tuple[Any, ...] = event_type, has_error, reward is not None, has_error_flag(output), *verdicts
+    try:
+        status, cause, is_known = _recent_outcome(*signs)
+    except TypeError:
+        status, cause, is_known = _outcome(*signs)
+    return status, error_type or cause, UNSET if is_known else verdicts[-1]
 
 
 def _read_usage(record: Record, stated: dict[str, Any], rest: dict[str, Any], fields: FieldMap) -> None:
@@ -258,8 +303,7 @@ def _read_usage(record: Record, stated: dict[str, Any], rest: dict[str, Any], fi
                 set_usage(record, usage)
                 del rest[key]
         set_options(record, rest)
-    if record.output:
-        read_response(record, record.output, is_certain=False)
+    read_possible_response(record, record.output)
 
 
 def may_be_usage(key: str) -> bool:
@@ -291,7 +335,7 @@ def _flattened(event: dict[str, Any]) -> dict[str, Any]:
     return stated
 
 
-def call_arguments(positional: Any, named: Any) -> str | None:
+def _call_arguments(positional: Any, named: Any) -> str | None:
     if positional is None and named is None:
         return None
     if not positional:
@@ -306,9 +350,9 @@ class _Outcome(NamedTuple):
     is_word_known: bool
 
 
-def outcome(event_type: str, has_error: bool, has_reward: bool, is_flagged: bool, *verdicts: Any) -> _Outcome:
+def _outcome(event_type: str, has_error: bool, has_reward: bool, is_flagged: bool, *verdicts: Any) -> _Outcome:
     word = None
-    for key, value in zip(VERDICTS, verdicts, strict=True):
+    for key, value in zip(_VERDICTS, verdicts, strict=True):
         if value not in (None, UNSET, ""):
             word = as_status(key, value)
     status = by_word = None if word is None else status_of(word) or status_of(word_of(word))
@@ -323,6 +367,9 @@ def outcome(event_type: str, has_error: bool, has_reward: bool, is_flagged: bool
         elif word is None:
             status = Status.OK
     return _Outcome(status, None if by_word in (None, Status.OK) else str(word), by_word is not None)
+
+
+_recent_outcome = lru_cache(1024, typed=True)(_outcome)
 
 
 def word_of(value: Any) -> str:

@@ -1,18 +1,19 @@
 """The shape of a reader, and the loop that runs one over a file."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from operator import attrgetter
 from typing import IO, Any
 
 from audit_assets.config import Limits
 from audit_assets.formats import values
+from audit_assets.formats.columns import for_any
 from audit_assets.formats.json_text.decoding import TOO_DEEP, Entry
 from audit_assets.formats.json_text.framing import NotALogError
 from audit_assets.formats.json_text.pieces import Levels
 from audit_assets.formats.passed_over import count_key_in, note
-from audit_assets.formats.record import BadRecord, Columns, Record
+from audit_assets.formats.record import BadRecord, Record
 from audit_assets.tables.vocabulary import Sign
 
 # A log may open with other output, such as a program's start-up messages.
@@ -39,6 +40,12 @@ ReadValue = Callable[[Any], Sequence[Record | BadRecord]]
 """Reads one JSON value. It returns nothing for bookkeeping, and raises `ValueError` for what it cannot read."""
 Line = tuple[int, Sequence[Record | BadRecord]]
 """A value's line, and its records."""
+Item = tuple[ReadValue, Hashable, Any]
+"""What reads it, its shape, and a value or part of one. Items of one shape may be read together, as a `Column`.
+
+Those of the shape None are read alone and in order.
+"""
+Split = Callable[[Any], Sequence[Item | BadRecord]]
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,12 @@ class Reader:
     """A line gives the same records whatever came before it."""
     near_miss: Callable[[Any], str | None] | None = None
     """Why a value that resembles this format is not of it. The reader is then not asked about the rest of the file."""
+    split: Callable[[LogFile], Split] | None = None
+    """In place of `start`, for a format that comes in bulk."""
+
+    def started_by(self, start: Callable[[LogFile], ReadValue]) -> "Reader":
+        """The same format inside another, such as a table or an envelope, which is read one value at a time."""
+        return replace(self, start=start, split=None)
 
 
 @dataclass(frozen=True)
@@ -163,11 +176,7 @@ class UsageCheck:
 
     def see_records(self, records: Sequence[Record | BadRecord]) -> None:
         if not self._is_given:
-            self._is_given = any(type(record) is Record and any(_usage_of(record)) for record in records)
-
-    def see_columns(self, records: Columns) -> None:
-        if not self._is_given:
-            self._is_given = any(any(records.get(name, ())) for name in self.SIGNS)
+            self._is_given = any(type(one) is Record and any(map(for_any, _usage_of(one))) for one in records)
 
     def report(self) -> None:
         if self._count_key and not self._is_given:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from audit_assets.formats import values
+from audit_assets.formats.columns import apply, for_any, update
 from audit_assets.formats.fields import Row
 from audit_assets.formats.record import Record
 from audit_assets.formats.usage import add_units, counts_in, prefer_usage, set_options
@@ -24,7 +25,7 @@ _BUILT_IN_TOOLS = {
 
 def read_response(call: Record, response: Any, is_certain: bool = True) -> None:
     """Unless it is certain to be a response, it must look like one: a model's own answer may be any JSON."""
-    if type(response) is str and not may_state_usage(response):
+    if not _may_state_usage(response):
         return
     response = object_at(response)
     if not (is_certain or response.keys() & _MARKS or response.get("role") == "assistant"):
@@ -48,8 +49,13 @@ def read_response(call: Record, response: Any, is_certain: bool = True) -> None:
             call.is_cache_hit = True
 
 
-def may_state_usage(text: str) -> bool:
-    return text.startswith("{") and "sage" in text
+def read_possible_response(call: Record, response: Any) -> None:
+    if for_any(apply(_may_state_usage, response)):
+        update(read_response, call, response, False)
+
+
+def _may_state_usage(response: Any) -> bool:
+    return response.startswith("{") and "sage" in response if type(response) is str else response is not None
 
 
 def _holders(response: Row) -> Iterator[Row]:

@@ -1,15 +1,18 @@
 """Hands on a usage object as it was stated, with the convention that it follows. `sessions.usage` does the sums."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from msgspec.structs import replace
+
 from audit_assets.common.names import is_plain_name
 from audit_assets.formats import fields, values
+from audit_assets.formats.columns import Column, NotAlikeError, apply, unpacked, update
 from audit_assets.formats.record import COUNT_FIELDS, USAGE_FIELDS, Record
-from audit_assets.formats.values import snake_case
+from audit_assets.formats.values import plain_counts, snake_case
 from audit_assets.tables.vocabulary import Convention, Kind
 
 _SYNONYMS = {
@@ -152,6 +155,28 @@ def set_counts(record: Record, stated: Mapping[str, Any]) -> None:
     add_units(record, units)
 
 
+def read_counts(read: Callable[[Record, Any], None], record: Record, stated: Any) -> None:
+    """For `set_usage` or `set_counts`. They take whole columns of plain counts, and anything else record by record."""
+    if type(stated) is dict:
+        read(record, stated)
+        return
+    try:
+        read(trial := replace(record), _with_plain_counts(unpacked(stated)))
+    except NotAlikeError:
+        update(read, record, stated)
+    else:
+        for name in USAGE_FIELDS:
+            setattr(record, name, getattr(trial, name))
+
+
+def _with_plain_counts(stated: dict[str, Any]) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        is_plain = type(value) is not Column or plain_counts(value.values)
+        return value if is_plain else _with_plain_counts(unpacked(value))
+
+    return {key: plain(value) for key, value in stated.items()}
+
+
 def add_units(record: Record, units: Mapping[str, float]) -> None:
     """What the record already states stands."""
     if units:
@@ -229,6 +254,8 @@ def _collect(counts: Counts, stated: Mapping[str, Any], path: str) -> None:
                 name = meaning_of(entry_key := f"{full_key}.{label}") or name_for_unknown(entry_key)
                 if name and (count := _count(entry_key, name, each)) is not None:
                     counts[name] = counts.get(name, 0) + count
+        elif name and type(value) is Column and not name.endswith("_seconds"):
+            counts[name] = apply(max, counts[name], value) if name in counts else value
         elif name and (count := _count(full_key, name, value)) is not None and count >= counts.get(name, 0):
             counts[name] = count
         if tier:

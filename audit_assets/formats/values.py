@@ -7,13 +7,19 @@ raises `ValueError`, worded to follow the field's name.
 import hashlib
 import math
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
+from itertools import repeat
+from operator import floordiv, getitem, sub
+from types import NoneType
 from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
+from msgspec import UNSET
 
+from audit_assets.formats.columns import shortcut_for
 from audit_assets.formats.json_text.decoding import decode_leniently
 
 NULLS = frozenset(("", "null", "NULL", "None", "NaN", "nan", "N/A", "n/a", "#N/A", "<NA>", "NaT", "\\N"))
@@ -96,6 +102,13 @@ def to_json(value: Any) -> str:
     return _encode(value).decode()
 
 
+def json_if_any(stated: dict[str, Any]) -> str | None:
+    """Without the keys that are `UNSET`, and None if that leaves none."""
+    if UNSET in stated.values():
+        stated = {key: value for key, value in stated.items() if value is not UNSET}
+    return _encode(stated).decode() if stated else None
+
+
 def parsed(value: Any) -> Any:
     """The object or array that a string holds as JSON; any other value as it is."""
     if type(value) is str and value.startswith(("{", "[")):
@@ -136,6 +149,11 @@ def label(value: Any) -> str | None:
         raise ValueError("is not a name or an id")
     # A data frame turns a column of integers into floats as soon as one is missing.
     return text(int(value) if type(value) is float and value.is_integer() else value)
+
+
+@shortcut_for(text, label)
+def _strings(stated: list[Any]) -> list[Any] | None:
+    return stated if {*map(type, stated)} <= {str, NoneType} and "" not in stated else None
 
 
 def host(value: Any) -> str | None:
@@ -195,12 +213,24 @@ def count(value: Any) -> int | None:
     return None if result is None else int(result)
 
 
+@shortcut_for(count)
+def plain_counts(stated: list[Any]) -> list[int] | None:
+    return stated if {*map(type, stated)} == {int} and min(stated) >= 0 and max(stated) < _LARGEST_COUNT else None
+
+
 def duration_ms(value: Any) -> float | None:
     duration = number(value)
     if duration is not None and duration > LONGEST_DURATION_MS:
         raise ValueError("is over a year")
     # A clock that was set back gives a negative duration: the call still happened.
     return duration if duration is None or duration >= 0 else None
+
+
+@shortcut_for(number, duration_ms)
+def _small_numbers(stated: list[Any]) -> list[float] | None:
+    # The sum is NaN if any of them is.
+    are_plain = {*map(type, stated)} <= {int, float} and min(stated) >= 0 and max(stated) <= LONGEST_DURATION_MS
+    return list(map(float, stated)) if are_plain and math.isfinite(sum(stated)) else None
 
 
 def flag(value: Any) -> bool | None:
@@ -246,6 +276,15 @@ def timestamp(value: Any, zone: tzinfo = UTC) -> int | None:
     except (ValueError, TypeError, OverflowError):
         pass
     return _spelt_time(value, zone)
+
+
+@shortcut_for(timestamp)
+def _times_with_offsets(stated: list[Any]) -> list[int] | None:
+    with suppress(ValueError, TypeError, LookupError):
+        if {*map(getitem, stated, repeat(4))} == {"-"}:
+            times = list(map(floordiv, map(sub, map(_from_iso, stated), repeat(_EPOCH)), repeat(_MICROSECOND)))
+            return times if min(times) > 0 and max(times) < _LATEST else None
+    return None
 
 
 def _spelt_time(value: Any, zone: tzinfo) -> int | None:

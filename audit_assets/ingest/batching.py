@@ -13,9 +13,10 @@ import msgspec
 import polars as pl
 
 from audit_assets.formats.columnar import Block
+from audit_assets.formats.columns import columns_in
 from audit_assets.formats.reader import Line, UsageCheck
 from audit_assets.formats.record import BadRecord, Columns, Record
-from audit_assets.formats.staging import block_of, columns_of, size_of, staged_frame
+from audit_assets.formats.staging import block_of, columns_of, size_of, size_of_columns, staged_frame
 from audit_assets.ingest.versions import Earlier, find_obsolete
 from audit_assets.lake.ledger import LedgerEntry
 from audit_assets.lake.store import Store
@@ -254,10 +255,12 @@ class Batcher:
 
     def _add_block(self, entry: LedgerEntry, block: Block) -> None:
         self._end_records()
-        entry.records += len(block.lines)
-        self._columns.append(block.records)
-        self._batch.lines += block.lines
-        self._bytes += block.size_bytes
+        entry.records += len(block.lines) * max(len(block.records), 1)
+        entry.ignored += 0 if block.records else len(block.lines)
+        for columns in map(columns_in, block.records):
+            self._columns.append(columns)
+            self._batch.lines += block.lines
+            self._bytes += size_of_columns(columns)
         self._make_room(entry)
 
     def _make_room(self, entry: LedgerEntry) -> None:

@@ -21,7 +21,7 @@ from audit_assets.errors import AuditError
 from audit_assets.formats import fields, native
 from audit_assets.formats.agents.opencode_store import is_database
 from audit_assets.formats.claude_code import is_side_file
-from audit_assets.formats.columnar import read_by_columns
+from audit_assets.formats.columnar import Block, in_items, in_known_shapes, read_by_columns
 from audit_assets.formats.detection import detect, in_range, readers_digest
 from audit_assets.formats.json_text.decoding import Entry
 from audit_assets.formats.json_text.framing import NotALogError
@@ -169,10 +169,19 @@ class _Reading:
         log, mapping = log_file(file, settings), mapping_of(reader.name, settings)
         entry.custom_readers = custom_readers(file.url, reader.name, settings)
         values = noting_paths(values, mapping, entry.paths_found) if mapping else values
-        read = partial(read_by_columns, self._columns, self._ask_for_lines) if reader is native.READER else read_entries
         with fields.counted_in(entry.unreadable):
-            self.batcher.add(entry, read(reader.start(log), values, settings.limits.tags))
+            self.batcher.add(entry, self._records(reader, log, values))
         return reader.reads_in_ranges and not log.needs_whole
+
+    def _records(self, reader: Reader, log: LogFile, entries: Iterator[Entry]) -> Iterator[Line | Block]:
+        most_tags = self._settings.limits.tags
+        if reader is native.READER:
+            read = partial(in_known_shapes, self._columns, reader.start(log), most_tags)
+        elif reader.split:
+            read = partial(in_items, reader.split(log), most_tags)
+        else:
+            return read_entries(reader.start(log), entries, most_tags)
+        return read_by_columns(read, self._ask_for_lines, entries)
 
     def _ask_for_lines(self) -> None:
         self._wants_lines = True

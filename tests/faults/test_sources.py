@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from audit_assets.config import load_settings
-from audit_assets.formats.reader import read_entries
+from audit_assets.formats.columnar import read_by_columns
 from audit_assets.ingest import sources
 from audit_assets.pipeline import run
 from tests.faults.servers import on_both_servers
@@ -43,7 +43,7 @@ def meanwhile(monkeypatch):
 
         monkeypatch.setattr(
             "audit_assets.ingest.reading.read_by_columns",
-            lambda columns, ask, read, entries, most_tags: read_entries(read, acting(entries), most_tags),
+            lambda read, ask, entries: read_by_columns(read, lambda: None, acting(entries)),
         )
 
     return arrange

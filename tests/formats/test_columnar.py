@@ -2,58 +2,29 @@
 
 import io
 import random
-from functools import partial
-from threading import Event
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from audit_assets.config import Settings
-from audit_assets.formats import columnar, fields, native
-from audit_assets.formats.detection import detect
+from audit_assets.config import Limits, Settings, Spans
+from audit_assets.formats import columnar, columns, values
 from audit_assets.formats.json_text import lines as text_lines
-from audit_assets.formats.native_columns import NativeColumns
-from audit_assets.formats.reader import LogFile, read_entries
-from audit_assets.formats.record import BadRecord
-from audit_assets.formats.staging import as_block, block_of, staged_frame
+from audit_assets.formats.spans import encoding
+from audit_assets.formats.staging import staged_frame
+from audit_assets.ingest.batching import Batcher
+from audit_assets.ingest.reading import _Reading
+from tests.formats import alike
 from tests.harness import Audit, assert_same_tables, jsonl
-from tests.logs import at, event, llm, tool
+from tests.logs import at, chat, claude_reply, event, llm, request, span, tool
 
-MOST_TAGS = 3
-# For each key, what logs usually have, and then what they may.
-NAMES = (["a", "b"], ["", None, 7, 7.0, True, ["a"]])
-COUNTS = ([0, 5, 900], [None, "12", "1,500", -1, 2.5, True, 10**30])
-TEXTS = (
-    ["Hi.", "a message", {"b": 1, "a": [2.0]}],
-    ["", None, 3, '{"isError": true}', '{"usage": {"input_tokens": 4}, "object": "x"}'],
-)
-WORDS = (
-    ["SUCCESS", "FAILED"],
-    ["", None, "timeout", "none", "odd", 200, 500, 500.0, True, False, 1, {"code": "error"}],
-)
-VALUES = {
-    "timestamp": (
-        [at(t).isoformat() for t in range(9)],
-        [None, "", "soon", 1772445600, "2026-03-02 10:00", "02/03/26"],
-    ),
-    **dict.fromkeys(
-        ("session_id", "event_id", "agent", "call_id", "function", "tool", "model", "intent", "key"), NAMES
-    ),
-    **dict.fromkeys(("prompt_tokens", "input_tokens", "cached_tokens", "total_tokens", "retry_count", "count"), COUNTS),
-    **dict.fromkeys(("duration_ms", "latency_ms", "reward", "stars", "value", "sample_rate"), ([1, 1.0], COUNTS[1])),
-    **dict.fromkeys(
-        ("result", "response", "output", "text", "prompt", "arguments", "error", "unknown", "ünknown", "un\nknown", ""),
-        TEXTS,
-    ),
-    **dict.fromkeys(("status", "success", "approved", "error_type", "rating", "fallback", "speed"), WORDS),
-    "tags": ([{"team": "p"}, ["beta"]], [None, {}, "x", dict.fromkeys("abcd", "y")]),
-    "kwargs": ([{"q": 1}, {"q": 2}], [None, {}, '{"b": 1, "a": 2}', ""]),
-    "args": ([[1], []], [None, "x"]),
-    "usage": ([{"input_tokens": 3, "cache_read_input_tokens": 9}], [None]),
-    "details": ([{}], [None, "{", '{"model": "m"}', 4]),
+SETTINGS = Settings(limits=Limits(tags=3), spans=Spans(tag_attributes=("named",)))
+FORMATS = {
+    "native": (llm(0), alike.native_events),
+    "otlp": (request(span("first", 0, 1, chat(5))), alike.otlp_requests),
+    "claude": (claude_reply(0, "first"), alike.claude_lines),
 }
-ESSENTIAL = ("timestamp", "session_id", "event_id")
 DAMAGED = [
     "{",
     "",
@@ -67,64 +38,71 @@ DAMAGED = [
 ]
 
 
-def alike_events(chance, oddness):
-    """They have the same type, and keys from the same few. Some of those now and then have an odd value."""
-    event_type = chance.choice([*native.EVENT_TYPES, *["LLM_CALL_END", "TOOL_CALL_END"] * 8, " plan", "Own", 'a "b"'])
-    outer = [key for key in ESSENTIAL if chance.random() > 0.03] + chance.sample(sorted(VALUES), chance.randrange(3))
-    inner = chance.sample(sorted(VALUES), chance.randrange(7))
-    odd = {key: chance.choice(VALUES[key][1]) for key in sorted(VALUES) if chance.random() < oddness}
-    optional = chance.sample(sorted(VALUES), len(VALUES) // 4)
-
-    def stated(keys):
-        return {
-            key: odd[key] if key in odd and chance.random() < 0.5 else chance.choice(VALUES[key][0])
-            for key in keys
-            if key not in optional or chance.random() < 0.8
-        }
-
-    def one():
-        details = stated(inner)
-        return {"event_type": event_type, **({"details": details} if details else {}), **stated(outer)}
-
-    return [one() for _ in range(24)]
-
-
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     monkeypatch.setattr(text_lines, "CHUNK_BYTES", 500)
     monkeypatch.setattr(columnar, "_CHUNK_BYTES", 2000)
-    monkeypatch.setattr(columnar, "_FEWEST_ALIKE", 2)
 
 
 def read(content, by_columns):
-    """The records by line, the quarantine, what was noted as unreadable, and how many were read by columns."""
-    wants_lines, noted = Event(), {}
-    entries = detect("log", io.BytesIO(content), Settings(), wants_lines.is_set).entries
-    read_all = partial(columnar.read_by_columns, NativeColumns(), wants_lines.set) if by_columns else read_entries
-    with fields.counted_in(noted):
-        found = list(read_all(native.READER.start(LogFile("")), entries, MOST_TAGS))
-    together, alone = ([each for each in found if isinstance(each, columnar.Block) == side] for side in (True, False))
-    blocks, lines = [block_of([each.records]) for each in together], [line for each in together for line in each.lines]
-    taken, bad = len(lines), [(line, each) for line, [each] in alone if isinstance(each, BadRecord)]
-    good = [(line, each) for line, [each] in alone if not isinstance(each, BadRecord)]
-    records = staged_frame([*blocks, as_block([each for _, each in good])] if good else blocks)
-    return records.with_columns(line=pl.Series([*lines, *(line for line, _ in good)])).sort("line"), bad, noted, taken
+    """The records by line, the quarantine, the ledger's counts, and how many records were read by columns."""
+    batches, bad, blocks = [], [], []
+    batcher = Batcher(SimpleNamespace(write_records=batches.append, write_bad_records=bad.extend), lambda job: job())
+    entry = SimpleNamespace(records=0, ignored=0, quarantined=0, unreadable={})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(columnar, "_FEWEST_ALIKE", 2 if by_columns else len(content))
+        patch.setattr(batcher, "_add_block", lambda *args: (blocks.append(args[1]), Batcher._add_block(batcher, *args)))
+        _Reading(batcher, SETTINGS).read_whole(entry, SimpleNamespace(url="log"), io.BytesIO(content))
+    batcher.finish()
+    [batch] = batches
+    records = staged_frame(batch.blocks).with_columns(line=pl.Series(batch.lines)).sort("line", "copy_id")
+    counts = entry.records, entry.ignored, entry.quarantined, entry.unreadable
+    return records, [row[1:] for row in bad], counts, sum(len(each.lines) * len(each.records) for each in blocks)
 
 
+@pytest.mark.parametrize("log_format", FORMATS)
 @pytest.mark.parametrize(("oddness", "damaged"), [(0, 0), (0.1, 0), (0.3, 0), (0.1, 10)])
-def test_ordinary_odd_and_damaged_logs_give_the_same_records(oddness, damaged):
-    chance = random.Random(f"{oddness} {damaged}")
+def test_ordinary_odd_and_damaged_logs_give_the_same_records(log_format, oddness, damaged, monkeypatch):
+    if log_format != "native":
+        monkeypatch.setattr(columnar, "_CHUNK_BYTES", 20_000)
+    chance, (first, run) = random.Random(f"{oddness} {damaged}"), FORMATS[log_format]
     taken = total = 0
-    for _ in range(60):
-        lines = [each for _ in range(10) for each in alike_events(chance, oddness)]
+    for _ in range(25):
+        lines = [each for _ in range(10) for each in run(chance, oddness)]
         for _ in range(damaged):
             lines.insert(chance.randrange(1, len(lines)), chance.choice(DAMAGED))
-        content = jsonl([llm(0), *lines])
+        content = jsonl([first, *lines])
         (records, *reported, together), (expected, *expected_reports, _) = read(content, True), read(content, False)
         assert_frame_equal(records, expected)
         assert reported == expected_reports
-        taken, total = taken + together, total + len(lines)
-    assert taken > total / 10
+        taken, total = taken + together, total + len(records)
+    assert taken > total / (10 if log_format == "native" else 3)
+
+
+@pytest.mark.parametrize(
+    ("function", "usual", "more"),
+    [
+        *((each, ["a", None], ()) for each in (values.text, values.label)),
+        *((each, [0, 7], ()) for each in (values.count, values.number, values.duration_ms)),
+        (values.timestamp, [at(1).isoformat(), "2026-03-02T10:00:00.5+08:00"], ()),
+        (encoding.hex_id, ["0a" * 8, "b1" * 8], (8,)),
+        (encoding.from_nanoseconds, ["1772409600005000999", 1772409600005000000], ("it",)),
+    ],
+)
+def test_a_shortcut_gives_what_its_function_does_or_leaves_the_column_to_it(function, usual, more):
+    shortcut = columns._SHORTCUTS[function]
+    assert repr(shortcut(usual, *more)) == repr([function(each, *more) for each in usual])
+    times = ["2026-03-02T10:00", "1969-01-01T00:00Z", "2300-01-01T00:00Z", "20260302 10:00Z", "1772409600005"]
+    for odd in [*alike.ODD[2:], *times, float("nan"), 2.5, 4e10, "0A" * 8, "0x" * 8, [0] * 16]:
+        for stated in ([odd, *usual], [*usual, odd]):
+            if (found := shortcut(stated, *more)) is not None:
+                assert repr(found) == repr([function(each, *more) for each in stated])
+
+
+@pytest.mark.parametrize("use", [bool, str, hash, list, "{}".format, lambda it: it == 1, lambda it: it > 0])
+def test_a_column_cannot_pass_for_one_value(use):
+    with pytest.raises(columns.NotAlikeError):
+        use(columns.Column([1, 2]))
 
 
 @pytest.mark.parametrize(
@@ -135,11 +113,11 @@ def test_ordinary_odd_and_damaged_logs_give_the_same_records(oddness, damaged):
     ],
 )
 def test_counts_that_are_passed_over_are_judged_by_every_line(event_type, key, noted):
-    alike = [event(event_type, n, event_id=f"e{n}", **{key: 10 * n}) for n in range(40)]
-    content = jsonl([*alike, event("TASK_COMPLETED", 30, prompt_tokens=1900)])
-    *_, found, taken = read(content, True)
-    assert (found, taken > 10) == (noted, True)
-    assert read(content, False)[2:] == (noted, 0)
+    lines = [event(event_type, n, event_id=f"e{n}", **{key: 10 * n}) for n in range(40)]
+    content = jsonl([*lines, event("TASK_COMPLETED", 30, prompt_tokens=1900)])
+    *_, counts, taken = read(content, True)
+    assert (counts[-1], taken > 10) == (noted, True)
+    assert read(content, False)[2:] == (counts, 0)
 
 
 @pytest.mark.builds("sessions")
@@ -151,6 +129,7 @@ def test_the_tables_and_the_ledger_are_the_same(audit, tmp_path, monkeypatch):
     lines = [
         each | {"event_id": f"{number}-{each['event_type']}"} for number, turn in enumerate(turns) for each in turn
     ]
+    monkeypatch.setattr(columnar, "_FEWEST_ALIKE", 2)
     audit.run(*lines[:150], "{", llm(5), *lines[140:])
     monkeypatch.setattr(columnar, "_FEWEST_ALIKE", len(lines))
     alone = Audit(tmp_path, audit.logs)

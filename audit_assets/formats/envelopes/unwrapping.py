@@ -101,7 +101,7 @@ def through_envelopes(
 ) -> tuple[Reader, Iterator[Entry]]:
     unwrapping = _Unwrapping(reader, evidence[1], readers, limits)
     entries = unwrapping.entries(unwrapping.opener.each(outer))
-    return replace(reader, start=unwrapping.start, reads_in_ranges=False), entries
+    return replace(reader.started_by(unwrapping.start), reads_in_ranges=False), entries
 
 
 class EventsInside:

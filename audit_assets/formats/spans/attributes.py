@@ -43,7 +43,8 @@ _KINDS_BY_ATTRIBUTE = {
 _VERCEL_OPERATION = re.compile(r"ai\.(?:(toolCall)|\w+\.(do[A-Z]\w+)|(?:generate|stream|embed)\w*)(?: |$)")
 _VERCEL_KINDS = {1: Kind.TOOL_CALL, 2: Kind.LLM_CALL, None: Kind.CHAIN}
 _MODEL_KEYS = ("gen_ai.request.model", "gen_ai.response.model", "llm.model_name")
-
+KIND_KEYS = frozenset(("ai.operationId", "gen_ai.tool.name", "tool.name", *_KINDS_BY_ATTRIBUTE, *_MODEL_KEYS))
+"""All that `kind_of` reads."""
 
 _TAG_PREFIXES = (
     "ai.telemetry.metadata.",
@@ -84,8 +85,8 @@ def kind_of(attributes: dict[str, Any], span_name: str | None) -> Kind:
     return Kind.CHAIN if "gen_ai.operation.name" in attributes or "mlflow.spanType" in attributes else Kind.OTHER
 
 
-def is_vercel(attributes: dict[str, Any], span_name: str | None) -> bool:
-    return _VERCEL_OPERATION.match(str(attributes.get("ai.operationId") or span_name)) is not None
+def is_vercel(operation_id: Any, span_name: str | None) -> bool:
+    return _VERCEL_OPERATION.match(str(operation_id or span_name)) is not None
 
 
 def _service(name: Any) -> str | None:
@@ -180,9 +181,13 @@ class SpanTags:
     """A span's tags: its resource, the metadata that conventions set aside for users, and undotted attributes."""
 
     def __init__(self, resource: dict[str, Any], named: tuple[str, ...]) -> None:
-        self._resource, self._named = resource, named
-        self._resource_tags = _tags_among(resource)
+        self._resource_tags, self._named = _tags_among(resource), {key: resource.get(key) for key in named}
+        self.inherited = self._resource_tags, self._named
+        """All that it takes from the resource."""
         self._of_resource_alone = self._merged({})
+
+    def reads(self, key: str) -> bool:
+        return _may_be_tag(key) or key in self._named
 
     def of(self, attributes: dict[str, Any]) -> str | None:
         if any(map(_may_be_tag, attributes)) or not attributes.keys().isdisjoint(self._named):
@@ -197,7 +202,7 @@ class SpanTags:
                 stated |= values.parsed(values.tags(listed)) or {} if isinstance(listed, list) else {}
             elif key != "metadata":
                 stated[_unprefixed(key)] = attributes[key]
-        named = {key: attributes.get(key, self._resource.get(key)) for key in self._named}
+        named = {key: attributes.get(key, of_resource) for key, of_resource in self._named.items()}
         return values.tags(_tags_among(stated) | named)
 
 
@@ -219,9 +224,7 @@ def _tags_among(stated: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def session_in_metadata(attributes: dict[str, Any]) -> str | None:
+def session_in_metadata(stated: Any) -> str | None:
     """LangChain and LangGraph pass their conversation's id as metadata."""
-    if "metadata" not in attributes:
-        return None
-    metadata = values.object_at(attributes, "metadata")
+    metadata = values.object_at(stated)
     return text(metadata.get("session_id") or metadata.get("conversation_id") or metadata.get("thread_id") or None)

@@ -2,15 +2,21 @@
 
 import base64
 import re
+from contextlib import suppress
+from itertools import repeat
+from operator import floordiv, itemgetter
 from typing import Any
 
 from audit_assets.formats import values
+from audit_assets.formats.columns import Column, NotAlikeError, Objects, folded, shortcut_for
 
 TRACE_ID_BYTES, SPAN_ID_BYTES = 16, 8
 
+_LOWER_HEX = re.compile("[0-9a-f]*")
 _HEX = re.compile(r"(?:0[xX])?([0-9a-fA-F]+)")
 # The years 2000 to 2200. A clock that was never set gives 1970.
 _EARLIEST_NS, _LATEST_NS = 946_684_800 * 10**9, 7_258_118_400 * 10**9
+_key, _value, _string = map(itemgetter, ("key", "value", "stringValue"))
 _MISTAKEN_UNITS = {"seconds": 10**9, "milliseconds": 10**6, "microseconds": 10**3}
 
 
@@ -27,6 +33,14 @@ def hex_id(stated: Any, size: int) -> str | None:
         # Tempo and Jaeger drop leading zeros.
         name = digits[1].lower().zfill(2 * size)
     return name if name and name.strip("0") else None
+
+
+@shortcut_for(hex_id)
+def _plain_ids(stated: list[Any], size: int) -> list[str] | None:
+    with suppress(TypeError):
+        if {*map(len, stated)} == {2 * size} and _LOWER_HEX.fullmatch("".join(stated)) and "00" * size not in stated:
+            return stated
+    return None
 
 
 def from_nanoseconds(nanoseconds: Any, which: str) -> int | None:
@@ -46,6 +60,15 @@ def from_nanoseconds(nanoseconds: Any, which: str) -> int | None:
         if _EARLIEST_NS <= stated * nanoseconds_each < _LATEST_NS:
             raise ValueError(f"{which} looks like {unit}, not nanoseconds, since the epoch")
     raise ValueError(f"{which} is not between the years 2000 and 2200")
+
+
+@shortcut_for(from_nanoseconds)
+def _plain_times(stated: list[Any], which: str) -> list[int] | None:
+    with suppress(ValueError, TypeError, OverflowError):
+        times = list(map(int, stated))
+        if min(times) >= _EARLIEST_NS and max(times) < _LATEST_NS:
+            return list(map(floordiv, times, repeat(1000)))
+    return None
 
 
 def from_any_time(stated: Any, which: str) -> int | None:
@@ -68,6 +91,8 @@ def attributes_of(pairs: Any) -> dict[str, Any]:
     """From OTLP's list of keys and typed values. An object is taken to be plain already."""
     if type(pairs) is dict:
         return pairs
+    if type(pairs) is Column:
+        return _attributes_by_column(pairs.values)
     attributes = {}
     for pair in pairs or ():
         key, typed = pair["key"], pair.get("value")
@@ -75,6 +100,26 @@ def attributes_of(pairs: Any) -> dict[str, Any]:
         text = typed.get("stringValue") if type(typed) is dict else None
         attributes[key if type(key) is str else str(key)] = text or plain_value(typed)
     return attributes
+
+
+def keys_of(pairs: Any) -> tuple[Any, ...]:
+    return tuple(map(_key, pairs))
+
+
+def _attributes_by_column(lists: list[Any]) -> Objects:
+    """The lists have the same `keys_of`."""
+    keys = keys_of(lists[0])
+    if not {*map(type, keys)} <= {str}:
+        raise NotAlikeError
+    return Objects(zip(keys, (folded(_plain_values(pairs)) for pairs in zip(*lists, strict=True)), strict=True))
+
+
+def _plain_values(pairs: tuple[Any, ...]) -> list[Any]:
+    typed = list(map(_value, pairs))
+    with suppress(KeyError, TypeError):
+        if all(texts := list(map(_string, typed))):
+            return texts
+    return [(type(each) is dict and each.get("stringValue")) or plain_value(each) for each in typed]
 
 
 def plain_value(typed: Any) -> Any:

@@ -113,7 +113,7 @@ def _call_event(log: Log, ts: int, fields: dict[str, Any], resource: Resource) -
         kind=Kind.LLM_CALL if is_call else Kind.OTHER,
         name=log.name,
         status=record.status if is_call or span.is_error else None,
-        requested_tools=record.requested_tools or requested_tools(record.output, {}) or None,
+        requested_tools=record.requested_tools or requested_tools(record.output),
         position=log.position,
         producer_id=None,
         ended_at=None,

@@ -34,16 +34,22 @@ _BLOCK_KEYS = {"type", "text", "toolUse", "toolResult", "reasoningContent", "ima
 
 
 def take_flattened(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Remove attributes such as `llm.input_messages.0.message.role`, and return them as `input`, `output`, `tools`."""
+    """Remove attributes such as `llm.input_messages.0.message.role`, and return them."""
+    return type(attributes)((key, attributes.pop(key)) for key in [*filter(_path_of, attributes)])
+
+
+def unflattened(attributes: dict[str, Any]) -> tuple[Any, Any, Any]:
+    """The input, the output and the tools."""
     tree: dict[str, Any] = {}
-    for key, steps, leaf in filter(None, [*map(_path_of, attributes)]):
+    for key, steps, leaf in filter(None, map(_path_of, attributes)):
         branch = tree
         for step in steps:
             if type(branch.get(step)) is not dict:
                 branch[step] = {}
             branch = branch[step]
-        branch[leaf] = attributes.pop(key)
-    return tree and _with_lists(tree)
+        branch[leaf] = attributes[key]
+    tree = _with_lists(tree)
+    return tree.get("input"), tree.get("output"), tree.get("tools")
 
 
 @lru_cache(4096)
@@ -83,15 +89,15 @@ def replies_in(response: Any) -> list[Any]:
     return []
 
 
-def requested_tools(output: Any, rest: dict[str, Any]) -> list[str]:
+def requested_tools(output: Any, vercel_calls: Any = None) -> list[str] | None:
     # Every spelling of a call has one of these words, and most replies need not be decoded.
     replies = []
     if output and (type(output) is not str or "tool" in output or "function" in output):
         response = values.parsed(output)
         replies = messages_in(replies_in(response) or response)
-    if "ai.response.toolCalls" in rest:
-        replies += messages_in([{"tool_calls": values.parsed(rest["ai.response.toolCalls"])}])
-    return sorted({call.name for _, parts in replies for call in parts.calls if call.name}) if replies else []
+    if vercel_calls:
+        replies += messages_in([{"tool_calls": values.parsed(vercel_calls)}])
+    return sorted({call.name for _, parts in replies for call in parts.calls if call.name}) or None
 
 
 class Event(NamedTuple):

@@ -1,15 +1,18 @@
 """OTLP/JSON traces and logs, as the specification has them and as Tempo and generic protobuf serializers write them."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 from audit_assets.formats import values
+from audit_assets.formats.columns import apply, for_all, for_any, given_or, unzipped
 from audit_assets.formats.envelopes.shippers import GROUP, POD, SERVICE, Parcel
 from audit_assets.formats.envelopes.unwrapping import EventsInside
-from audit_assets.formats.fields import Records, read_each
+from audit_assets.formats.fields import Records, elements_of, read_each, read_items
 from audit_assets.formats.json_text.pieces import Level
-from audit_assets.formats.reader import LogFile, Reader
+from audit_assets.formats.reader import SHAPE_ERRORS, Item, LogFile, Reader
+from audit_assets.formats.record import BadRecord
 from audit_assets.formats.spans.encoding import (
     SPAN_ID_BYTES,
     TRACE_ID_BYTES,
@@ -17,11 +20,12 @@ from audit_assets.formats.spans.encoding import (
     from_nanoseconds,
     hex_id,
     is_error_code,
+    keys_of,
     plain_value,
 )
 from audit_assets.formats.spans.logs import Log, event_name, log_record, span_records
 from audit_assets.formats.spans.messages import Event, is_span_event_read
-from audit_assets.formats.spans.span import Resource, Span, span_record
+from audit_assets.formats.spans.span import Resource, Span
 
 _SPAN_BATCHES = ("resourceSpans", "resource_spans", "batches")
 _LOG_BATCHES = ("resourceLogs", "resource_logs")
@@ -29,6 +33,7 @@ _BATCHES = (*_SPAN_BATCHES, *_LOG_BATCHES)
 _SPAN_SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
 _LOG_SCOPES = ("scopeLogs", "scope_logs")
 _SCOPES = (*_SPAN_SCOPES, *_LOG_SCOPES)
+_START, _END = ("startTimeUnixNano", "start_time_unix_nano"), ("endTimeUnixNano", "end_time_unix_nano")
 _UNREAD_SIGNALS = {"resourceMetrics", "resource_metrics", "resourceProfiles"}
 # Where tools that store a request inside a record of their own put it.
 _ENVELOPES = ("data", "trace", "result")
@@ -58,47 +63,70 @@ class _Requests:
         self._file, self._positions, self._events = file, count(), EventsInside(file)
 
     def __call__(self, request: Any) -> Records:
+        return read_items(self.split(request))
+
+    def split(self, request: Any) -> list[Item | BadRecord]:
         batches = _batches_of(request)
         if batches is None and request != {} and not _is_unread_signal(request):
             raise ValueError("no resourceSpans")
-        return read_each(self._read_batch, batches)
+        return read_each(self._split_batch, batches)
 
-    def _read_batch(self, batch: dict[str, Any]) -> Records:
+    def _split_batch(self, batch: dict[str, Any]) -> list[Item | BadRecord]:
         resource = Resource(attributes_of((batch.get("resource") or {}).get("attributes")), self._file.tag_attributes)
-        return read_each(self._read_scope, next(filter(None, map(batch.get, _SCOPES)), None), resource)
+        return read_each(self._split_scope, next(filter(None, map(batch.get, _SCOPES)), None), resource)
 
-    def _read_scope(self, scope: dict[str, Any], resource: Resource) -> Records:
+    def _split_scope(self, scope: dict[str, Any], resource: Resource) -> list[Item]:
         library = scope.get("scope") or scope.get("instrumentationLibrary") or {}
         instrumentor = values.label(library.get("name")) or ""
         if logs := scope.get("logRecords") or scope.get("log_records"):
             self._file.needs_whole = True
-            return read_each(_read_log, logs, instrumentor, resource, self._positions, self._events)
-        return read_each(_read_span, scope.get("spans"), instrumentor, resource)
+            read = partial(_read_log, instrumentor, resource, self._positions, self._events)
+            return [(read, None, log) for log in elements_of(logs)]
+        read = partial(_read_span, instrumentor, resource)
+        return [(read, _shape(instrumentor, resource, span), span) for span in elements_of(scope.get("spans"))]
 
 
-def _read_span(span: dict[str, Any], instrumentor: str, resource: Resource) -> Records:
-    trace_id = hex_id(span.get("traceId") or span.get("trace_id"), TRACE_ID_BYTES)
-    span_id = hex_id(span.get("spanId") or span.get("span_id"), SPAN_ID_BYTES)
-    started_at = from_nanoseconds(
-        span.get("startTimeUnixNano") or span.get("start_time_unix_nano"), "a span's start time"
-    )
-    if trace_id is None or span_id is None or started_at is None:
-        raise ValueError("a span has no start time" if trace_id and span_id else "a span has no trace id or span id")
-    status = span.get("status") or {}
+def _shape(instrumentor: str, resource: Resource, span: Any) -> Hashable:
+    try:
+        if span.get("events"):
+            return None
+        hash(shape := (instrumentor, resource.meaning, keys_of(span["attributes"])))
+    except SHAPE_ERRORS:
+        return None
+    return shape
+
+
+def _read_span(instrumentor: str, resource: Resource, span: dict[str, Any]) -> Records:
+    """It may be a column of spans."""
+    trace_id = apply(hex_id, _either(span, "traceId", "trace_id"), TRACE_ID_BYTES)
+    span_id = apply(hex_id, _either(span, "spanId", "span_id"), SPAN_ID_BYTES)
+    start, end = _either(span, *_START), _either(span, *_END)
+    started_at = apply(from_nanoseconds, start, "a span's start time")
+    if not (for_all(trace_id) and for_all(span_id)):
+        raise ValueError("a span has no trace id or span id")
+    if not for_all(started_at):
+        raise ValueError("a span has no start time")
     decoded = Span(
-        trace_id=trace_id,
-        span_id=span_id,
-        parent_id=hex_id(span.get("parentSpanId") or span.get("parent_span_id"), SPAN_ID_BYTES),
-        name=values.label(span.get("name")),
-        started_at=started_at,
-        ended_at=from_nanoseconds(span.get("endTimeUnixNano") or span.get("end_time_unix_nano"), "a span's end time"),
+        trace_id=cast(str, trace_id),
+        span_id=cast(str, span_id),
+        parent_id=apply(hex_id, _either(span, "parentSpanId", "parent_span_id"), SPAN_ID_BYTES),
+        name=apply(values.label, span.get("name")),
+        started_at=cast(int, started_at),
+        ended_at=apply(from_nanoseconds, end, "a span's end time"),
         attributes=attributes_of(span.get("attributes")),
         instrumentor=instrumentor,
-        is_error=is_error_code(status.get("code")),
-        status_message=values.text(status.get("message") or None),
-        events=_events(span["events"]) if span.get("events") else (),
+        events=_events(span["events"]) if for_any(span.get("events")) else (),
     )
-    return span_records(decoded, resource) if decoded.events else [span_record(decoded, resource)]
+    decoded.is_error, decoded.status_message = unzipped(apply(_status, span.get("status")))
+    return span_records(decoded, resource)
+
+
+def _either(span: dict[str, Any], name: str, in_protobuf: str) -> Any:
+    return stated if for_all(stated := span.get(name)) else given_or(stated, span.get(in_protobuf))
+
+
+def _status(status: Any) -> tuple[bool, str | None]:
+    return (is_error_code(status.get("code")), values.text(status.get("message") or None)) if status else (False, None)
 
 
 def _events(events: list[Any]) -> list[Event]:
@@ -118,16 +146,16 @@ def _origin(resource: Resource) -> dict[str, Any]:
     groups = stated.get("aws.log.group.names") or stated.get("cloudwatch.log.group.name")
     tags = {POD: stated.get("k8s.pod.name"), GROUP: groups[0] if groups and isinstance(groups, list) else groups}
     tags[SERVICE] = resource.stated[0].service or stated.get("k8s.container.name")
-    return {name: each for name, each in tags.items() if each}
+    return {name: value for name, value in tags.items() if value}
 
 
 def _read_log(
-    log: dict[str, Any], instrumentor: str, resource: Resource, positions: Iterator[int], events: EventsInside
+    instrumentor: str, resource: Resource, positions: Iterator[int], events: EventsInside, log: dict[str, Any]
 ) -> Records:
     attributes, body = attributes_of(log.get("attributes")), plain_value(log.get("body"))
     observed = log.get("observedTimeUnixNano") or log.get("observed_time_unix_nano")
     if not (name := event_name(log.get("eventName") or log.get("event_name"), attributes, body)):
-        time = next((each for each in (_time_of(log), observed) if each not in (None, 0, "0")), None)
+        time = next((one for one in (_time_of(log), observed) if one not in (None, 0, "0")), None)
         return list(events(Parcel(body, time, _origin(resource))))
     decoded = Log(
         name=name,
@@ -164,6 +192,7 @@ READER = Reader(
     ),
     wrappers=_ENVELOPES,
     reads_in_ranges=True,
+    split=lambda file: _Requests(file).split,
 )
 """OpenTelemetry's traces and logs, from the Collector's file or S3 exporter or a Tempo export. A session is the
 conversation id on any span of the trace, or else the trace.

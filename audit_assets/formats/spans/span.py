@@ -11,19 +11,47 @@ from msgspec.structs import replace
 
 from audit_assets.common.names import names_its_price
 from audit_assets.formats import values
+from audit_assets.formats.columns import (
+    among,
+    apply,
+    apply_distinct,
+    for_all,
+    for_any,
+    given_or,
+    only_alone,
+    same,
+    unzipped,
+    update,
+)
 from audit_assets.formats.failures import has_error_flag, status_of
 from audit_assets.formats.fields import field_of
 from audit_assets.formats.record import Record
-from audit_assets.formats.responses import read_response
-from audit_assets.formats.spans import attributes as span_attributes
-from audit_assets.formats.spans.attributes import SpanTags, session_in_metadata
+from audit_assets.formats.responses import read_possible_response
+from audit_assets.formats.spans.attributes import (
+    FIELDS,
+    KIND_KEYS,
+    RESOURCE_FIELDS,
+    TOOL_FIELDS,
+    SpanTags,
+    is_vercel,
+    kind_of,
+    session_in_metadata,
+)
 from audit_assets.formats.spans.dialects import dialect_of
-from audit_assets.formats.spans.messages import EXCEPTIONS, Event, requested_tools, take_flattened, with_events
+from audit_assets.formats.spans.messages import (
+    EXCEPTIONS,
+    Event,
+    requested_tools,
+    take_flattened,
+    unflattened,
+    with_events,
+)
 from audit_assets.formats.usage import (
     add_units,
     counts_in,
     meaning_of,
     prefer_usage,
+    read_counts,
     set_counts,
     set_options,
     set_usage,
@@ -67,21 +95,22 @@ _COST_DETAILS = frozenset({_LANGFUSE_COST, *(key for parts in _COST_PARTS for ke
 # Not `gen_ai.server.time_to_first_token`, which some producers state in seconds and others in milliseconds.
 _SECONDS_TO_FIRST_TOKEN = ("gen_ai.latency.time_to_first_token", "gen_ai.response.time_to_first_chunk")
 _LANGFUSE_FIRST_TOKEN = "langfuse.observation.completion_start_time"
+_PROVIDER_METADATA = "ai.response.providerMetadata"
+_LONGEST_US = values.LONGEST_DURATION_MS * 1000
 _RESPONSES = ("output.value", "gen_ai.completion", "traceloop.entity.output", "gcp.vertex.agent.llm_response")
 
 
 def _read_usage(record: Record, attributes: dict[str, Any]) -> None:
     """Takes the counts that it knows out of the attributes."""
     if keys := _usage_keys(tuple(attributes)):
-        set_counts(record, {key: attributes.pop(key) if meaning_of(key) else attributes[key] for key in keys})
-        convention = _CONVENTIONS.get(record.instrumentor or "", 0)
-        if "bedrock" in (record.provider or "") and _is_vercel_before_6(attributes):
-            convention = Convention.CACHE_APART | Convention.TOTAL_IS_A_SUM
-        record.convention = int(convention) | Convention.NO_CACHE_LIFETIME.value
+        counts = {key: attributes.pop(key) if meaning_of(key) else attributes[key] for key in keys}
+        read_counts(set_counts, record, type(attributes)(counts))
+        user_agent = attributes.get("ai.request.headers.user-agent")
+        record.convention = apply_distinct(_convention, record.instrumentor, record.provider, user_agent)
     if "gen_ai.usage.raw" in attributes:
-        prefer_usage(record, values.object_at(attributes, "gen_ai.usage.raw"))
-    if record.reported_cost_usd is None and not attributes.keys().isdisjoint(_COST_DETAILS):
-        record.reported_cost_usd = _cost_from_details(attributes)
+        update(prefer_usage, record, apply(values.object_at, attributes["gen_ai.usage.raw"]))
+    if not attributes.keys().isdisjoint(_COST_DETAILS):
+        record.reported_cost_usd = apply(_cost, record.reported_cost_usd, among(attributes, _COST_DETAILS.__contains__))
 
 
 @lru_cache(1024)
@@ -89,12 +118,16 @@ def _usage_keys(keys: tuple[str, ...]) -> list[str]:
     return [key for key in keys if key.startswith(_PREFIXES)]
 
 
-def _is_vercel_before_6(attributes: dict[str, Any]) -> bool:
-    return _VERCEL_BEFORE_6.search(str(attributes.get("ai.request.headers.user-agent"))) is not None
+def _convention(instrumentor: str | None, provider: str | None, user_agent: Any) -> int:
+    convention = _CONVENTIONS.get(instrumentor or "", 0)
+    if "bedrock" in (provider or "") and _VERCEL_BEFORE_6.search(str(user_agent)):
+        convention = Convention.CACHE_APART | Convention.TOTAL_IS_A_SUM
+    return int(convention) | Convention.NO_CACHE_LIFETIME.value
 
 
-def _cost_from_details(attributes: dict[str, Any]) -> float | None:
-    """For a span that has no attribute for its whole cost."""
+def _cost(whole: float | None, attributes: dict[str, Any]) -> float | None:
+    if whole is not None:
+        return whole
     for keys in _COST_PARTS:
         if (cost := _sum_of(attributes, keys)) is not None:
             return cost
@@ -109,9 +142,9 @@ def _sum_of(stated: dict[str, Any], keys: Iterable[str]) -> float | None:
     return sum(amounts) if amounts else None
 
 
-def _read_provider_metadata(call: Record, attributes: dict[str, Any]) -> None:
+def _read_provider_metadata(call: Record, by_provider: Any) -> None:
     """The Vercel AI SDK passes on here, under each provider's name, what its own usage has no place for."""
-    for provider, metadata in values.object_at(attributes.get("ai.response.providerMetadata")).items():
+    for provider, metadata in values.object_at(by_provider).items():
         stated = values.object_at(metadata)
         usage = values.object_at(stated, "usage") or values.object_at(stated, "usageMetadata")
         if provider == "anthropic" and not usage and call.cache_write_tokens is None:
@@ -170,98 +203,157 @@ class Resource:
     @cached_property
     def stated(self) -> tuple[Record, SpanTags]:
         record = Record("", Kind.OTHER)
-        return record, SpanTags(span_attributes.RESOURCE_FIELDS.fill(record, self.attributes), self.tag_attributes)
+        return record, SpanTags(RESOURCE_FIELDS.fill(record, self.attributes), self.tag_attributes)
+
+    @cached_property
+    def meaning(self) -> str:
+        """The same for resources that give their spans the same, as those of a service's many hosts do."""
+        record, tags = self.stated
+        return values.to_json([record, tags.inherited])
 
 
 def span_record(span: Span, resource: Resource) -> Record:
+    """Its fields may be columns, and the record then stands for many."""
     if (dialect := dialect_of(span.attributes, span.instrumentor)) is None:
         return _record(span, span.attributes, resource)
+    only_alone(span.attributes)
     record = _record(span, dialect.restated(span.attributes, span.name), resource)
     dialect.complete(record, span.attributes, span.name)
     return record
 
 
 def _record(span: Span, attributes: dict[str, Any], resource: Resource) -> Record:
-    if span.ended_at is not None and span.ended_at - span.started_at > values.LONGEST_DURATION_MS * 1000:
-        raise ValueError("a span lasts over a year, so its start or end time is wrong")
-    kind = span_attributes.kind_of(attributes, span.name)
+    ended_at, duration_ms, clock_skew_ms = unzipped(apply(_timing, span.started_at, span.ended_at))
+    kind = same(apply_distinct(kind_of, among(attributes, KIND_KEYS.__contains__), span.name))
     if span.events:
         attributes = with_events(attributes, span.events, is_tool=kind is Kind.TOOL_CALL)
     of_resource, tags = resource.stated
     record = replace(
         of_resource,
-        identity=f"span\t{span.trace_id}\t{span.span_id}",
+        identity=apply("span\t{}\t{}".format, span.trace_id, span.span_id),
         kind=kind,
-        thread=f"trace\t{span.trace_id}",
+        thread=apply("trace\t".__add__, span.trace_id),
         trace_id=span.trace_id,
         producer_id=span.span_id,
         producer_parent_id=span.parent_id,
         instrumentor=span.instrumentor,
         name=span.name,
         ts=span.started_at,
+        ended_at=ended_at,
+        duration_ms=duration_ms,
+        clock_skew_ms=clock_skew_ms,
     )
-    if span.ended_at is not None and span.ended_at >= span.started_at:
-        record.ended_at, record.duration_ms = span.ended_at, (span.ended_at - span.started_at) / 1000
-    elif span.ended_at:
-        record.clock_skew_ms = (span.started_at - span.ended_at) / 1000
-    fields = span_attributes.TOOL_FIELDS if kind is Kind.TOOL_CALL else span_attributes.FIELDS
-    rest = fields.fill(record, attributes)
-    record.tags = tags.of(rest)
-    record.session_id = record.session_id or session_in_metadata(attributes)
+    rest = (TOOL_FIELDS if kind is Kind.TOOL_CALL else FIELDS).fill(record, attributes)
+    record.tags = apply_distinct(tags.of, among(rest, tags.reads))
+    if "metadata" in attributes:
+        record.session_id = given_or(record.session_id, apply(session_in_metadata, attributes["metadata"]))
     _read_usage(record, rest)
     if kind is Kind.LLM_CALL:
         _read_model_call(record, rest, attributes)
-    elif kind is Kind.AGENT and values.word(rest.get("traceloop.span.kind")) == "agent":
-        record.agent = record.agent or values.label(rest.get("traceloop.entity.name"))
-    elif record.operation == "fetch_response":
+    elif kind is Kind.AGENT and same(apply(values.word, rest.get("traceloop.span.kind"))) == "agent":
+        record.agent = apply(_agent, record.agent, rest.get("traceloop.entity.name"))
+    elif same(record.operation) == "fetch_response":
         record.operation, record.response_id = FETCH, record.call_id
-    if span.parent_id is None and span_attributes.is_vercel(attributes, span.name):
-        # Node has no context manager unless one is registered. Each step is then a trace of its own.
-        record.tie = f"{Tie.WITHIN}:{record.service}\t{record.agent}\t{record.session_id}"
+    if not for_all(span.parent_id):
+        place = record.service, record.agent, record.session_id
+        record.tie = apply(_tie, span.parent_id, attributes.get("ai.operationId"), span.name, *place)
     _read_status(record, span, rest)
-    record.attributes = values.to_json(rest) if rest else None
+    record.attributes = apply(values.to_json, rest) if rest else None
     return record
+
+
+def _timing(started_at: int, ended_at: int | None) -> tuple[int | None, float | None, float | None]:
+    """The end, the duration and the clock's skew."""
+    if ended_at is None or ended_at < started_at:
+        return None, None, (started_at - ended_at) / 1000 if ended_at else None
+    if ended_at - started_at > _LONGEST_US:
+        raise ValueError("a span lasts over a year, so its start or end time is wrong")
+    return ended_at, (ended_at - started_at) / 1000, None
+
+
+def _agent(known: str | None, entity: Any) -> str | None:
+    return known or values.label(entity)
+
+
+def _tie(parent_id: str | None, operation_id: Any, name: str | None, *place: str | None) -> str | None:
+    """Node has no context manager unless one is registered. Each of Vercel's steps is then a trace of its own."""
+    if parent_id is None and is_vercel(operation_id, name):
+        return f"{Tie.WITHIN}:" + "\t".join(map(str, place))
+    return None
 
 
 def _read_model_call(record: Record, rest: dict[str, Any], attributes: dict[str, Any]) -> None:
     for key in _RESPONSES:
         if key in attributes:
-            read_response(record, attributes[key], is_certain=False)
+            read_possible_response(record, attributes[key])
+    reply = record.output
     if flattened := take_flattened(rest):
-        record.input = values.text(flattened.get("input")) or record.input
-        record.output = values.text(flattened.get("output")) or record.output
-        record.tool_definitions = record.tool_definitions or values.text(flattened.get("tools"))
-    record.requested_tools = requested_tools(flattened.get("output") or record.output, rest) or None
-    parameters = values.object_at(rest, "llm.invocation_parameters")
-    record.service_tier = record.service_tier or field_of(parameters, "service_tier", values.label)
-    asked_for = attributes.get("gen_ai.request.model") or attributes.get("ai.model.id")
-    if asked_for != record.model and type(asked_for) is str and names_its_price(asked_for):
-        record.model = asked_for
-    names = (asked_for, parameters.get("model"), parameters.get("model_name"))
-    record.requested_model = next((name for name in names if name and type(name) is str), None)
-    record.model = record.model or record.requested_model
-    _read_provider_metadata(record, rest)
+        asked, answered, tools = unzipped(apply(unflattened, flattened))
+        record.input = given_or(apply(values.text, asked), record.input)
+        record.output = given_or(apply(values.text, answered), record.output)
+        record.tool_definitions = given_or(record.tool_definitions, apply(values.text, tools))
+        reply = given_or(answered, record.output)
+    record.requested_tools = apply(requested_tools, reply, rest.get("ai.response.toolCalls"))
+    asked_for = given_or(attributes.get("gen_ai.request.model"), attributes.get("ai.model.id"))
+    record.model, record.requested_model, record.service_tier = unzipped(
+        apply_distinct(
+            _as_requested, record.model, record.service_tier, asked_for, rest.get("llm.invocation_parameters")
+        )
+    )
+    if _PROVIDER_METADATA in rest:
+        update(_read_provider_metadata, record, rest[_PROVIDER_METADATA])
     for key in _SECONDS_TO_FIRST_TOKEN:
         if key in rest:
             record.time_to_first_token_ms = field_of(rest, key, milliseconds)
     if _LANGFUSE_FIRST_TOKEN in rest:
         # Its SDKs write the time as JSON.
-        first_token_at(record, field_of(rest, _LANGFUSE_FIRST_TOKEN, lambda at: values.timestamp(str(at).strip('"'))))
+        at = field_of(rest, _LANGFUSE_FIRST_TOKEN, lambda stated: values.timestamp(str(stated).strip('"')))
+        update(first_token_at, record, at)
+
+
+def _as_requested(
+    model: str | None, tier: str | None, asked_for: Any, invocation: Any
+) -> tuple[str | None, str | None, str | None]:
+    """The model, the one that was requested, and the tier."""
+    parameters = values.object_at(invocation)
+    if asked_for != model and type(asked_for) is str and names_its_price(asked_for):
+        model = asked_for
+    names = (asked_for, parameters.get("model"), parameters.get("model_name"))
+    requested = next((name for name in names if name and type(name) is str), None)
+    return model or requested, requested, tier or field_of(parameters, "service_tier", values.label)
 
 
 def _read_status(record: Record, span: Span, rest: dict[str, Any]) -> None:
+    is_flagged = False
+    if record.kind is Kind.TOOL_CALL:
+        # Strands states the status of a tool's result apart from its span's.
+        is_flagged = apply(
+            _is_flagged, record.output, given_or(rest.get("gen_ai.tool.status"), rest.get("tool.status"))
+        )
     # An exception event alone is no failure: code records the ones it handles, too.
-    if span.is_error or record.error_type or (record.kind is Kind.TOOL_CALL and _is_flagged(record, rest)):
-        raised = [event.attributes for event in span.events if event.name in EXCEPTIONS]
-        exception = raised[-1] if raised else span.exception or {}
-        record.error = span.status_message or values.text(exception.get("exception.message")) or record.error
-        record.error_type = record.error_type or values.label(exception.get("exception.type"))
-        record.status = Status.TIMEOUT if status_of(record.error_type) is Status.TIMEOUT else Status.ERROR
-    else:
-        record.status = Status.UNFINISHED if span.ended_at is None else Status.OK
+    has_failed = given_or(span.is_error, given_or(record.error_type, is_flagged))
+    if not for_any(has_failed) and for_all(span.ended_at):
+        record.status = Status.OK
+        return
+    raised = [event.attributes for event in span.events if event.name in EXCEPTIONS]
+    stated = span.status_message, raised[-1] if raised else span.exception or {}, record.error, record.error_type
+    record.status, record.error, record.error_type = unzipped(apply(_outcome, has_failed, span.ended_at, *stated))
 
 
-def _is_flagged(tool_call: Record, rest: dict[str, Any]) -> bool:
-    # Strands states the status of a tool's result apart from its span's.
-    stated = rest.get("gen_ai.tool.status") or rest.get("tool.status")
-    return has_error_flag(tool_call.output) or (stated is not None and str(stated).lower() == "error")
+def _outcome(
+    has_failed: Any,
+    ended_at: int | None,
+    message: str | None,
+    exception: dict[str, Any],
+    error: str | None,
+    error_type: str | None,
+) -> tuple[Status, str | None, str | None]:
+    if not has_failed:
+        return Status.UNFINISHED if ended_at is None else Status.OK, error, error_type
+    error = message or values.text(exception.get("exception.message")) or error
+    error_type = error_type or values.label(exception.get("exception.type"))
+    return Status.TIMEOUT if status_of(error_type) is Status.TIMEOUT else Status.ERROR, error, error_type
+
+
+def _is_flagged(result: str | None, status: Any) -> bool:
+    return has_error_flag(result) or (status is not None and str(status).lower() == "error")

@@ -3,7 +3,6 @@
 import ast
 import re
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -45,7 +44,7 @@ def of_rows(reader: Reader) -> Reader:
         read = reader.start(file)
         return lambda row: read(_with_objects({key: _value(cell) for key, cell in row.items()}))
 
-    return replace(reader, start=start)
+    return reader.started_by(start)
 
 
 def _value(cell: Any) -> Any:
