@@ -9,7 +9,7 @@ from audit_assets.lake.lake import Lake, file_of
 from audit_assets.lake.manifest import FORMAT_VERSION
 from audit_assets.lake.publish import edit_day
 from audit_assets.lake.seals import add_seals, as_seals
-from audit_assets.sessions.batches import scan_records, write_index
+from audit_assets.sessions.batches import migrate_batch
 from audit_assets.tables.journal import QUALITY_CHECKS
 
 _NAMING_SESSIONS = ("events", "sessions", "active_periods", "feed_health")
@@ -27,9 +27,9 @@ def migrate(lake: Lake) -> None:
         for table in TABLES:
             if added_since(manifest.migrating_from, table):
                 _add_columns(lake, table)
-        for batch in manifest.batches:
-            write_index(lake.store, batch, scan_records(lake.store, [batch]).collect())
         if manifest.migrating_from == 1:
+            for batch in manifest.batches:
+                migrate_batch(lake.store, batch)
             _seal_pruned_days(lake)
             freshness = read_journal(lake, QUALITY_CHECKS).filter(check_name="freshness", status="passed")
             manifest.was_fed |= not freshness.is_empty()

@@ -11,7 +11,7 @@ import msgspec
 import polars as pl
 
 from audit_assets.formats.record import Columns, Record, as_columns
-from audit_assets.masking.hashing import keyed_digest, short_digest
+from audit_assets.masking.hashing import digest_bytes, keyed_digest, leading_number, short_digest
 from audit_assets.tables.declaration import TIMESTAMP
 from audit_assets.tables.events import TEXT_NAMES
 
@@ -25,14 +25,14 @@ _SCHEMA = pl.Schema({field.name: _DTYPES.get(field.type, pl.String()) for field 
 STAGED_SCHEMA = pl.Schema(
     {name: dtype for name, dtype in _SCHEMA.items() if name != "identity"}
     | dict.fromkeys(("ts", "ended_at"), TIMESTAMP)
-    | dict.fromkeys(("record_id", "copy_id", "input_hash", "output_hash", "error_class", "template"), pl.String())
+    | {"record_id": pl.Binary(), "thread": pl.Binary(), "copy_id": pl.UInt64()}
+    | dict.fromkeys(("input_hash", "output_hash", "error_class", "template"), pl.String())
     | dict.fromkeys(("known_fields", "text_bytes"), pl.UInt32())
     | dict.fromkeys(("kept_as", "file_id", "source_file", "source_format"), pl.String())
     | {"source_line": pl.Int64(), "day": pl.Date(), "sealed_as": pl.Int64(), "is_late": pl.Boolean()}
 )
 """A record as it is stored, once it has been masked and placed."""
 
-_COPY_ID_CHARS = 16
 _BYTES_BESIDE_TEXT = 300
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -82,7 +82,7 @@ def staged_frame(blocks: Sequence[pl.DataFrame], hash_key: str = "", text_key: s
     """
 
     def hashed(text: pl.Expr) -> pl.Expr:
-        return keyed_digest(text, hash_key)
+        return digest_bytes(text, hash_key)
 
     stated = pl.concat(blocks, how="diagonal", rechunk=True)
     known = [name for name in stated.columns if name in _SCHEMA]
@@ -92,9 +92,9 @@ def staged_frame(blocks: Sequence[pl.DataFrame], hash_key: str = "", text_key: s
     return records.with_columns(
         pl.col("ts", "ended_at").cast(TIMESTAMP),
         record_id=hashed(pl.col("identity")),
-        copy_id=hashed(_content_hash(known).cast(pl.String)).str.head(_COPY_ID_CHARS),
+        copy_id=leading_number(hashed(_content_hash(known).cast(pl.String))),
         thread=hashed(pl.coalesce("thread", "session\t" + pl.col("session_id"))),
-        tie=pl.col("tie").str.extract(r"^(\w+:)") + hashed(pl.col("tie").str.replace(r"^\w+:", "")),
+        tie=pl.col("tie").str.extract(r"^(\w+:)") + keyed_digest(pl.col("tie").str.replace(r"^\w+:", ""), hash_key),
         input_hash=keyed_digest(pl.col("input"), text_key),
         output_hash=keyed_digest(pl.col("output"), text_key),
         context_hash=pl.coalesce("context_hash", keyed_digest(pl.col("context"), text_key)),

@@ -107,7 +107,7 @@ class BatchWriter:
         self._store, self._policy, self._salt, self._earlier = store, policy, salt, earlier
         self._previous = {file: each.entry for file, each in earlier.items()}
         self._timezone, self._sealed_through = timezone, sealed_through
-        self._seen = [pl.DataFrame(schema={"file_id": pl.String, "copy_id": pl.String})]
+        self._seen = [pl.DataFrame(schema={"file_id": pl.String, "copy_id": pl.UInt64})]
 
     def write_records(self, batch: Batch) -> None:
         files = pl.DataFrame(

@@ -19,7 +19,7 @@ import polars as pl
 from audit_assets.errors import AuditError
 from audit_assets.lake.filesystems import bucket_at, scheme_of, wrap_storage_errors
 from audit_assets.lake.pinning import Files, pinned
-from audit_assets.tables.declaration import Table
+from audit_assets.tables.declaration import ROW_GROUP, Table
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,7 +30,6 @@ _AT_ONCE = 8
 _STATE = "_state/"
 _SCRATCH = "_state/scratch"
 _PROBE_BYTES = 2**20
-_ROW_GROUP = 100_000
 _MAGIC = b"PAR1"
 
 _scan_parquet = partial(pl.scan_parquet, glob=False, hive_partitioning=False)
@@ -80,7 +79,7 @@ class Store:
     def write(self, name: str, content: bytes) -> None:
         self.put(self.temp_bytes(content), name)
 
-    def write_frame(self, name: str, frame: pl.DataFrame, row_group: int = _ROW_GROUP) -> None:
+    def write_frame(self, name: str, frame: pl.DataFrame, row_group: int = ROW_GROUP) -> None:
         self.put(self.temp_frame(frame, row_group), name)
 
     def temp_file(self) -> Path:
@@ -96,12 +95,14 @@ class Store:
         return temp_file
 
     def temp_frame(
-        self, frame: pl.DataFrame | pl.LazyFrame, row_group: int = _ROW_GROUP, table: Table | None = None
+        self, frame: pl.DataFrame | pl.LazyFrame, row_group: int = ROW_GROUP, table: Table | None = None
     ) -> Path:
         """A lazy frame is streamed, with about one row group in memory for each thread."""
         write = frame.sink_parquet if isinstance(frame, pl.LazyFrame) else frame.rechunk().write_parquet
-        level, metadata = (table.compression_level, table.metadata) if table else (1, None)
-        return self._temp_parquet(partial(write, compression_level=level, row_group_size=row_group, metadata=metadata))
+        level, rows, metadata = (
+            (table.compression_level, table.row_group, table.metadata) if table else (1, row_group, None)
+        )
+        return self._temp_parquet(partial(write, compression_level=level, row_group_size=rows, metadata=metadata))
 
     def temp_draft(self, frame: pl.DataFrame) -> Path:
         """For rows that are read once, whole and with their schema."""

@@ -18,10 +18,7 @@ from audit_assets.tables.vocabulary import Kind
 _FOLDER = re.compile(r"(?<=[/=])[^/=]+(?=/)")
 _TAGS = ("tags", "session_tags")
 _TOOLS = "requested_tools"
-_OURS = (
-    *("record_id", "copy_id", "thread", "tie", "input_hash", "output_hash"),
-    *("id_kind", "kind", "phase", "status", "kept_as"),
-)
+_OURS = ("tie", "input_hash", "output_hash", "id_kind", "kind", "phase", "status", "kept_as")
 # Numbers under names that the readers have vetted. Masking would take `"x_tokens": 123456` for a secret.
 _COUNTS = ("units", "iterations")
 _NOT_NAMES = {"trace_url", *_TAGS, *_OURS, *_COUNTS, *TEXT_NAMES}

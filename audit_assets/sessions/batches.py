@@ -15,6 +15,7 @@ from audit_assets.lake.ledger import discard_old_ledgers, load_ledger, replace_l
 from audit_assets.lake.manifest import RECORDS, RECORDS_FOLDER, TEXTS_FOLDER, Partition
 from audit_assets.lake.seals import discard_old_seals
 from audit_assets.lake.store import Store
+from audit_assets.masking.hashing import leading_number
 from audit_assets.sessions.texts import KEYS, TextFinder, spare_of, texts_in, without_texts, write_texts
 from audit_assets.sessions.threads import INDEX_SCHEMA, connected, in_memory, index_threads
 
@@ -39,11 +40,22 @@ def write_batch(store: Store, records: pl.DataFrame, salt: str, is_due: bool = F
     write_texts(store, f"{batch}.parquet", texts, is_brief=is_due)
     known = keyed.select(column.name for column in keyed if column.count())
     store.write_frame(f"{RECORDS_FOLDER}/{batch}.parquet", known, _ROW_GROUP)
-    write_index(store, batch, records)
+    _write_index(store, batch, records)
     return batch
 
 
-def write_index(store: Store, batch: str, records: pl.DataFrame) -> None:
+def migrate_batch(store: Store, batch: str) -> None:
+    """Format 1 had its hashes in hex, and an index without links."""
+    name = f"{RECORDS_FOLDER}/{batch}.parquet"
+    records = store.scan([name]).collect()
+    if records.schema["record_id"] == pl.String:
+        hashes = [name for name in ("record_id", "copy_id", "thread") if name in records.columns]
+        records = records.with_columns(pl.col(hashes).str.decode("hex"))
+        store.write_frame(name, records.with_columns(leading_number(pl.col("copy_id"))), _ROW_GROUP)
+    _write_index(store, batch, scan_records(store, [batch]).collect())
+
+
+def _write_index(store: Store, batch: str, records: pl.DataFrame) -> None:
     store.write_frame(f"{_THREADS}/{batch}.parquet", index_threads(records).with_columns(batch=pl.lit(batch)))
 
 

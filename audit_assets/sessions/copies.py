@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from audit_assets.masking.hashing import digest
+from audit_assets.masking.hashing import digest_bytes, in_hex
 from audit_assets.tables.events import TEXT_NAMES
 from audit_assets.tables.expressions import is_kind
 from audit_assets.tables.vocabulary import IdKind, Kind
@@ -78,7 +78,7 @@ def _further_ids(shared: pl.DataFrame) -> pl.DataFrame:
         original = pl.coalesce(pl.when(pl.col("sealed_as").is_not_null()).then(number).min().over("first"), original)
     turn = number - pl.when(pl.col("opens") | (began != began.shift())).then(number).forward_fill()
     further = numbered.with_columns(turn=turn).filter(number != original)
-    return further.select("row", id=digest(pl.format("{} {} {}", "record_id", "began", "turn")))
+    return further.select("row", id=digest_bytes(pl.format("{} {} {}", in_hex("record_id"), "began", "turn")))
 
 
 def match_by_content(records: pl.DataFrame) -> pl.DataFrame:

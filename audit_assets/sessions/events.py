@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from audit_assets.config import Masking, Settings
-from audit_assets.masking.hashing import digest, keyed_digest
+from audit_assets.masking.hashing import digest, in_hex, keyed_digest
 from audit_assets.masking.masker import Masker
 from audit_assets.pricing.sellers import name_sellers
 from audit_assets.sessions.copies import drop_copies, match_by_content, tell_apart
@@ -42,7 +42,7 @@ _LAYERS = {
 }
 _FATES = ("used", "duplicates", "too_early", "too_late")
 
-plain_event_id = digest(pl.concat_str("record_id", "restart", "conversation", separator=" "))
+plain_event_id = digest(pl.concat_str(in_hex("record_id"), "restart", "conversation", separator=" "))
 
 
 def day_in_path(path: str) -> date | None:

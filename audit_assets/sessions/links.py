@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from audit_assets.masking.hashing import short_digest
+from audit_assets.masking.hashing import leading_number, short_digest
 from audit_assets.tables.expressions import is_kind, is_span, plain_model
 from audit_assets.tables.vocabulary import FETCH, Kind, Tie
 
@@ -53,7 +53,7 @@ def links_of(records: pl.DataFrame, *carried: str) -> pl.DataFrame:
             model=pl.when(~is_tool).then(plain_model),
             first_ts="ts",
             last_ts=pl.coalesce("ended_at", "ts"),
-            own=short_digest(pl.when(is_tool).then("call_id").otherwise("record_id")),
+            own=pl.when(is_tool).then(short_digest(pl.col("call_id"))).otherwise(leading_number(pl.col("record_id"))),
         )
         for stated, role in ids
     ).collect()

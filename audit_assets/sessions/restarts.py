@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from audit_assets.masking.hashing import short_digest
+from audit_assets.masking.hashing import in_hex, short_digest
 from audit_assets.sessions.ordering import is_afterword
 from audit_assets.tables.expressions import is_kind, is_span
 from audit_assets.tables.vocabulary import FILE_SESSION, Kind
@@ -131,7 +131,7 @@ def split_by_file(records: pl.DataFrame) -> pl.DataFrame:
     steps = (
         rows.sort("position", "record_id")
         .unique([*file, "record_id"], keep="first", maintain_order=True)
-        .with_columns(history=(short_digest(pl.col("record_id")) // 2**24).cum_sum().over(file))
+        .with_columns(history=(short_digest(in_hex("record_id")) // 2**24).cum_sum().over(file))
         .with_columns(whole=pl.col("history").max().over(file))
     )
     longest = steps.group_by("run", whole="history").agg(trial=pl.col("whole").max())

@@ -24,7 +24,7 @@ from audit_assets.errors import AuditError
 from audit_assets.lake.lake import Lake, file_of
 from audit_assets.lake.manifest import TEXTS_FOLDER
 from audit_assets.lake.store import Store
-from audit_assets.masking.hashing import short_digest
+from audit_assets.masking.hashing import in_hex, short_digest
 from audit_assets.sessions.ordering import conversation_of_session
 from audit_assets.tables.events import PAYLOADS, TEXT_NAMES
 
@@ -33,7 +33,7 @@ NAMED_AFTER = ("session_id", "trace_id", "thread")
 """What a conversation may be named after."""
 
 _SCHEMA = pl.Schema({"key": pl.UInt64(), "text": pl.String()})
-_STRETCH_ROWS, _STRETCHES_AT_ONCE = 25_000, 4
+_STRETCH_ROWS, _STRETCHES_AT_ONCE = PAYLOADS.row_group, 4
 _FEW_FILES = 8
 
 
@@ -189,7 +189,8 @@ class TextFinder:
         days = sorted(released["day"].unique())
         spares = [f"{TEXTS_FOLDER}/{name}" for day in days for name in self._spares.get(day, ())]
         days = [day for day in days if day in self._days_with_payloads]
-        names = pl.concat(released.select(name=short_digest(pl.col(name))) for name in NAMED_AFTER)
+        ids = released.select(NAMED_AFTER).with_columns(in_hex("thread"))
+        names = pl.concat(ids.select(name=short_digest(pl.col(name))) for name in NAMED_AFTER)
         stretches = [
             (file_of("payloads", day), start)
             for day in days

@@ -7,6 +7,7 @@ conversations that tell of the same calls, and so must be built together.
 
 import polars as pl
 
+from audit_assets.masking.hashing import in_hex
 from audit_assets.sessions.links import components, is_step, links_of, related_threads
 from audit_assets.tables.declaration import TIMESTAMP
 from audit_assets.tables.vocabulary import FILE_SESSION
@@ -19,7 +20,14 @@ _OF_LINKS = pl.Schema(
 )
 INDEX_SCHEMA = pl.Schema(
     dict.fromkeys((*_OF_THREADS, "trace_id", "batch"), pl.String())
-    | {"day": pl.Date(), "first_ts": TIMESTAMP, "last_ts": TIMESTAMP, "records": pl.UInt32(), **_OF_LINKS}
+    | {
+        "thread": pl.Binary(),
+        "day": pl.Date(),
+        "first_ts": TIMESTAMP,
+        "last_ts": TIMESTAMP,
+        "records": pl.UInt32(),
+        **_OF_LINKS,
+    }
 )
 # Each search reads the index to follow one more tie. For a longer chain it is cheaper to hold all of it.
 _MOST_SEARCHES = 12
@@ -110,7 +118,7 @@ def with_conversations(index: pl.DataFrame) -> pl.DataFrame:
     threads = (
         index.join(stated, on="thread", how="left")
         .with_columns(
-            conversation=pl.coalesce("stated_id", pl.col("trace_id").min().over("thread"), "thread"),
+            conversation=pl.coalesce("stated_id", pl.col("trace_id").min().over("thread"), in_hex("thread")),
             is_named=pl.col("stated_id").is_not_null(),
         )
         .drop("stated_id")

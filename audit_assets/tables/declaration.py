@@ -12,6 +12,7 @@ MAIN_TABLES = ("spend", "sessions", "tasks", "llm_calls", "tool_calls", "finding
 """Where an analyst starts. The obvious sum over each is right."""
 
 
+ROW_GROUP = 100_000
 _SIGNIFICANT_DIGITS = 12
 
 
@@ -52,6 +53,8 @@ class Table:
     columns: tuple[Column, ...]
     compression_level: int = 1
     """Of zstd. A higher one takes a fifth off prose, and nothing off numbers and hashes."""
+    row_group: int = ROW_GROUP
+    """To read any of a group's rows is to decompress them all, but each group adds to the footer that all reads parse."""
 
     @cached_property
     def schema(self) -> pl.Schema:

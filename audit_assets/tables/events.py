@@ -110,4 +110,5 @@ PAYLOADS = Table(
         *TEXTS,
     ),
     compression_level=3,
+    row_group=25_000,
 )
