@@ -5,8 +5,8 @@ Whatever is odd is read alone, by the same code, so a log gives the same records
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
-from functools import partial
 from itertools import groupby
+from types import NoneType
 from typing import Any, NamedTuple
 
 from audit_assets.formats.columns import Column, NotAlikeError, apply_distinct, for_any, is_block
@@ -32,6 +32,8 @@ class Block(NamedTuple):
 
 ReadChunk = Callable[[Entry], Iterator[Line | Block]]
 """Reads a value, or lines that are `Undecoded`."""
+_ReadAt = Callable[[list[int]], Sequence[Record | BadRecord]]
+"""Reads together what is at some places of a chunk."""
 
 
 def read_by_columns(
@@ -67,31 +69,30 @@ def _joined(entries: Iterable[Entry]) -> Iterator[Entry]:
 def in_items(split: Split, most_tags: int, chunk: Entry) -> Iterator[Line | Block]:
     """For a reader that cuts each value into items, and tells their shapes."""
     first, content = chunk
-    lines, items = list[int](), list[Item | BadRecord]()
+    lines, items = list[int](), list[Item]()
     for line, value in decoded(content.lines, first) if type(content) is Undecoded else [chunk]:
-        try:
-            found = [value] if type(value) is BadRecord else split(value)
-        except SHAPE_ERRORS as error:
-            found = [bad_record(error, value)]
+        found = _items_in(value, split)
         if not found:
             yield line, ()
         items += found
         lines += [line] * len(found)
-    by_shape = defaultdict[Hashable, list[int]](list)
-    for place, item in enumerate(items):
-        by_shape[None if isinstance(item, BadRecord) else item[1]].append(place)
-    odd = by_shape.pop(None, [])
-    for places in by_shape.values():
-        read = partial(_read_items, items)
-        odd += yield from _together(read, places, lines, most_tags)
+
+    def read(places: list[int]) -> Sequence[Record | BadRecord]:
+        return items[places[0]][0](Column([items[place][2] for place in places]))
+
+    odd = yield from _by_shape(read, enumerate(shape for _, shape, _ in items), lines, most_tags)
     for place in sorted(odd):
-        item = items[place]
-        yield lines[place], [item] if isinstance(item, BadRecord) else read_value(item[0], item[2], most_tags)
+        read_alone, _, value = items[place]
+        yield lines[place], read_value(read_alone, value, most_tags)
 
 
-def _read_items(items: Sequence[Any], places: Sequence[int]) -> Sequence[Record | BadRecord]:
-    read: ReadValue = items[places[0]][0]
-    return read(Column([items[place][2] for place in places]))
+def _items_in(value: Any, split: Split) -> list[Item]:
+    try:
+        found = [value] if type(value) is BadRecord else split(value)
+    except SHAPE_ERRORS as error:
+        found = [bad_record(error, value)]
+    # `read_value` passes a bad record on as it is.
+    return [(list, None, each) if isinstance(each, BadRecord) else each for each in found]
 
 
 def in_known_shapes(
@@ -102,57 +103,51 @@ def in_known_shapes(
     entries = [chunk]
     if type(content) is Undecoded:
         events = shapes.decode(content.lines)
-        by_shape = defaultdict[type, list[int]](list)
-        for place, shape in enumerate(map(type, events)):
-            by_shape[shape].append(place)
-        odd, lines = by_shape.pop(type(None), []), range(first, first + len(events))
-        for places in by_shape.values():
-            odd += yield from _together(lambda some: shapes.read([events[n] for n in some]), places, lines, most_tags)
+
+        def read(places: list[int]) -> Sequence[Record]:
+            return shapes.read([events[place] for place in places])
+
+        lines = range(first, first + len(events))
+        odd = yield from _by_shape(read, enumerate(map(type, events)), lines, most_tags, NoneType)
         entries = [entry for place in sorted(odd) for entry in decoded([content.lines[place]], first + place)]
         shapes.learn(value for line, value in entries if events[line - first] is None)
     for line, value in entries:
         yield line, read_value(read_alone, value, most_tags)
 
 
-def _together(
-    read: Callable[[list[int]], Sequence[Any]], places: list[int], lines: Sequence[int], most_tags: int
+def _by_shape(
+    read: _ReadAt, shapes: Iterable[tuple[int, Hashable]], lines: Sequence[int], most_tags: int, no_shape: object = None
 ) -> Generator[Block, None, list[int]]:
-    """Returns the places of those that must be read alone. Only then can a problem be told to the right line."""
-    if len(places) < _FEWEST_ALIKE:
-        return places
+    """Takes places with their shapes, and returns those that must be read alone."""
+    groups = defaultdict[Hashable, list[int]](list)
+    for place, shape in shapes:
+        groups[shape].append(place)
+    odd = groups.pop(no_shape, [])
+    for places in groups.values():
+        records, labels = _attempt(read, places, most_tags) if len(places) >= _FEWEST_ALIKE else (None, ())
+        if records is not None:
+            yield Block([lines[place] for place in places], records)
+        elif len(set(labels)) > 1:
+            odd += yield from _by_shape(read, zip(places, labels, strict=True), lines, most_tags, NoneType)
+        else:
+            odd += places
+    return odd
+
+
+def _attempt(read: _ReadAt, places: list[int], most_tags: int) -> tuple[Sequence[Any] | None, Sequence[Hashable]]:
+    """The records, or else any labels by which they differ. Only of a value read alone can a problem be told."""
     problems: dict[str, int] = {}
     try:
         with counted_in(problems):
             records = read(places)
     except NotAlikeError as error:
-        return (yield from _apart(read, places, error.labels, lines, most_tags))
+        return None, error.labels
     except SHAPE_ERRORS:
-        return places
-    if problems or not all(_is_sound(record, most_tags) for record in records):
-        return places
-    yield Block([lines[place] for place in places], records)
-    return []
+        return None, ()
+    return None if problems or not all(_is_sound(record, most_tags) for record in records) else records, ()
 
 
-def _apart(
-    read: Callable[[list[int]], Sequence[Any]],
-    places: list[int],
-    labels: Sequence[Hashable],
-    lines: Sequence[int],
-    most_tags: int,
-) -> Generator[Block, None, list[int]]:
-    groups = defaultdict[Hashable, list[int]](list)
-    for place, label in zip(places, labels, strict=False):
-        groups[label].append(place)
-    if len(groups) < 2:
-        return places
-    odd: list[int] = []
-    for group in groups.values():
-        odd += yield from _together(read, group, lines, most_tags)
-    return odd
-
-
-def _is_sound(record: Any, most_tags: int) -> bool:
+def _is_sound(record: Record | BadRecord, most_tags: int) -> bool:
     def may_be_too_many(tags: str | None) -> bool:
         return (tags or "").count(":") > most_tags
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 from audit_assets.formats import values
 from audit_assets.formats.columns import Column, Objects, apply, known_or
 from audit_assets.formats.passed_over import counted_in as counted_in
 from audit_assets.formats.passed_over import note as note
-from audit_assets.formats.reader import SHAPE_ERRORS, Item, bad_record
+from audit_assets.formats.reader import SHAPE_ERRORS, bad_record
 from audit_assets.formats.record import BadRecord, Record
 
 Convert = Callable[[Any], Any]
@@ -125,9 +124,3 @@ def elements_of(elements: Iterable[Any] | None) -> Iterable[Any]:
     if isinstance(elements, str):
         raise ValueError("text stands where a list should")
     return elements or ()
-
-
-def read_items(items: Iterable[Item | BadRecord]) -> Records:
-    """One by one."""
-    found = ([item] if isinstance(item, BadRecord) else read_each(item[0], [item[2]]) for item in items)
-    return list(chain.from_iterable(found))

@@ -2,9 +2,7 @@
 
 from collections import Counter
 from functools import lru_cache
-from typing import Any, NamedTuple
-
-from msgspec import UNSET
+from typing import Any
 
 from audit_assets.formats import values
 from audit_assets.formats.columns import (
@@ -14,14 +12,15 @@ from audit_assets.formats.columns import (
     given_or,
     unzipped,
 )
-from audit_assets.formats.failures import as_status, error_code, error_text, has_error_flag, status_of
+from audit_assets.formats.failures import error_code, error_text
 from audit_assets.formats.fields import FieldMap
+from audit_assets.formats.native_outcomes import read_outcome
 from audit_assets.formats.reader import LogFile, Reader
 from audit_assets.formats.record import Phase, Record
 from audit_assets.formats.responses import USAGE_KEYS, read_possible_response
 from audit_assets.formats.usage import OPTIONS, meaning_of, set_options, set_usage
 from audit_assets.formats.values import arguments, count, flag, label, number, text
-from audit_assets.tables.vocabulary import FILE_SESSION, IdKind, Kind, Sign, Status, Tie
+from audit_assets.tables.vocabulary import FILE_SESSION, IdKind, Kind, Sign, Tie
 
 _RATINGS = dict.fromkeys(("up", "thumbs_up", "positive", "good", "like", "true", "👍", "赞"), 1.0) | dict.fromkeys(
     ("down", "thumbs_down", "negative", "bad", "dislike", "false", "👎", "踩"), -1.0
@@ -29,8 +28,6 @@ _RATINGS = dict.fromkeys(("up", "thumbs_up", "positive", "good", "like", "true",
 _HOUR_US = 3_600_000_000
 _RANDOM_ID_CHARS = 8
 _RESULTS = ("result", "response", "output")
-_VERDICTS = ("approved", "success", "status")
-_ONLY_ENDED = ("none", "complete", "completed", "done", "finished")
 
 
 def _rating(value: Any) -> float | None:
@@ -247,7 +244,7 @@ def _record(event_type: str, written_type: str, stated: dict[str, Any], needs_ti
         called = apply(_call_arguments, rest.pop("args", None), rest.pop("kwargs", None))
         record.input = given_or(called, record.input)
     if phase != "start":
-        _read_outcome(record, event_type, rest)
+        read_outcome(record, event_type, rest)
     if kind is Kind.TOOL_CALL and record.output is not None:
         record.is_result_json = apply(_is_json, record.output, *map(stated.get, _RESULTS))
     if kind in _NAMED_BY:
@@ -267,28 +264,6 @@ def _start_and_end(ts: int | None, duration_ms: float | None) -> tuple[int | Non
 
 def _is_json(output: str | None, *stated: Any) -> bool | None:
     return None if output is None else output not in stated
-
-
-def _read_outcome(record: Record, event_type: str, rest: dict[str, Any]) -> None:
-    signs = record.error, record.error_type, record.reward, record.output
-    record.status, record.error_type, word = unzipped(apply(_outcome_of, event_type, *signs, *map(rest.get, _VERDICTS)))
-    if "status" in rest:
-        rest["status"] = word
-        if word is UNSET:
-            del rest["status"]
-
-
-def _outcome_of(
-    event_type: str, error: str | None, error_type: str | None, reward: float | None, output: str | None, *verdicts: Any
-) -> tuple[Status | None, str | None, Any]:
-    """The status, the error's type, and the `status` as it was written unless we know that word."""
-    has_error = bool(error or error_type)
-    signs: tuple[Any, ...] = event_type, has_error, reward is not None, has_error_flag(output), *verdicts
-    try:
-        status, cause, is_known = _recent_outcome(*signs)
-    except TypeError:
-        status, cause, is_known = _outcome(*signs)
-    return status, error_type or cause, UNSET if is_known else verdicts[-1]
 
 
 def _read_usage(record: Record, stated: dict[str, Any], rest: dict[str, Any], fields: FieldMap) -> None:
@@ -341,41 +316,6 @@ def _call_arguments(positional: Any, named: Any) -> str | None:
     if not positional:
         return arguments(named or {})
     return arguments({"args": positional, "kwargs": named} if named else positional)
-
-
-class _Outcome(NamedTuple):
-    status: Status | None
-    cause: str | None
-    """The event's own word for its failure."""
-    is_word_known: bool
-
-
-def _outcome(event_type: str, has_error: bool, has_reward: bool, is_flagged: bool, *verdicts: Any) -> _Outcome:
-    word = None
-    for key, value in zip(_VERDICTS, verdicts, strict=True):
-        if value not in (None, UNSET, ""):
-            word = as_status(key, value)
-    status = by_word = None if word is None else status_of(word) or status_of(word_of(word))
-    if event_type in ("TASK_COMPLETED", "TASK_FAILED"):
-        status = Status.ERROR if event_type == "TASK_FAILED" else status or Status.OK
-        # To have completed a task is not to have earned its reward.
-        if has_reward and status is Status.OK and word_of(word) in _ONLY_ENDED:
-            status = None
-    elif declaration_of(event_type)[1] == "end":
-        if is_flagged or (status is None and has_error):
-            status = Status.ERROR
-        elif word is None:
-            status = Status.OK
-    return _Outcome(status, None if by_word in (None, Status.OK) else str(word), by_word is not None)
-
-
-_recent_outcome = lru_cache(1024, typed=True)(_outcome)
-
-
-def word_of(value: Any) -> str:
-    """A status or a kind as text that is the same however it was stored: `200`, `200.0` and `"200.0"` are one code."""
-    word = str(value).strip().casefold()
-    return word[:-2] if word.endswith(".0") and word[:-2].lstrip("-").isdigit() else word
 
 
 def _recognises(value: Any) -> bool:

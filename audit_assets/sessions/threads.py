@@ -91,8 +91,11 @@ def _all_connected(index: pl.DataFrame, threads: pl.Series) -> pl.DataFrame:
 def _linked(index: pl.LazyFrame, found: pl.DataFrame) -> pl.Series:
     """The threads that a link ties to one of these."""
     own, links = found["thread"].unique(), found["link"].drop_nulls().unique()
-    is_elsewhere = pl.col("link").is_in(links.implode()) & ~pl.col("thread").is_in(own.implode())
-    if links.is_empty() or (others := index.filter(is_elsewhere).select("thread", "link").collect()).is_empty():
+    if links.is_empty():
+        return own.clear()
+    # By the link alone, so that most files' threads are never decoded.
+    others = index.filter(pl.col("link").is_in(links.implode())).select("thread", "link").collect()
+    if (others := others.filter(~pl.col("thread").is_in(own.implode()))).is_empty():
         return own.clear()
     sharing = pl.concat([others["thread"], found.join(others, on="link", how="semi")["thread"]])
     # A run's length shows only in all of its links.

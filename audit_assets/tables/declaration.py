@@ -54,7 +54,7 @@ class Table:
     compression_level: int = 1
     """Of zstd. A higher one takes a fifth off prose, and nothing off numbers and hashes."""
     row_group: int = ROW_GROUP
-    """To read any of a group's rows is to decompress them all, but each group adds to the footer that all reads parse."""
+    """To read one row is to decompress its whole group, but each group adds to the footer that every read parses."""
 
     @cached_property
     def schema(self) -> pl.Schema:

@@ -14,7 +14,7 @@ from audit_assets.formats import values
 from audit_assets.formats import values as spellings
 from audit_assets.formats.custom.mapping import KINDS_BY_WORD
 from audit_assets.formats.failures import status_of
-from audit_assets.formats.native import word_of
+from audit_assets.formats.native_outcomes import word_of
 from audit_assets.formats.record import Record
 from audit_assets.formats.tabular.cells import is_null, structure
 from audit_assets.formats.usage import set_usage

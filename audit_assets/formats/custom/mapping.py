@@ -12,7 +12,7 @@ from audit_assets.formats import native, values
 from audit_assets.formats import values as spellings
 from audit_assets.formats.custom.paths import Finder
 from audit_assets.formats.failures import error_text, status_of
-from audit_assets.formats.native import word_of
+from audit_assets.formats.native_outcomes import word_of
 from audit_assets.formats.reader import Reader
 from audit_assets.formats.record import Record
 from audit_assets.formats.tabular.cells import is_null, structure

@@ -2,14 +2,14 @@
 
 from collections.abc import Hashable, Iterator
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from typing import Any, cast
 
 from audit_assets.formats import values
 from audit_assets.formats.columns import apply, for_all, for_any, given_or, unzipped
 from audit_assets.formats.envelopes.shippers import GROUP, POD, SERVICE, Parcel
 from audit_assets.formats.envelopes.unwrapping import EventsInside
-from audit_assets.formats.fields import Records, elements_of, read_each, read_items
+from audit_assets.formats.fields import Records, elements_of, read_each
 from audit_assets.formats.json_text.pieces import Level
 from audit_assets.formats.reader import SHAPE_ERRORS, Item, LogFile, Reader
 from audit_assets.formats.record import BadRecord
@@ -63,7 +63,9 @@ class _Requests:
         self._file, self._positions, self._events = file, count(), EventsInside(file)
 
     def __call__(self, request: Any) -> Records:
-        return read_items(self.split(request))
+        items = self.split(request)
+        read = ([item] if isinstance(item, BadRecord) else read_each(item[0], [item[2]]) for item in items)
+        return list(chain.from_iterable(read))
 
     def split(self, request: Any) -> list[Item | BadRecord]:
         batches = _batches_of(request)
