@@ -142,3 +142,8 @@ def assert_same_tables(lake, other):
             for rows in tables
         )
         assert_frame_equal(left, right, rel_tol=1e-9, abs_tol=0)
+
+
+def parquet_as_text(file):
+    """JSON cannot hold bytes, which only the hashes in `_state/` are."""
+    return pl.read_parquet(file).with_columns(pl.col(pl.Binary).bin.encode("hex")).write_ndjson()

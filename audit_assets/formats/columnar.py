@@ -6,7 +6,6 @@ Whatever is odd is read alone, by the same code, so a log gives the same records
 from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from itertools import groupby
-from types import NoneType
 from typing import Any, NamedTuple
 
 from audit_assets.formats.columns import Column, NotAlikeError, apply_distinct, for_any, is_block
@@ -91,8 +90,7 @@ def _items_in(value: Any, split: Split) -> list[Item]:
         found = [value] if type(value) is BadRecord else split(value)
     except SHAPE_ERRORS as error:
         found = [bad_record(error, value)]
-    # `read_value` passes a bad record on as it is.
-    return [(list, None, each) if isinstance(each, BadRecord) else each for each in found]
+    return [(lambda bad: [bad], None, each) if isinstance(each, BadRecord) else each for each in found]
 
 
 def in_known_shapes(
@@ -108,7 +106,8 @@ def in_known_shapes(
             return shapes.read([events[place] for place in places])
 
         lines = range(first, first + len(events))
-        odd = yield from _by_shape(read, enumerate(map(type, events)), lines, most_tags, NoneType)
+        types: list[Any] = [event and type(event) for event in events]
+        odd = yield from _by_shape(read, enumerate(types), lines, most_tags)
         entries = [entry for place in sorted(odd) for entry in decoded([content.lines[place]], first + place)]
         shapes.learn(value for line, value in entries if events[line - first] is None)
     for line, value in entries:
@@ -116,19 +115,19 @@ def in_known_shapes(
 
 
 def _by_shape(
-    read: _ReadAt, shapes: Iterable[tuple[int, Hashable]], lines: Sequence[int], most_tags: int, no_shape: object = None
+    read: _ReadAt, shapes: Iterable[tuple[int, Hashable]], lines: Sequence[int], most_tags: int
 ) -> Generator[Block, None, list[int]]:
-    """Takes places with their shapes, and returns those that must be read alone."""
+    """Takes places with their shapes, and returns those that must be read alone, as those of no shape are."""
     groups = defaultdict[Hashable, list[int]](list)
     for place, shape in shapes:
         groups[shape].append(place)
-    odd = groups.pop(no_shape, [])
+    odd = groups.pop(None, [])
     for places in groups.values():
         records, labels = _attempt(read, places, most_tags) if len(places) >= _FEWEST_ALIKE else (None, ())
         if records is not None:
             yield Block([lines[place] for place in places], records)
         elif len(set(labels)) > 1:
-            odd += yield from _by_shape(read, zip(places, labels, strict=True), lines, most_tags, NoneType)
+            odd += yield from _by_shape(read, zip(places, zip(labels), strict=True), lines, most_tags)
         else:
             odd += places
     return odd
@@ -144,7 +143,8 @@ def _attempt(read: _ReadAt, places: list[int], most_tags: int) -> tuple[Sequence
         return None, error.labels
     except SHAPE_ERRORS:
         return None, ()
-    return None if problems or not all(_is_sound(record, most_tags) for record in records) else records, ()
+    is_sound = not problems and all(_is_sound(record, most_tags) for record in records)
+    return (records if is_sound else None), ()
 
 
 def _is_sound(record: Record | BadRecord, most_tags: int) -> bool:

@@ -1,11 +1,10 @@
 """How a native event went, from its words, flags and errors."""
 
-from functools import lru_cache
 from typing import Any
 
 from msgspec import UNSET
 
-from audit_assets.formats.columns import apply, unzipped
+from audit_assets.formats.columns import apply, apply_distinct, unzipped
 from audit_assets.formats.failures import as_status, has_error_flag, status_of
 from audit_assets.formats.record import Phase, Record
 from audit_assets.tables.vocabulary import Status
@@ -16,7 +15,8 @@ _ONLY_ENDED = ("none", "complete", "completed", "done", "finished")
 
 def read_outcome(record: Record, event_type: str, rest: dict[str, Any]) -> None:
     """A `status` that we know is taken out of the rest."""
-    stated = record.error, record.error_type, record.reward, record.output, *map(rest.get, _VERDICTS)
+    verdict = unzipped(apply_distinct(_verdict, *map(rest.get, _VERDICTS)))
+    stated = record.error, record.error_type, record.reward, record.output, rest.get("status"), *verdict
     record.status, record.error_type, word = unzipped(apply(_outcome, event_type, record.phase, *stated))
     if word is UNSET:
         rest.pop("status", None)
@@ -25,13 +25,17 @@ def read_outcome(record: Record, event_type: str, rest: dict[str, Any]) -> None:
 
 
 def _outcome(
-    event_type: str, phase: Phase | None, error: Any, error_type: str | None, reward: Any, output: Any, *verdicts: Any
+    event_type: str,
+    phase: Phase | None,
+    error: str | None,
+    error_type: str | None,
+    reward: float | None,
+    output: str | None,
+    written: Any,
+    word: Any,
+    by_word: Status | None,
 ) -> tuple[Status | None, str | None, Any]:
     """The status, the error's type, and the `status` as it was written unless we know that word."""
-    try:
-        word, by_word = _recent_verdict(*verdicts)
-    except TypeError:
-        word, by_word = _verdict(*verdicts)
     status = by_word
     if event_type in ("TASK_COMPLETED", "TASK_FAILED"):
         status = Status.ERROR if event_type == "TASK_FAILED" else status or Status.OK
@@ -44,7 +48,7 @@ def _outcome(
         elif word is None:
             status = Status.OK
     if by_word is None:
-        return status, error_type, verdicts[-1]
+        return status, error_type, written
     return status, error_type or (None if by_word is Status.OK else str(word)), UNSET
 
 
@@ -55,10 +59,6 @@ def _verdict(*stated: Any) -> tuple[Any, Status | None]:
         if value not in (None, UNSET, ""):
             word = as_status(key, value)
     return word, None if word is None else status_of(word) or status_of(word_of(word))
-
-
-# It refuses an object or a list with a `TypeError`.
-_recent_verdict = lru_cache(1024, typed=True)(_verdict)
 
 
 def word_of(value: Any) -> str:

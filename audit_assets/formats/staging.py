@@ -4,7 +4,6 @@ import operator
 import zlib
 from collections.abc import Sequence
 from functools import reduce
-from itertools import chain
 from typing import Any
 
 import msgspec
@@ -33,18 +32,12 @@ STAGED_SCHEMA = pl.Schema(
 )
 """A record as it is stored, once it has been masked and placed."""
 
-_BYTES_BESIDE_TEXT = 300
 _encode = msgspec.msgpack.Encoder().encode
 
 
 def size_of(content: Any) -> int:
-    """About how many bytes a record or a JSON value holds."""
+    """About how many bytes a record, a JSON value or some columns hold."""
     return len(_encode(content))
-
-
-def size_of_columns(columns: Columns) -> int:
-    texts = (filter(None, columns[name]) for name in TEXT_NAMES if name in columns)
-    return sum(map(len, chain(*texts))) + _BYTES_BESIDE_TEXT * len(columns["kind"])
 
 
 def columns_of(records: Sequence[Record]) -> Columns:

@@ -156,7 +156,10 @@ def set_counts(record: Record, stated: Mapping[str, Any]) -> None:
 
 
 def read_counts(read: Callable[[Record, Any], None], record: Record, stated: Any) -> None:
-    """For `set_usage` or `set_counts`. They take whole columns of plain counts, and anything else record by record."""
+    """For `set_usage` or `set_counts`, which get no column but one of plain counts. It is never null or an object.
+
+    If they ask anything else of it, it refuses, and they are given the records one by one.
+    """
     if type(stated) is dict:
         read(record, stated)
         return

@@ -16,7 +16,7 @@ from audit_assets.formats.columnar import Block
 from audit_assets.formats.columns import columns_in
 from audit_assets.formats.reader import Line, UsageCheck
 from audit_assets.formats.record import BadRecord, Columns, Record
-from audit_assets.formats.staging import block_of, columns_of, size_of, size_of_columns, staged_frame
+from audit_assets.formats.staging import block_of, columns_of, size_of, staged_frame
 from audit_assets.ingest.versions import Earlier, find_obsolete
 from audit_assets.lake.ledger import LedgerEntry
 from audit_assets.lake.store import Store
@@ -260,7 +260,7 @@ class Batcher:
         for columns in map(columns_in, block.records):
             self._columns.append(columns)
             self._batch.lines += block.lines
-            self._bytes += size_of_columns(columns)
+            self._bytes += size_of(columns)
         self._make_room(entry)
 
     def _make_room(self, entry: LedgerEntry) -> None:

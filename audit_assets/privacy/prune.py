@@ -22,7 +22,7 @@ from audit_assets.lake.publish import edit_days
 from audit_assets.lake.seals import add_seals, as_seals, discard_old_seals, seals_of
 from audit_assets.privacy.enforcement import REPORT, enforce, policy_of
 from audit_assets.privacy.policy import PRUNED_TABLES, days_kept, is_expired, with_expiry, without_quotes
-from audit_assets.sessions.batches import Revision, scan_threads
+from audit_assets.sessions.batches import Revision, whole_index
 from audit_assets.sessions.conversations import conversations_on
 from audit_assets.sessions.events import described, sessionize
 from audit_assets.sessions.ordering import conversation_of_session
@@ -56,8 +56,7 @@ class Agents(NamedTuple):
 
     @classmethod
     def of(cls, lake: Lake) -> Self:
-        index = scan_threads(lake.store, lake.manifest.batches).collect()
-        named = with_conversations(index).drop_nulls("agent")
+        named = with_conversations(whole_index(lake)).drop_nulls("agent")
         mixed = named.filter(pl.col("agent").n_unique().over("conversation") > 1)
         # `forget` may have renamed only some of a conversation's sessions.
         pairs = (mixed.select(named=pl.format("{} {}", name, "agent")) for name in ("conversation", "session_id"))
@@ -141,7 +140,7 @@ def _days_with_staged_text(lake: Lake, limits: Settings) -> set[date]:
         unreadable = {entry.date for entry in load_ledger(lake) if entry.quarantined}
         days = {day for day in unreadable if day > lake.manifest.sealed_through and (today - day).days > limit}
     if lake.manifest.batches:
-        index = with_conversations(scan_threads(lake.store, lake.manifest.batches).collect())
+        index = with_conversations(whole_index(lake))
         days.update(_expired_records(index.rename({"first_ts": "ts"}), limits, today).filter(_has_text)["day"])
     return days
 

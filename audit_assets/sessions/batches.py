@@ -8,6 +8,7 @@ from itertools import filterfalse
 from posixpath import basename
 
 import polars as pl
+import polars.selectors as cs
 
 from audit_assets.formats.staging import STAGED_SCHEMA
 from audit_assets.lake.lake import Lake
@@ -47,12 +48,14 @@ def write_batch(store: Store, records: pl.DataFrame, salt: str, is_due: bool = F
 def migrate_batch(store: Store, batch: str) -> None:
     """Format 1 had its hashes in hex, and an index without links."""
     name = f"{RECORDS_FOLDER}/{batch}.parquet"
-    records = store.scan([name]).collect()
-    if records.schema["record_id"] == pl.String:
-        hashes = [name for name in ("record_id", "copy_id", "thread") if name in records.columns]
-        records = records.with_columns(pl.col(hashes).str.decode("hex"))
-        store.write_frame(name, records.with_columns(leading_number(pl.col("copy_id"))), _ROW_GROUP)
+    store.write_frame(name, _with_hashes_as_bytes(store.scan([name])).collect(), _ROW_GROUP)
     _write_index(store, batch, scan_records(store, [batch]).collect())
+
+
+def _with_hashes_as_bytes(rows: pl.LazyFrame) -> pl.LazyFrame:
+    in_hex = rows.select(cs.by_name("record_id", "thread", "copy_id", require_all=False) & cs.string()).collect_schema()
+    rows = rows.with_columns(pl.col(name).str.decode("hex") for name in in_hex)
+    return rows.with_columns(leading_number(pl.col("copy_id"))) if "copy_id" in in_hex else rows
 
 
 def _write_index(store: Store, batch: str, records: pl.DataFrame) -> None:
@@ -86,6 +89,15 @@ def scan_records(store: Store, batches: Iterable[str]) -> pl.LazyFrame:
 
 def scan_threads(store: Store, batches: Iterable[str]) -> pl.LazyFrame:
     return _scan(store, _THREADS, batches, INDEX_SCHEMA)
+
+
+def whole_index(lake: Lake) -> pl.DataFrame:
+    """Also of a lake that has yet to be migrated, which a dry run must leave as it is."""
+    manifest = lake.manifest
+    if (manifest.migrating_from or manifest.format_version) > 1:
+        return scan_threads(lake.store, manifest.batches).collect()
+    files = (_with_hashes_as_bytes(_scan(lake.store, _THREADS, [batch])) for batch in manifest.batches)
+    return pl.concat([pl.LazyFrame(schema=INDEX_SCHEMA), *files], how="diagonal").collect()
 
 
 def batches_on(lake: Lake, days: Collection[date]) -> pl.DataFrame:

@@ -6,6 +6,7 @@ import pytest
 from audit_assets.config.cost import Owner
 from audit_assets.errors import AuditError
 from audit_assets.sessions.owners import read_lookup
+from tests.harness import parquet_as_text
 from tests.logs import DAY, event, llm
 
 OWNERS = 'owners = [{source = "**/people/{user}/*"}, {table = "teams.csv"}]\n'
@@ -32,7 +33,7 @@ def owners_in(audit, table="sessions"):
 
 
 def all_text(audit):
-    tables = (pl.read_parquet(path).write_ndjson() for path in audit.lake.rglob("*.parquet"))
+    tables = (parquet_as_text(path) for path in audit.lake.rglob("*.parquet"))
     return "".join([*tables, (audit.lake / "_state/manifest.json").read_text()])
 
 

@@ -13,6 +13,7 @@ from audit_assets.formats import columnar, columns, values
 from audit_assets.formats.json_text import lines as text_lines
 from audit_assets.formats.spans import encoding
 from audit_assets.formats.staging import staged_frame
+from audit_assets.ingest import batching
 from audit_assets.ingest.batching import Batcher
 from audit_assets.ingest.reading import _Reading
 from tests.formats import alike
@@ -118,6 +119,18 @@ def test_counts_that_are_passed_over_are_judged_by_every_line(event_type, key, n
     *_, counts, taken = read(content, True)
     assert (counts[-1], taken > 10) == (noted, True)
     assert read(content, False)[2:] == (counts, 0)
+
+
+@pytest.mark.parametrize("large", [{"text": "话" * 700}, {"tags": {"note": "x" * 2100}}])
+def test_a_batch_is_bounded_by_the_bytes_of_every_field(large, monkeypatch):
+    monkeypatch.setattr(columnar, "_CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(batching, "_BATCH_BYTES", 100_000)
+    batches, entry = [], SimpleNamespace(records=0, ignored=0, quarantined=0, unreadable={})
+    content = jsonl([event("USER_MESSAGE", n, **large) | {"event_id": f"e{n}"} for n in range(300)])
+    batcher = Batcher(SimpleNamespace(write_records=batches.append), lambda job: job())
+    _Reading(batcher, SETTINGS).read_whole(entry, SimpleNamespace(url="log"), io.BytesIO(content))
+    batcher.finish()
+    assert max(len(batch.lines) for batch in batches) * 2100 < 130_000
 
 
 @pytest.mark.builds("sessions")

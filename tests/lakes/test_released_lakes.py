@@ -39,6 +39,16 @@ def test_it_answers_as_it_stands(released):
     assert (status["summary"]["sealed_through"], len(status["restatements"])) == (str(day(0)), 1)
 
 
+def test_a_dry_run_of_prune_plans_the_same_before_and_after_the_migration(released, tmp_path):
+    released.configure((tmp_path / "audit.toml").read_text() + "\n[retention]\npayloads_days = 1\nevents_days = 2\n")
+    files = {path: path.read_bytes() for path in released.lake.rglob("*") if path.is_file()}
+    planned = released.ask("prune", "--dry-run")
+    assert files == {path: path.read_bytes() for path in files}
+    released.cli("check")
+    assert files != {path: path.read_bytes() for path in files if path.exists()}
+    assert released.ask("prune", "--dry-run") == planned
+
+
 def test_its_logs_read_again_add_nothing(released):
     assert_whole(released.run())
     assert {name: released.table(name).schema for name in TABLES} == {name: TABLES[name].schema for name in TABLES}

@@ -9,6 +9,7 @@ from audit_assets.common.credentials import CREDENTIAL_HINT, CREDENTIALS
 from audit_assets.common.disguises import DISPLAYED, URL_ENCODED
 from audit_assets.config import Masking
 from audit_assets.masking.masker import Masker
+from tests.harness import parquet_as_text
 from tests.logs import event, tool
 
 # Put together here so that no scanner takes this file for a leak.
@@ -389,9 +390,7 @@ def test_nothing_sensitive_is_stored_anywhere(audit):
     ]
     audit.write(lines, f"{email}/log.jsonl").run()
     files = [path for path in audit.lake.rglob("*") if path.is_file()]
-    stored = "".join(
-        pl.read_parquet(path).write_ndjson() if path.suffix == ".parquet" else path.read_text() for path in files
-    )
+    stored = "".join(parquet_as_text(path) if path.suffix == ".parquet" else path.read_text() for path in files)
     assert "[SECRET] [EMAIL]" in stored
     assert not [secret for secret in (FILL[:6], email, "swordfish") if secret in stored]
 

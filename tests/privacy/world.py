@@ -4,8 +4,7 @@ import json
 from datetime import UTC, datetime
 from functools import lru_cache
 
-import polars as pl
-
+from tests.harness import parquet_as_text
 from tests.logs import START, event, llm, tool
 
 
@@ -33,7 +32,7 @@ def files_with(lake, text):
 
 @lru_cache(1000)
 def _decoded(content, suffix):
-    return pl.read_parquet(content).write_ndjson() if suffix == ".parquet" else content.decode()
+    return parquet_as_text(content) if suffix == ".parquet" else content.decode()
 
 
 def answers(audit):
