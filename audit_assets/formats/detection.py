@@ -9,6 +9,7 @@ from typing import IO, Any, cast
 
 import msgspec
 
+from audit_assets.charset import declared_encoding
 from audit_assets.config import LogMapping, Settings
 from audit_assets.formats import claude_code, native
 from audit_assets.formats.agents import opencode_store
@@ -52,7 +53,8 @@ def detect(
     container = next((each for each in containers if each not in _OF_TEXT and each.recognises(start)), None)
     if not container:
         stream = cast(IO[bytes], TextFile(stream, settings.limits))
-        start = Lines(stream, settings.limits).start()
+        if not start.isascii() or declared_encoding(start):
+            start = Lines(stream, settings.limits).start()
         container = next((each for each in _OF_TEXT if each.recognises(start)), None)
     stream.seek(0)
     of_text = [reader_of(plugin) for plugin in installed_plugins() if plugin.loaded.reads_text]

@@ -120,13 +120,16 @@ ATTRIBUTES = {
 
 def otlp_requests(chance, oddness):
     usual = chance.choice([chat(5), chat(5), execute("find"), agent(), {}, {"gen_ai.operation.name": "fetch_response"}])
-    keys = chance.sample(sorted(ATTRIBUTES), chance.randrange(7))
+    keys, spelling = chance.sample(sorted(ATTRIBUTES), chance.randrange(7)), chance.choice([str, int])
 
     def one(number):
         attributes = usual | {key: chance.choice(ATTRIBUTES[key]) for key in keys}
         status = chance.choice([{}, {"code": 1}, {"code": 2, "message": "No."}])
         parent, end = chance.choice(["root", None]), number + chance.choice([1, 2, -1])
-        return span(f"s{chance.random()}", number, end, attributes, parent, f"t{number % 3}", status=status)
+        made = span(f"s{chance.random()}", number, end, attributes, parent, f"t{number % 3}", status=status)
+        for typed in (pair["value"] for pair in made["attributes"] if "intValue" in pair["value"]):
+            typed["intValue"] = spelling(typed["intValue"])
+        return made
 
     spans, size = spoiled([one(number) for number in range(RUN)], chance, oddness), chance.choice([1, 4, RUN])
     resources = [{"service.name": "shop", "host.name": name, chance.choice(["named", "team"]): "p"} for name in "ab"]

@@ -166,7 +166,8 @@ def _masked_at_source(unsupported: pl.DataFrame, steps: Steps) -> pl.DataFrame:
     has_marker = pl.any_horizontal(
         told & pl.col(name).str.contains_any(_MASKED_NUMBERS) for name, told in SUPPLIED.items()
     )
-    rows = steps.rows.filter(pl.col("session").is_in(numbers["session"].implode())).filter(has_marker)
+    rows = steps.rows.select("session", "step", "kind", *SUPPLIED)
+    rows = rows.filter(pl.col("session").is_in(numbers["session"].implode())).filter(has_marker)
     step = pl.col("step")
     masked = rows.group_by("session").agg(masked_at=step.min(), typed_at=step.filter(is_kind(Kind.USER_MESSAGE)).min())
     is_named = _before.str.contains(_NAMES_A_MASKED_NUMBER) & (pl.col("masked_at") <= step)

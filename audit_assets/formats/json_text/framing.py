@@ -189,10 +189,19 @@ def _batches(stored: IO[bytes], rules: Rules) -> Iterator[Iterable[Entry]]:
 
 def _is_by_line(lines: Lines, rules: Rules) -> bool:
     _skip_to_text(lines)
+    lines.unread(start := lines.read())
+    first, newline, _ = start.partition(b"\n")
+    # The usual case, which a small file should not be read twice for.
+    if newline and len(first) < rules.whole and _is_whole_object(first):
+        return True
     is_by_line = _is_one_value_a_line(line for line in _head(lines, rules) if not line.isspace())
     lines.rewind()
     _skip_to_text(lines)
     return is_by_line
+
+
+def _is_whole_object(line: bytes) -> bool:
+    return line.startswith(b"{") and not isinstance(decode(line), BadRecord)
 
 
 def _skip_to_text(lines: Lines) -> None:
@@ -235,7 +244,7 @@ def _is_one_value_a_line(head: Iterator[bytes]) -> bool:
     if not rest or (first.rstrip().endswith(b"}") and rest[0].startswith(b"{")):
         return True
     # An object left open is the start of a document, unless whole objects follow: then it is a cut line.
-    return any(line.startswith(b"{") and not isinstance(decode(line), BadRecord) for line in rest)
+    return any(map(_is_whole_object, rest))
 
 
 def _is_cut_array(first: bytes, rest: Iterator[bytes]) -> bool:

@@ -16,7 +16,7 @@ _LOWER_HEX = re.compile("[0-9a-f]*")
 _HEX = re.compile(r"(?:0[xX])?([0-9a-fA-F]+)")
 # The years 2000 to 2200. A clock that was never set gives 1970.
 _EARLIEST_NS, _LATEST_NS = 946_684_800 * 10**9, 7_258_118_400 * 10**9
-_key, _value, _string = map(itemgetter, ("key", "value", "stringValue"))
+_key, _value, _string, _integer = map(itemgetter, ("key", "value", "stringValue", "intValue"))
 _MISTAKEN_UNITS = {"seconds": 10**9, "milliseconds": 10**6, "microseconds": 10**3}
 
 
@@ -119,6 +119,9 @@ def _plain_values(pairs: tuple[Any, ...]) -> list[Any]:
     with suppress(KeyError, TypeError):
         if all(texts := list(map(_string, typed))):
             return texts
+    with suppress(KeyError, TypeError, ValueError):
+        if "".join(digits := list(map(_integer, typed))).isdecimal() and {*map(len, typed)} == {1}:
+            return list(map(int, digits))
     return [(type(each) is dict and each.get("stringValue")) or plain_value(each) for each in typed]
 
 
