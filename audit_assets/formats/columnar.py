@@ -17,7 +17,7 @@ from audit_assets.formats.reader import SHAPE_ERRORS, Item, Line, ReadValue, Spl
 from audit_assets.formats.record import BadRecord, Record
 
 # What is decoded from this much stays in the processor's cache.
-_CHUNK_BYTES = 2**19
+_CHUNK_BYTES = 2**20
 # Fewer are read sooner one by one.
 _FEWEST_ALIKE = 8
 

@@ -37,7 +37,7 @@ _BAD_SCHEMA = pl.Schema(
 
 BATCH_RECORDS = 50_000
 # Records become columns while they are still in the processor's cache.
-_BLOCK_RECORDS = 1000
+_BLOCK_RECORDS = 2000
 _BATCH_BYTES = 32 * 2**20
 _BATCH_BAD_RECORDS = 10_000
 
@@ -55,6 +55,10 @@ _background = _Background()
 @contextmanager
 def in_background() -> Iterator[Defer]:
     """Gives a function that starts a job as soon as the one before has ended. All have ended on leaving."""
+    if pl.thread_pool_size() == 1:
+        # With no core to spare, a second thread only takes turns with this one, which costs a tenth.
+        yield lambda job: job()
+        return
     running: list[Future[None]] = []
 
     def finish() -> None:
